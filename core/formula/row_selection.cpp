@@ -1,0 +1,115 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <set>
+#include <unordered_map>
+
+#include "core/formula/functions.hpp"
+#include "core/formula/recipe.hpp"
+#include "talweg/error.hpp"
+
+namespace talweg {
+namespace {
+
+constexpr double kNoLevel = std::numeric_limits<double>::quiet_NaN();
+
+void combine(std::vector<double>& left, char sign, const std::vector<double>& right) {
+  const auto each = [&](auto operation) { std::ranges::transform(left, right, left.begin(), operation); };
+  switch (sign) {
+    case '+':
+      return each(std::plus());
+    case '-':
+      return each(std::minus());
+    case '*':
+      return each(std::multiplies());
+    case '/':
+      return each(std::divides());
+    default:
+      return each([](double base, double exponent) { return std::pow(base, exponent); });
+  }
+}
+
+}  // namespace
+
+std::vector<double> RowSelection::values(const Column& column) const {
+  std::vector<double> picked(rows_.size());
+  column.values.visit([&](const auto* all) {
+    for (std::size_t i = 0; i < rows_.size(); ++i) picked[i] = all[rows_[i] * column.values.row_stride];
+  });
+  return picked;
+}
+
+std::optional<MatrixView> RowSelection::view(const Column& column) const {
+  return size() == table_.rows ? std::optional(column.values) : std::nullopt;
+}
+
+void RowSelection::fail(Index row, const Expression& expression, std::string_view problem) const {
+  std::set<std::string> values;
+  for_each_node(expression, [&](const Expression& node) {
+    if (node.kind != Expression::Kind::name) return;
+    const Column& source = column(node.text);
+    const double value = source.values(rows_[row], 0);
+    values.insert(source.kind == ColumnKind::text
+                      ? fmt::format("{} is '{}'", source.name, source.levels[static_cast<Index>(value)])
+                      : fmt::format("{} is {}", source.name, value));
+  });
+  throw InputError(fmt::format("{}: {}{}{}", table_.place(rows_[row]), problem,
+                               values.empty() ? "" : " where column ", fmt::join(values, " and ")));
+}
+
+std::vector<double> RowSelection::evaluate(const Expression& expression,
+                                           const std::map<std::string, Standardisation>& scales) const {
+  using Kind = Expression::Kind;
+  std::vector<double> result;
+  if (expression.kind == Kind::number) {
+    result.assign(rows_.size(), expression.number);
+  } else if (expression.kind == Kind::name) {
+    result = values(column(expression.text));
+  } else {
+    result = evaluate(expression.arguments[0], scales);
+  }
+  if (expression.kind == Kind::negation) {
+    std::ranges::transform(result, result.begin(), std::negate());
+  } else if (expression.kind == Kind::chain) {
+    for (std::size_t k = 0; k < expression.text.size(); ++k) {
+      combine(result, expression.text[k], evaluate(expression.arguments[k + 1], scales));
+    }
+  } else if (expression.is_call("scale")) {
+    const Standardisation& scale = scales.at(spell(expression.arguments[0], Spelling::source));
+    for (double& value : result) value = (value - scale.mean) / scale.deviation;
+  } else if (expression.kind == Kind::call) {
+    std::ranges::transform(result, result.begin(), find_function(expression.text)->apply);
+  }
+  const auto bad = std::ranges::find_if(result, [](double value) { return !std::isfinite(value); });
+  if (bad != result.end()) {
+    const bool logarithm = expression.kind == Kind::call && expression.text.starts_with("log");
+    fail(bad - result.begin(), expression,
+         spell(expression, Spelling::label) + (logarithm ? " is undefined" : " is not a finite number"));
+  }
+  return result;
+}
+
+std::vector<double> RowSelection::level_codes(const Column& column, const Levels& levels) const {
+  std::vector<double> codes = values(column);
+  if (column.kind != ColumnKind::text) {
+    for (double& code : codes) {
+      const auto found = std::ranges::lower_bound(levels.numbers, code);
+      const bool known = found != levels.numbers.end() && *found == code;
+      code = known ? static_cast<double>(found - levels.numbers.begin()) : kNoLevel;
+    }
+    return codes;
+  }
+  std::unordered_map<std::string, double> known;
+  for (const std::string& name : levels.names) known.emplace(folded(name), known.size());
+  std::vector<double> translated;
+  for (const std::string& name : column.levels) {
+    const auto found = known.find(folded(name));
+    translated.push_back(found == known.end() ? kNoLevel : found->second);
+  }
+  for (double& code : codes) code = translated[static_cast<Index>(code)];
+  return codes;
+}
+
+}  // namespace talweg

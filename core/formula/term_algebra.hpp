@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "core/formula/expression.hpp"
+#include "core/formula/monomial.hpp"
+#include "core/table/names.hpp"
+
+namespace talweg {
+
+/// What a term is a product of: arithmetic on columns, or a category.
+struct Variable {
+  Expression expression;  ///< Its names are spelt as the table spells them.
+  bool category = false;
+};
+
+/// A formula bound to a table's columns. Its categories are not yet split into levels.
+struct Formula {
+  Expression target;
+  bool intercept = true;
+  std::vector<Variable> variables;
+  std::vector<Monomial> terms;
+};
+
+/// Throws InputError for a fault in the formula or in the columns that it names.
+Formula bind_formula(const Table& table, const TableTerms& terms);
+
+}  // namespace talweg

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "talweg/backend/backend.hpp"
+
+namespace talweg {
+
+/// The loop. Advances the runs, which must have taken equally many steps unless they have stopped,
+/// until each has stopped or taken `total_steps`. Between bursts it calls proceed(steps taken), and
+/// returns false at once if that does.
+bool descend(Resident& resident, std::span<Run> runs, Index total_steps,
+             const std::function<bool(Index)>& proceed);
+
+}  // namespace talweg

@@ -1,0 +1,155 @@
+#include "core/solve/gram_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "core/solve/dense_factor.hpp"
+#include "core/solve/least_norm.hpp"
+#include "core/solve/pivoted_factor.hpp"
+
+namespace talweg {
+namespace {
+
+class GramModel final : public LocalModel {
+ public:
+  /// Turns `gram` from the basis's Gram matrix into the objective's Hessian by the state.
+  template <class Number>
+  GramModel(const Problem& problem, const Frame& frame, std::vector<Number>& gram)
+      : frame_(frame), ridge_(problem.size()) {
+    const Index size = problem.size();
+    const double strength = problem.options.lambda * problem.divisor();
+    gram = frame.coordinates.state_gram(std::move(gram));
+    norms.resize(size);
+    rank = size;
+    for (Index j = 0; j < size; ++j) {
+      const TermStatistics::Entry& term = frame.statistics.terms[j];
+      if (term.constant && (strength > 0 || frame.basis.linear())) {
+        for (Index i = 0; i < size; ++i) gram[i * size + j] = gram[j * size + i] = Number{};
+        undetermined.push_back(j);
+        --rank;
+        continue;
+      }
+      norms[j] = std::sqrt(narrow(gram[j * size + j]));
+      if (strength == 0) continue;
+      ridge_[j] = strength * term.scale * term.scale;
+      if (!std::isfinite(ridge_[j])) {
+        throw InputError("the penalty on " + problem.design.term_names[j] +
+                         " overflows; rescale its columns or lower --lambda");
+      }
+      gram[j * size + j] += Number{ridge_[j]};
+    }
+  }
+
+  void set_factor(std::unique_ptr<Factor> factor) {
+    factor_ = std::move(factor);
+    condition = factor_->condition();
+  }
+
+  /// Makes every step the one with the least ‖sβ‖, and notes which terms that concerns.
+  void set_null_space(const HostBackend& host, const std::vector<WideVector>& null_vectors) {
+    const auto standardised = [&frame = frame_](const WideVector& state) {
+      WideVector coefficients = frame.coordinates.monomial_coefficients(state);
+      for (std::size_t j = 0; j < coefficients.size(); ++j) {
+        coefficients[j] = coefficients[j] * frame.statistics.terms[j].scale;
+      }
+      return coefficients;
+    };
+    std::vector<WideVector> free_directions;
+    for (const WideVector& vector : null_vectors) {
+      const auto pinned = [&](Index j) { return vector[j].hi != 0; };
+      if (std::ranges::none_of(undetermined, pinned)) free_directions.push_back(vector);
+    }
+    rank -= std::ssize(free_directions);
+    least_norm_.emplace(host, free_directions, standardised);
+    for (const WideVector& vector : free_directions) note_undetermined(vector);
+    std::ranges::sort(undetermined);
+    undetermined.erase(std::unique(undetermined.begin(), undetermined.end()), undetermined.end());
+  }
+
+  Proposal propose(const Pass& pass, const WideVector& state) override {
+    // δ = −H⁻¹ g, and J − J* = gᵀ H⁻¹ g / 2.
+    WideVector downhill = frame_.coordinates.state_gradient(pass.audit.gradient);
+    Proposal proposal;
+    for (std::size_t j = 0; j < state.size(); ++j) {
+      downhill[j] = -(downhill[j] + state[j] * ridge_[j]);
+      proposal.penalty += ridge_[j] * state[j].hi * state[j].hi / 2;
+    }
+    proposal.step = factor_->solve(downhill);
+    DoubleDouble descent{};
+    for (std::size_t j = 0; j < state.size(); ++j) descent += downhill[j] * proposal.step[j];
+    proposal.gap = std::abs(descent.hi) / 2;
+    if (least_norm_) least_norm_->apply(proposal.step);
+    return proposal;
+  }
+
+  const Factor* gram_factor() const override { return factor_.get(); }
+
+ private:
+  void note_undetermined(const WideVector& null_vector) {
+    const WideVector coefficients = frame_.coordinates.monomial_coefficients(null_vector);
+    std::vector<double> shares(coefficients.size());
+    for (Index j = 0; j < std::ssize(shares); ++j) {
+      double size = 0;  // Of monomial j, to which rounding in the null vector is relative.
+      for (const auto& part : frame_.coordinates.monomials().column(j)) {
+        size += std::abs(part.value.hi) * std::max(frame_.statistics.terms[part.row].noise, norms[0]);
+      }
+      shares[j] = std::abs(coefficients[j].hi) * size;
+    }
+    const double largest = std::ranges::max(shares);
+    for (Index j = 0; j < std::ssize(shares); ++j) {
+      if (shares[j] > 1e-12 * largest) undetermined.push_back(j);
+    }
+  }
+
+  const Frame& frame_;
+  std::vector<double> ridge_;
+  std::unique_ptr<Factor> factor_;
+  std::optional<LeastNorm> least_norm_;
+};
+
+}  // namespace
+
+std::unique_ptr<LocalModel> dense_gram_model(const Problem& problem, const Frame& frame,
+                                             std::vector<double> gram, double most_condition) {
+  const bool penalised = problem.options.lambda > 0;
+  if (penalised && !frame.statistics.accurate) return nullptr;
+  auto model = std::make_unique<GramModel>(problem, frame, gram);
+  // The noise in the data, relative to the terms, as they would be scaled to decide the rank.
+  double most_noise = 1;
+  for (Index j = 0; j < problem.size() && !penalised; ++j) {
+    if (std::ranges::binary_search(model->undetermined, j)) continue;
+    if (model->norms[j] == 0) return nullptr;
+    most_noise = std::max(most_noise, frame.statistics.terms[j].noise / model->norms[j]);
+  }
+  std::unique_ptr<Factor> factor = dense_factor(problem.host(), std::move(gram), problem.size());
+  if (!factor || !(factor->condition() <= most_condition)) return nullptr;
+  if (!penalised && 2 * problem.rank_tolerance() * most_noise * std::sqrt(factor->condition()) > 1) {
+    return nullptr;
+  }
+  model->set_factor(std::move(factor));
+  return model;
+}
+
+std::unique_ptr<LocalModel> extended_gram_model(const Problem& problem, const Frame& frame,
+                                                WideVector gram) {
+  const Index size = problem.size();
+  const bool penalised = problem.options.lambda > 0;
+  auto model = std::make_unique<GramModel>(problem, frame, gram);
+  std::vector<double> negligible(size);
+  for (Index j = 0; j < size; ++j) {
+    // A penalty settles what the data do not, so only the arithmetic's own limit applies.
+    negligible[j] = penalised ? 16 * std::sqrt(static_cast<double>(size)) * kEpsilon * model->norms[j]
+                              : problem.rank_tolerance() * frame.statistics.terms[j].noise;
+  }
+  auto factor = std::make_unique<PivotedFactor>(problem.host(), std::move(gram), negligible,
+                                                frame.basis.first_slope());
+  if (factor->rank() < model->rank) {
+    if (!frame.coordinates.trivial()) return nullptr;
+    model->set_null_space(problem.host(), factor->null_vectors());
+  }
+  model->set_factor(std::move(factor));
+  return model;
+}
+
+}  // namespace talweg

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+
+#include "core/solve/factor.hpp"
+#include "core/solve/term_statistics.hpp"
+
+namespace talweg {
+
+/// One pass over the rows.
+struct Pass {
+  Audit audit;
+  std::vector<double> residuals;  ///< Only for a model that wants them.
+};
+
+/// Objectives here are sums over rows, in the units of the basis's target.
+struct Proposal {
+  WideVector step;
+  double penalty = 0;  ///< At the state that the step starts from.
+  double gap = 0;      ///< How far that state's objective is above the least.
+};
+
+/// A basis, its coordinates, and the statistics of its terms.
+struct Frame {
+  Frame(Basis stable, bool monomial_state)
+      : basis(std::move(stable)), coordinates(basis, monomial_state) {}
+
+  Basis basis;
+  Coordinates coordinates;
+  TermStatistics statistics;
+};
+
+/// The penalised quadratic model of the objective, in a form that can be minimised.
+class LocalModel {
+ public:
+  virtual ~LocalModel() = default;
+
+  /// The step from `state` to the model's minimum. Each proposal is taken to have been followed.
+  virtual Proposal propose(const Pass& pass, const WideVector& state) = 0;
+
+  virtual bool wants_residuals() const { return false; }
+
+  /// The factor of the Gram matrix, if the model has one.
+  virtual const Factor* gram_factor() const { return nullptr; }
+
+  /// The 2-norm over the rows of what each entry of the state multiplies.
+  std::vector<double> norms;
+  /// By how much the model can magnify relative errors in its Gram matrix.
+  double condition = 1;
+  Index rank = 0;
+  /// Terms whose coefficients the data do not determine.
+  std::vector<Index> undetermined;
+};
+
+}  // namespace talweg

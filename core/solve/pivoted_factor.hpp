@@ -1,0 +1,43 @@
+#pragma once
+
+#include "core/solve/factor.hpp"
+#include "talweg/backend/host.hpp"
+
+namespace talweg {
+
+/// H = L Lᵀ in double-double, with the pivoting that reveals rank.
+class PivotedFactor final : public Factor {
+ public:
+  /// Term j is dependent once its distance from the terms taken is at most `negligible[j]`.
+  /// The first `leading` terms are taken first.
+  PivotedFactor(const HostBackend& host, WideVector matrix, std::span<const double> negligible,
+                Index leading);
+
+  WideVector solve(const WideVector& right) const override;
+  double inverse_form(std::span<const SparseColumns::Entry> a) const override;
+  double condition() const override { return condition_; }
+
+  Index size() const { return std::ssize(order_); }
+  Index rank() const { return rank_; }
+
+  /// Row j of L, which has `rank()` entries.
+  const DoubleDouble* row(Index j) const { return &rows_[j * size()]; }
+
+  /// The y with L y = right, in the terms taken.
+  WideVector forward(const WideVector& right) const;
+
+  /// For each dependent term, a vector that H sends to zero.
+  std::vector<WideVector> null_vectors() const;
+
+ private:
+  /// The x with Lᵀ x = y, zero in the dependent terms.
+  WideVector backward(WideVector y) const;
+
+  const HostBackend& host_;
+  WideVector rows_;
+  std::vector<Index> order_;
+  Index rank_ = 0;
+  double condition_ = 1;
+};
+
+}  // namespace talweg

@@ -1,0 +1,211 @@
+#include "core/solve/stable_basis.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "core/solve/visit_entries.hpp"
+
+namespace talweg {
+namespace {
+
+constexpr Index kMedianSample = 15;
+
+bool counted(const RowBlock& rows, Index row) { return rows.weights.empty() || rows.weights[row] > 0; }
+
+/// Rows spread in proportion to their weight. Golden-ratio spacing does not fall in step with
+/// periodic data.
+std::vector<Index> sample_rows(const Problem& problem, Index count) {
+  constexpr double kGolden = 0.6180339887498949;
+  const RowBlock& rows = problem.rows();
+  std::vector<double> marks(count);
+  for (Index k = 0; k < count; ++k) {
+    const double turns = 0.5 + kGolden * static_cast<double>(k);
+    marks[k] = (turns - std::floor(turns)) * problem.total_weight;
+  }
+  if (rows.weights.empty()) return {marks.begin(), marks.end()};
+  std::ranges::sort(marks);
+  std::vector<Index> sample;
+  double passed = 0;
+  for (Index row = 0; row < rows.columns.rows && std::ssize(sample) < count; ++row) {
+    passed += rows.weights[row];
+    while (std::ssize(sample) < count && marks[sample.size()] < passed) sample.push_back(row);
+  }
+  return sample;
+}
+
+/// The power of two that brings `size` into [1, 2), or 1 for zero.
+double unit_scale(double size) {
+  return size > 0 ? std::ldexp(1.0, std::clamp(-std::ilogb(size), -1020, 1020)) : 1;
+}
+
+/// Half the distance, which cannot overflow.
+double half_distance(double a, double b) { return std::abs(a / 2 - b / 2); }
+
+struct Placement {
+  double shift = 0;
+  double half_reach = 0;
+
+  double scale() const { return unit_scale(half_reach > 0 ? half_reach : std::abs(shift)) / 2; }
+};
+
+Placement place(const Problem& problem, const MatrixView& matrix, Index column,
+                const std::vector<Index>& sample) {
+  std::array<double, kMedianSample> values{};
+  const Index count = std::ssize(sample);
+  for (Index k = 0; k < count; ++k) {
+    values[k] = matrix(sample[k], column);
+    if (!std::isfinite(values[k])) problem.require_finite();
+  }
+  Placement placement;
+  if (problem.design.terms.intercept()) {
+    std::nth_element(values.begin(), values.begin() + count / 2, values.begin() + count);
+    placement.shift = values[count / 2];
+  }
+  for (Index k = 0; k < count; ++k) {
+    placement.half_reach = std::max(placement.half_reach, half_distance(values[k], placement.shift));
+  }
+  return placement;
+}
+
+std::vector<Placement> place_columns(const Problem& problem, const MatrixView& matrix,
+                                     const std::vector<Index>& sample, Scan scan) {
+  std::vector<Placement> placements(matrix.columns);
+  for (Index column = 0; column < matrix.columns; ++column) {
+    placements[column] = place(problem, matrix, column, sample);
+  }
+  if (scan == Scan::all_rows) {
+    visit_entries(matrix, [&](Index row, Index column, double value) {
+      Placement& placement = placements[column];
+      if (!counted(problem.rows(), row)) return;
+      placement.half_reach = std::max(placement.half_reach, half_distance(value, placement.shift));
+    });
+  }
+  return placements;
+}
+
+/// The least and greatest value of each of many stretches of rows: a column's tails, which a
+/// sample would miss and in which high powers are largest.
+std::vector<double> stretch_extremes(const Problem& problem, Index column, double middle) {
+  constexpr Index kStretches = 256;
+  constexpr Index kChains = 8;
+  const RowBlock& rows = problem.rows();
+  const MatrixView& matrix = rows.columns;
+  std::vector<double> extremes(2 * kStretches);
+  matrix.visit([&](const auto* values) {
+    const auto* first = values + column * matrix.column_stride;
+#pragma omp parallel for num_threads(problem.host().threads()) if (matrix.rows > 200'000)
+    for (Index stretch = 0; stretch < kStretches; ++stretch) {
+      std::array<double, kChains> least{};
+      least.fill(middle);
+      std::array<double, kChains> greatest = least;
+      const Index end = matrix.rows * (stretch + 1) / kStretches;
+      for (Index row = matrix.rows * stretch / kStretches; row + kChains <= end; row += kChains) {
+        for (Index k = 0; k < kChains; ++k) {
+          const double value = counted(rows, row + k) ? first[(row + k) * matrix.row_stride] : middle;
+          least[k] = std::min(least[k], value);
+          greatest[k] = std::max(greatest[k], value);
+        }
+      }
+      extremes[2 * stretch] = std::ranges::min(least);
+      extremes[2 * stretch + 1] = std::ranges::max(greatest);
+    }
+  });
+  return extremes;
+}
+
+std::vector<double> node_candidates(const Problem& problem, Index column, double middle, Scan scan) {
+  constexpr Index kEdgeRows = 64;
+  const RowBlock& rows = problem.rows();
+  const Index count = rows.columns.rows;
+  std::vector<double> candidates;
+  const auto add = [&](Index row) {
+    if (counted(rows, row)) candidates.push_back(rows.columns(row, column));
+  };
+  if (scan == Scan::all_rows || count <= 8192) {
+    candidates.reserve(count);
+    for (Index row = 0; row < count; ++row) add(row);
+    return candidates;
+  }
+  candidates = stretch_extremes(problem, column, middle);
+  for (const Index row : sample_rows(problem, 1024)) add(row);
+  for (Index row = 0; row < kEdgeRows; ++row) {  // The tails of sorted data.
+    add(row);
+    add(count - 1 - row);
+  }
+  return candidates;
+}
+
+/// The shift and scale of each factor of Nₖ₊₁ = Nₖ × (x − zₖ) × scaleₖ, where zₖ is the candidate
+/// at which |Nₖ| is largest, and scaleₖ brings the largest |Nₖ₊₁| near 1.
+std::vector<Term> newton_factors(const std::vector<double>& candidates, const Placement& first,
+                                 Index degree) {
+  Placement whole = first;
+  for (const double x : candidates) {
+    whole.half_reach = std::max(whole.half_reach, half_distance(x, first.shift));
+  }
+  const double unit = whole.scale();
+  std::vector<double> values(candidates.size(), 1.0);
+  std::vector<Term> factors(degree);
+  double node = first.shift;
+  double pending = 1;  // The last factor's scale beyond `unit`, not yet applied to `values`.
+  for (Term& factor : factors) {
+    double largest = 0;
+    factor.shift = node;
+    for (std::size_t i = 0; i < candidates.size(); ++i) {
+      values[i] *= pending * (candidates[i] * unit - factor.shift * unit);
+      if (std::abs(values[i]) > largest) {
+        largest = std::abs(values[i]);
+        node = candidates[i];
+      }
+    }
+    pending = unit_scale(largest);
+    factor.scale = unit * pending;
+  }
+  return factors;
+}
+
+}  // namespace
+
+Basis stable_basis(const Problem& problem, Scan scan) {
+  if (scan == Scan::all_rows) problem.require_finite();
+  const RowBlock& rows = problem.rows();
+  const std::vector<Index> sample = sample_rows(problem, kMedianSample);
+  const std::vector<Placement> placements = place_columns(problem, rows.columns, sample, scan);
+
+  Basis basis = problem.design.terms;
+  const MatrixView target = MatrixView::by_columns(rows.target.data(), rows.columns.rows, 1);
+  const Placement target_placement = place_columns(problem, target, sample, scan).front();
+  basis.target_shift = target_placement.shift;
+  basis.target_scale = target_placement.scale();
+
+  std::vector<Index> power(basis.size());
+  std::vector<Index> degree(rows.columns.columns);
+  for (Index j = basis.first_slope(); j < basis.size(); ++j) {
+    Term& term = basis.terms[j];
+    const bool repeats = term.parent != kNone && basis.terms[term.parent].column == term.column;
+    power[j] = repeats ? power[term.parent] + 1 : 1;
+    degree[term.column] = std::max(degree[term.column], power[j]);
+    term.shift = placements[term.column].shift;
+    term.scale = placements[term.column].scale();
+  }
+  if (basis.linear()) return basis;
+
+  std::vector<std::vector<Term>> factors(degree.size());
+  for (Index column = 0; column < std::ssize(degree); ++column) {
+    if (degree[column] < 2) continue;
+    const Placement& first = placements[column];
+    const double middle = rows.columns(sample.front(), column);
+    factors[column] =
+        newton_factors(node_candidates(problem, column, middle, scan), first, degree[column]);
+  }
+  for (Index j = basis.first_slope(); j < basis.size(); ++j) {
+    Term& term = basis.terms[j];
+    if (degree[term.column] < 2) continue;
+    term.shift = factors[term.column][power[j] - 1].shift;
+    term.scale = factors[term.column][power[j] - 1].scale;
+  }
+  return basis;
+}
+
+}  // namespace talweg

@@ -1,0 +1,84 @@
+#include "core/solve/standardised_blocks.hpp"
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <cmath>
+
+namespace talweg {
+namespace {
+
+/// Terms made together, so that a matrix stored by rows is read in whole cache lines.
+constexpr Index kGroup = 16;
+
+/// Fills the columns of `block` with monomials first, first + 1, …
+void make_monomials(const Problem& problem, const Coordinates& coordinates, Index first,
+                    Eigen::Ref<Eigen::MatrixXd> block) {
+  const MatrixView& matrix = problem.rows().columns;
+  const std::vector<Term>& terms = problem.design.terms.terms;
+  const auto unit = [&](Index j) {
+    const Index parent = terms[j].parent;
+    return std::ldexp(1.0, coordinates.exponent(j) - (parent == kNone ? 0 : coordinates.exponent(parent)));
+  };
+  matrix.visit([&](const auto* values) {
+    for (Index k = 0; k < block.cols(); ++k) {
+      double* to = &block(0, k);
+      for (Index j = first + k; j != kNone; j = terms[j].parent) {
+        const auto* from = values + terms[j].column * matrix.column_stride;
+        const double scale = unit(j);
+        if (j == first + k) {
+          for (Index i = 0; i < matrix.rows; ++i) to[i] = from[i * matrix.row_stride] * scale;
+        } else {
+          for (Index i = 0; i < matrix.rows; ++i) to[i] *= from[i * matrix.row_stride] * scale;
+        }
+      }
+    }
+  });
+}
+
+}  // namespace
+
+std::vector<double> for_each_standardised_block(
+    const Problem& problem, Frame& frame, const std::function<void(const RowBlock&)>& consume) {
+  const Index rows = problem.rows().columns.rows;
+  const Index size = problem.size();
+  const bool intercept = frame.basis.intercept();
+  const std::span<const double> given = problem.rows().weights;
+  const Eigen::ArrayXd weights =
+      given.empty() ? Eigen::ArrayXd::Ones(rows).eval() : Eigen::ArrayXd::Map(given.data(), rows).eval();
+  const Eigen::ArrayXd roots = weights.sqrt();
+  Index heaviest = 0;
+  weights.maxCoeff(&heaviest);
+
+  std::vector<double> means(size);
+  frame.statistics.terms.assign(size, {});
+  const auto standardise = [&](Index j, Eigen::Ref<Eigen::ArrayXd> column) {
+    if (problem.used_rows < rows) column = (weights > 0).select(column, 0);
+    // Measured from one of its own values, a constant column is exactly zero.
+    const double origin = intercept ? column[heaviest] : 0;
+    const double offset = intercept ? ((column - origin) * weights).sum() / problem.total_weight : 0;
+    column = (column - origin - offset) * roots;
+    means[j] = origin + offset;
+    const double deviation = std::sqrt(column.square().sum() / problem.total_weight);
+    const double magnitude = std::hypot(means[j], deviation);
+    TermStatistics::Entry& entry = frame.statistics.terms[j];
+    entry = describe_monomial(problem, frame.coordinates.exponent(j), deviation, magnitude);
+    entry.noise = entry.constant ? 0 : magnitude / entry.scale;
+    column *= entry.constant ? 0 : 1 / entry.scale;
+  };
+
+  const Index block_terms = std::min(size, std::max<Index>(2048, (Index{1} << 20) / rows));
+  Eigen::MatrixXd block(rows, block_terms);
+  for (Index first = frame.basis.first_slope(); first < size; first += block_terms) {
+    const Index count = std::min(block_terms, size - first);
+#pragma omp parallel for num_threads(problem.host().threads()) if (rows * count > 100'000)
+    for (Index group = 0; group < count; group += kGroup) {
+      const Index width = std::min(kGroup, count - group);
+      make_monomials(problem, frame.coordinates, first + group, block.middleCols(group, width));
+      for (Index k = group; k < group + width; ++k) standardise(first + k, block.col(k).array());
+    }
+    consume({MatrixView::by_rows(block.data(), count, rows), {}, {}});
+  }
+  return means;
+}
+
+}  // namespace talweg

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "talweg/backend/backend.hpp"
+#include "talweg/compare.hpp"
+
+namespace talweg {
+
+/// `compare`, between the CPU, `other` if it is not null, and the closed form.
+Comparison compare_with(const std::shared_ptr<Backend>& other, const Design& design, const FitOptions& options);
+
+}  // namespace talweg

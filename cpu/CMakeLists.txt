@@ -1,0 +1,26 @@
+find_package(hwy 1.0 REQUIRED)
+
+add_library(talweg_cpu OBJECT
+  cholesky.cpp
+  cpu_backend.cpp
+  extended_passes.cpp
+  instruction_set.cpp
+  residents.cpp
+  row_passes.cpp
+  kernels/cross.cpp
+  kernels/extended.cpp
+  kernels/steps.cpp
+  kernels/sweep.cpp)
+# Only Highway's headers are used: see instruction_set.cpp.
+target_include_directories(talweg_cpu SYSTEM PRIVATE
+  $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(talweg_cpu PRIVATE talweg_settings Eigen3::Eigen OpenMP::OpenMP_CXX)
+
+# The kernels keep arrays of vectors, which scalable targets do not allow.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(kernel_targets "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_EMU128|HWY_SCALAR))")
+else()
+  set(kernel_targets "HWY_DISABLED_TARGETS=(~(HWY_NEON|HWY_EMU128|HWY_SCALAR))" HWY_COMPILE_ONLY_STATIC)
+endif()
+target_compile_definitions(talweg_cpu PRIVATE
+  ${kernel_targets} HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0)

@@ -1,0 +1,88 @@
+#include "cpu/cpu_backend.hpp"
+
+#include <omp.h>
+
+#include <algorithm>
+
+#include "cpu/cholesky.hpp"
+#include "cpu/extended_passes.hpp"
+#include "cpu/kernels/extended.hpp"
+#include "cpu/residents.hpp"
+#include "cpu/row_passes.hpp"
+
+namespace talweg::cpu {
+namespace {
+
+class CpuBackend final : public HostBackend {
+ public:
+  explicit CpuBackend(const Machine& machine)
+      : machine_(machine), extended_(extended_kernels(machine.set)) {}
+
+  std::string name() const override { return "cpu"; }
+
+  std::string device() const override {
+    return std::string(name_of(machine_.set)) + ", " + std::to_string(machine_.threads) +
+           (machine_.threads == 1 ? " thread" : " threads");
+  }
+
+  Throughput throughput() const override {
+    const double per_thread = machine_.set == InstructionSet::avx512 ? 3e10
+                              : machine_.set == InstructionSet::avx2 ? 1.6e10
+                                                                     : 4e9;
+    return {.multiply_adds = per_thread * machine_.threads,
+            .memory_bytes = std::min(1e10 * machine_.threads, 8e10),
+            .step_seconds = 1e-8};
+  }
+
+  int threads() const override { return machine_.threads; }
+
+  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis, Loss loss) override {
+    return load_rows(machine_, rows, basis, loss);
+  }
+
+  std::unique_ptr<Resident> load(const Quadratic& quadratic) override {
+    return load_quadratic(machine_, quadratic);
+  }
+
+  Audit audit(const RowBlock& rows, const Basis& basis, std::span<const DoubleDouble> weights,
+              Arithmetic arithmetic, std::span<double> residuals) override {
+    const RowSource source(rows, basis);
+    double* wanted = residuals.empty() ? nullptr : residuals.data();
+    if (arithmetic == Arithmetic::double_double) {
+      return extended_audit(machine_, source, weights.data(), wanted);
+    }
+    std::vector<double> gradient(weights.size());
+    const RowTotals totals = RowPasses(machine_, source, Loss::squared)
+                                 .gradient(narrow(weights).data(), gradient.data(), wanted);
+    return {totals, widen(gradient)};
+  }
+
+  std::vector<DoubleDouble> extended_gram(const RowBlock& rows, const Basis& basis) override {
+    return cpu::extended_gram(machine_, RowSource(rows, basis));
+  }
+
+  bool cholesky(std::span<double> matrix, Index size) override {
+    return cpu::cholesky(machine_, matrix.data(), size);
+  }
+
+  DoubleDouble dot(const DoubleDouble* a, const DoubleDouble* b, Index count) const override {
+    return extended_.dot(a, b, count);
+  }
+
+  void add_scaled(DoubleDouble* y, DoubleDouble factor, const DoubleDouble* x,
+                  Index count) const override {
+    extended_.add_scaled(y, factor, x, count);
+  }
+
+ private:
+  Machine machine_;
+  const ExtendedKernels& extended_;
+};
+
+}  // namespace
+
+std::unique_ptr<HostBackend> make_backend(int threads, InstructionSet set) {
+  return std::make_unique<CpuBackend>(Machine{set, threads > 0 ? threads : omp_get_max_threads()});
+}
+
+}  // namespace talweg::cpu

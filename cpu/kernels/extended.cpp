@@ -1,0 +1,202 @@
+// Passes over the rows in double-double arithmetic.
+#include "cpu/kernels/extended.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/kernels/dispatch.hpp"
+#include "cpu/prefetcher.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/extended.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace talweg::cpu::HWY_NAMESPACE {
+namespace {
+
+#include "cpu/kernels/vector_maths.inl"
+
+#include "cpu/kernels/gather.inl"
+
+TALWEG_SHARED Real product_error(Real a, Real b, Real product) {
+#if HWY_NATIVE_FMA
+  return hn::MulSub(a, b, product);
+#else
+  double lanes[3][kLanes];
+  store(a, lanes[0]);
+  store(b, lanes[1]);
+  store(product, lanes[2]);
+  for (Index l = 0; l < kLanes; ++l) lanes[2][l] = std::fma(lanes[0][l], lanes[1][l], -lanes[2][l]);
+  return load(lanes[2]);
+#endif
+}
+
+#include "talweg/backend/double_double.inl"
+
+using Wide = Compensated<Real>;
+
+/// Turns two vectors of (hi, lo) pairs into one of each part, and back. It also reorders the
+/// lanes, which neither a sum nor a round trip notices.
+TALWEG_SHARED Wide interleave(Real a, Real b) {
+#if HWY_TARGET == HWY_SCALAR
+  return {a, b};
+#else
+  return {hn::InterleaveLower(kTag, a, b), hn::InterleaveUpper(kTag, a, b)};
+#endif
+}
+
+TALWEG_SHARED Wide load_wide(const DoubleDouble* from) {
+  const auto* parts = reinterpret_cast<const double*>(from);
+  return interleave(load(parts), load(parts + kLanes));
+}
+
+TALWEG_SHARED void store_wide(Wide value, DoubleDouble* to) {
+  auto* parts = reinterpret_cast<double*>(to);
+  const Wide pairs = interleave(value.hi, value.lo);
+  store(pairs.hi, parts);
+  store(pairs.lo, parts + kLanes);
+}
+
+TALWEG_SHARED Wide broadcast(DoubleDouble value) { return {constant(value.hi), constant(value.lo)}; }
+
+/// (x − shift) × scale, exactly.
+TALWEG_SHARED Wide shifted(const Affine& map, Real x) { return two_sum(x * map.scale, map.offset); }
+
+DoubleDouble dot(const DoubleDouble* a, const DoubleDouble* b, Index count) {
+  Wide lanes{};
+  Index i = 0;
+  for (; i + kLanes <= count; i += kLanes) accumulate(lanes, load_wide(a + i), load_wide(b + i));
+  double hi[kLanes];
+  double lo[kLanes];
+  store(lanes.hi, hi);
+  store(lanes.lo, lo);
+  DoubleDouble sum{hi[0], lo[0]};
+  for (Index l = 1; l < kLanes; ++l) {
+    const DoubleDouble high = scalar::two_sum(sum.hi, hi[l]);
+    sum = {high.hi, sum.lo + (high.lo + lo[l])};
+  }
+  for (; i < count; ++i) scalar::accumulate(sum, a[i], b[i]);
+  return scalar::two_sum(sum.hi, sum.lo);
+}
+
+void add_scaled(DoubleDouble* y, DoubleDouble factor, const DoubleDouble* x, Index count) {
+  const Wide wide_factor = broadcast(factor);
+  Index i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    store_wide(load_wide(y + i) + wide_factor * load_wide(x + i), y + i);
+  }
+  for (; i < count; ++i) y[i] += factor * x[i];
+}
+
+/// Fills the tile with the terms, and returns the row weights.
+const double* make_terms(const RowSource& source, const TileShape& shape, ExtendedSpace& space) {
+  const MatrixView& columns = source.rows.columns;
+  Prefetcher none;
+  gather_columns(columns, shape, 0, columns.columns, nullptr, space.scratch.data(), none);
+  const double* row_weights = gather_vector(source.rows.weights, 1, shape,
+                                            &space.scratch[columns.columns * shape.stride]);
+  const Real zero = constant(0);
+  for (Index j = 0; j < source.basis.size(); ++j) {
+    const Term& term = source.basis.terms[j];
+    const Affine map = Affine::of(term);
+    DoubleDouble* to = &space.tile[j * shape.stride];
+    for (Index i = 0; i < shape.padded_rows; i += kLanes) {
+      Wide value{constant(1), zero};
+      if (term.column != kNone) {
+        const Real x = load(&space.scratch[term.column * shape.stride + i]);
+        value = shifted(map, select(load(row_weights + i) > zero, x, constant(term.shift)));
+      }
+      if (term.parent != kNone) value = value * load_wide(&space.tile[term.parent * shape.stride + i]);
+      store_wide(value, to + i);
+    }
+  }
+  return row_weights;
+}
+
+void sweep(const RowSource& source, const DoubleDouble* weights, Index begin, Index end,
+           ExtendedSpace& space, double* residuals) {
+  const Basis& basis = source.basis;
+  const Index size = basis.size();
+  const Affine map = Affine::of({kNone, kNone, basis.target_shift, basis.target_scale});
+  const Real zero = constant(0);
+  for (Index row = begin; row < end; row += space.tile_rows) {
+    const TileShape shape = tile_shape(row, end, space.tile_rows);
+    const double* row_weights = make_terms(source, shape, space);
+    double* spare = &space.scratch[(source.rows.columns.columns + 1) * shape.stride];
+    const double* targets = gather_vector(source.rows.target, 0, shape, spare);
+    DoubleDouble* slopes = &space.tile[size * shape.stride];
+    Real sums[5] = {};
+    for (Index i = 0; i < shape.padded_rows; i += kLanes) {
+      const Real weight = load(row_weights + i);
+      const Wide target =
+          shifted(map, select(weight > zero, load(targets + i), constant(basis.target_shift)));
+      Wide sum{zero - target.hi, zero - target.lo};
+      for (Index j = 0; j < size; ++j) {
+        accumulate(sum, load_wide(&space.tile[j * shape.stride + i]), broadcast(weights[j]));
+      }
+      const Wide residual = two_sum(sum.hi, sum.lo);
+      const Wide slope = residual * weight;
+      store_wide(slope, slopes + i);
+      store(residual.hi, spare + i);
+      sums[0] = sums[0] + weight;
+      sums[1] = mul_add(slope.hi, residual.hi, sums[1]);
+      sums[2] = sums[2] + magnitude(slope.hi);
+      sums[3] = mul_add(weight, target.hi, sums[3]);
+      sums[4] = mul_add(weight * target.hi, target.hi, sums[4]);
+    }
+    space.totals += {sum_lanes(sums[0]), sum_lanes(sums[1]) / 2, sum_lanes(sums[2]),
+                     sum_lanes(sums[3]), sum_lanes(sums[4])};
+    if (residuals != nullptr) std::copy_n(spare, shape.rows, residuals + row);
+    for (Index j = 0; j < size; ++j) {
+      space.sums[j] += dot(&space.tile[j * shape.stride], slopes, shape.padded_rows);
+    }
+  }
+}
+
+void gram(const RowSource& source, Index begin, Index end, ExtendedSpace& space) {
+  const Index size = source.basis.size();
+  for (Index row = begin; row < end; row += space.tile_rows) {
+    const TileShape shape = tile_shape(row, end, space.tile_rows);
+    const double* row_weights = make_terms(source, shape, space);
+    DoubleDouble* weighted = &space.tile[size * shape.stride];
+    for (Index j = 0; j < size; ++j) {
+      for (Index i = 0; i < shape.padded_rows; i += kLanes) {
+        store_wide(load_wide(&space.tile[j * shape.stride + i]) * load(row_weights + i),
+                   weighted + i);
+      }
+      for (Index k = 0; k <= j; ++k) {
+        space.sums[j * size + k] += dot(&space.tile[k * shape.stride], weighted, shape.padded_rows);
+      }
+    }
+  }
+}
+
+constexpr ExtendedKernels kKernels{sweep, gram, dot, add_scaled};
+
+}  // namespace
+}  // namespace talweg::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace talweg::cpu {
+
+ExtendedSpace::ExtendedSpace(const RowSource& source, bool with_gram) {
+  const Index size = source.basis.size();
+  const Index wanted = with_gram ? 5 * kTileUnit : (size <= 16 ? 3 : 1) * kTileUnit;
+  tile_rows = std::min(wanted, round_up(source.rows.columns.rows, kTileUnit));
+  tile = Buffer<DoubleDouble>(tile_rows * (size + 1));
+  scratch = Buffer<double>(tile_rows * (source.rows.columns.columns + 2));
+  sums = Buffer<DoubleDouble>(with_gram ? size * size : size);
+  sums.clear();
+}
+
+const ExtendedKernels& extended_kernels(InstructionSet set) {
+  return *TALWEG_FOR_INSTRUCTION_SET(set, kKernels);
+}
+
+}  // namespace talweg::cpu
+#endif

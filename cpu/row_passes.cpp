@@ -1,0 +1,188 @@
+#include "cpu/row_passes.hpp"
+
+#include <utility>
+
+#include "cpu/kernels/cross.hpp"
+#include "cpu/parallel.hpp"
+
+namespace talweg::cpu {
+namespace {
+
+/// From this many terms on, a Gram matrix for each thread would crowd the caches.
+constexpr Index kSharedGramTerms = 384;
+
+class PanelBuffer {
+ public:
+  PanelBuffer(Precision precision, Index rows, Index terms)
+      : precision_(precision),
+        // The padding keeps columns out of each other's cache sets.
+        stride_(std::min(full_rows(precision), round_up(rows, kTileUnit)) +
+                kCacheLine / element_bytes(precision)),
+        bytes_(stride_ * terms * element_bytes(precision)) {}
+
+  static Index element_bytes(Precision precision) { return precision == Precision::float32 ? 4 : 8; }
+  static Index full_rows(Precision precision) { return 2048 / element_bytes(precision); }
+
+  Panel panel() const { return {bytes_.data(), precision_, stride_}; }
+
+  /// The work of adding `rows` staged rows to columns [first, last) of a Gram matrix.
+  CrossProducts products(Index rows, Index first, Index last, double* gram, Index size) const {
+    return {bytes_.data(), precision_, stride_, round_up(rows, kTileUnit), 0, last, first, last, 1,
+            gram,          size};
+  }
+
+ private:
+  Precision precision_;
+  Index stride_;
+  Buffer<std::byte> bytes_;
+};
+
+}  // namespace
+
+Index chunk_rows(Index rows, Index operations_per_row, Index unit) {
+  constexpr Index kLeastOperations = Index{1} << 17;
+  constexpr Index kMostChunks = 256;
+  return round_up(std::max(kLeastOperations / operations_per_row + 1, rows / kMostChunks), unit);
+}
+
+struct RowPasses::GramTotals {
+  Sums sums;
+  /// The gradient, Σ w ℓ″ φ and Σ w ℓ″ φ², one after another.
+  std::vector<double> by_term;
+};
+
+RowPasses::RowPasses(const Machine& machine, const RowSource& source, Loss loss)
+    : machine_(machine),
+      kernels_(sweep_kernels(machine.set)),
+      source_(source),
+      loss_(loss),
+      rows_(source.rows.columns.rows),
+      size_(source.basis.size()) {
+  prepare(1);
+}
+
+void RowPasses::prepare(int threads) {
+  while (std::ssize(spaces_) < threads) spaces_.emplace_back(source_);
+}
+
+RowTotals RowPasses::gradient(const double* weights, double* gradient, double* residuals) {
+  const Index chunk = chunk_rows(rows_, size_, spaces_.front().tile_rows);
+  const Index chunks = divide_up(rows_, chunk);
+  const int threads = useful_threads(machine_.threads, chunks, 2.0 * static_cast<double>(rows_ * size_));
+  prepare(threads);
+  RowTotals totals;
+  std::fill_n(gradient, size_, 0.0);
+  reduce_in_order(
+      chunks, threads,
+      [&](Index task, int thread) {
+        kernels_.sweep(source_, loss_, weights, task * chunk, std::min(rows_, (task + 1) * chunk),
+                       spaces_[thread], nullptr, residuals);
+      },
+      [&](int thread) {
+        totals += std::exchange(spaces_[thread].totals, {});
+        kernels_.take_sums(spaces_[thread].lane_sums.data(), size_, gradient);
+      });
+  return totals;
+}
+
+void RowPasses::take_sums(int thread, GramTotals& totals) {
+  totals.sums.loss += std::exchange(spaces_[thread].totals, {}).loss;
+  kernels_.take_sums(spaces_[thread].lane_sums.data(), 3 * size_, totals.by_term.data());
+}
+
+Sums RowPasses::with_gram(const double* weights, Precision precision) {
+  GramTotals totals{{}, std::vector<double>(3 * size_)};
+  std::vector<double>& gram = totals.sums.gram;
+  gram.resize(size_ * size_);
+  if (size_ < kSharedGramTerms) {
+    gram_by_rows(weights, precision, totals);
+  } else {
+    gram_by_columns(weights, precision, totals);
+  }
+  // Means and deviations define the penalty, so they are float64 even in a rough matrix.
+  for (Index j = 0; j < size_ && precision == Precision::float32; ++j) {
+    if (source_.basis.intercept()) gram[j * size_] = totals.by_term[size_ + j];
+    gram[j * size_ + j] = totals.by_term[2 * size_ + j];
+  }
+  mirror_upper_triangle(gram, size_);
+  totals.by_term.resize(size_);
+  totals.sums.gradient = std::move(totals.by_term);
+  return std::move(totals.sums);
+}
+
+/// Each thread takes chunks of rows, and has a Gram matrix of its own.
+void RowPasses::gram_by_rows(const double* weights, Precision precision, GramTotals& totals) {
+  const Index panel_rows = PanelBuffer::full_rows(precision);
+  const Index chunk = chunk_rows(rows_, size_, (size_ > 64 ? 2 : 1) * panel_rows);
+  const Index chunks = divide_up(rows_, chunk);
+  const int threads = useful_threads(machine_.threads, chunks,
+                                     static_cast<double>(rows_ * size_) * static_cast<double>(size_ + 4) / 2);
+  prepare(threads);
+  std::vector<PanelBuffer> panels;
+  std::vector<Buffer<double>> grams;
+  for (int thread = 0; thread < threads; ++thread) {
+    panels.emplace_back(precision, rows_, size_);
+    grams.emplace_back(size_ * size_);
+  }
+  const CrossKernel cross = cross_kernel(machine_.set);
+  const Index blocks = size_ * size_ / (2 * kCrossUnit) + 1;
+  reduce_in_order(
+      chunks, threads,
+      [&](Index task, int thread) {
+        grams[thread].clear();
+        const Panel panel = panels[thread].panel();
+        const Index last = std::min(rows_, (task + 1) * chunk);
+        for (Index begin = task * chunk; begin < last; begin += panel_rows) {
+          const Index end = std::min(last, begin + panel_rows);
+          kernels_.sweep(source_, loss_, weights, begin, end, spaces_[thread], &panel, nullptr);
+          Prefetcher ahead(source_.rows.columns, end, std::min(last, end + panel_rows), blocks);
+          cross(panels[thread].products(end - begin, 0, size_, grams[thread].data(), size_), ahead);
+        }
+      },
+      [&](int thread) {
+        take_sums(thread, totals);
+        for (Index j = 0; j < size_; ++j) {
+          for (Index i = j * size_; i <= j * size_ + j; ++i) totals.sums.gram[i] += grams[thread][i];
+        }
+      });
+}
+
+/// The threads stage a few panels together, then each takes strips of one shared Gram matrix.
+void RowPasses::gram_by_columns(const double* weights, Precision precision, GramTotals& totals) {
+  const Index panel_rows = PanelBuffer::full_rows(precision);
+  const Index strip = (size_ >= 1024 ? 8 : 4) * kCrossUnit;
+  const Index strips = divide_up(size_, strip);
+  const int threads = useful_threads(machine_.threads, strips,
+                                     static_cast<double>(rows_) * static_cast<double>(size_ * size_) / 2);
+  const auto stagers = static_cast<int>(std::min<Index>(threads, divide_up(rows_, panel_rows)));
+  prepare(stagers);
+  std::vector<PanelBuffer> panels;
+  panels.reserve(stagers);
+  for (int k = 0; k < stagers; ++k) panels.emplace_back(precision, rows_, size_);
+  const CrossKernel cross = cross_kernel(machine_.set);
+
+  for (Index first = 0; first < rows_; first += stagers * panel_rows) {
+    const Index staged = std::min<Index>(stagers, divide_up(rows_ - first, panel_rows));
+    const auto rows_in = [&](Index k) { return std::min(panel_rows, rows_ - first - k * panel_rows); };
+    reduce_in_order(
+        staged, stagers,
+        [&](Index k, int thread) {
+          const Panel panel = panels[k].panel();
+          const Index begin = first + k * panel_rows;
+          kernels_.sweep(source_, loss_, weights, begin, begin + rows_in(k), spaces_[thread], &panel,
+                         nullptr);
+        },
+        [&](int thread) { take_sums(thread, totals); });
+    for_each_task(strips, threads, [&](Index task, int) {
+      const Index column = (strips - 1 - task) * strip;  // The tallest strips go first.
+      Prefetcher none;
+      for (Index k = 0; k < staged; ++k) {
+        cross(panels[k].products(rows_in(k), column, std::min(size_, column + strip),
+                                 totals.sums.gram.data(), size_),
+              none);
+      }
+    });
+  }
+}
+
+}  // namespace talweg::cpu

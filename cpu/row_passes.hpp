@@ -1,0 +1,41 @@
+#pragma once
+
+#include <vector>
+
+#include "cpu/kernels/sweep.hpp"
+#include "cpu/machine.hpp"
+
+namespace talweg::cpu {
+
+/// Spreads float64 passes over threads. The rows are cut into chunks by their shape alone, and the
+/// chunks' sums are added in order.
+class RowPasses {
+ public:
+  RowPasses(const Machine& machine, const RowSource& source, Loss loss);
+
+  /// Overwrites `gradient`. `residuals` may be null.
+  RowTotals gradient(const double* weights, double* gradient, double* residuals);
+
+  Sums with_gram(const double* weights, Precision precision);
+
+ private:
+  struct GramTotals;
+
+  void prepare(int threads);
+  void take_sums(int thread, GramTotals& totals);
+  void gram_by_rows(const double* weights, Precision precision, GramTotals& totals);
+  void gram_by_columns(const double* weights, Precision precision, GramTotals& totals);
+
+  Machine machine_;
+  const SweepKernels& kernels_;
+  RowSource source_;
+  Loss loss_;
+  Index rows_;
+  Index size_;
+  std::vector<SweepSpace> spaces_;
+};
+
+/// Rows in each of the chunks that threads take, given the work in one row.
+Index chunk_rows(Index rows, Index operations_per_row, Index unit);
+
+}  // namespace talweg::cpu

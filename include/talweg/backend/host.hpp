@@ -1,0 +1,61 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "talweg/backend/backend.hpp"
+#include "talweg/backend/double_double.hpp"
+
+namespace talweg {
+
+enum class Arithmetic { float64, double_double };
+
+/// Weighted sums over rows, with t the target as the basis maps it.
+struct RowTotals {
+  double weight = 0;          ///< Σ w
+  double loss = 0;            ///< Σ w ℓ
+  double absolute = 0;        ///< Σ w |ℓ′|
+  double target = 0;          ///< Σ w t
+  double target_squares = 0;  ///< Σ w t²
+
+  RowTotals& operator+=(const RowTotals& other) {
+    weight += other.weight;
+    loss += other.loss;
+    absolute += other.absolute;
+    target += other.target;
+    target_squares += other.target_squares;
+    return *this;
+  }
+};
+
+struct Audit {
+  RowTotals totals;
+  std::vector<DoubleDouble> gradient;
+};
+
+/// The CPU backend. Besides descending, it checks and refines what any backend answered.
+class HostBackend : public Backend {
+ public:
+  virtual int threads() const = 0;
+
+  /// One pass of squared loss over the caller's own rows. If `residuals` is not empty, it
+  /// receives prediction − t for each row.
+  virtual Audit audit(const RowBlock& rows, const Basis& basis,
+                      std::span<const DoubleDouble> weights, Arithmetic arithmetic,
+                      std::span<double> residuals) = 0;
+
+  /// Σ w φ φᵀ, both triangles. It has twice the digits of float64, so it tells rank as well as a
+  /// float64 QR factorisation does.
+  virtual std::vector<DoubleDouble> extended_gram(const RowBlock& rows, const Basis& basis) = 0;
+
+  /// Overwrites the upper triangle of a column-major matrix with R, where matrix = RᵀR.
+  /// Returns false if it is not positive definite.
+  virtual bool cholesky(std::span<double> matrix, Index size) = 0;
+
+  virtual DoubleDouble dot(const DoubleDouble* a, const DoubleDouble* b, Index count) const = 0;
+  /// y += factor × x
+  virtual void add_scaled(DoubleDouble* y, DoubleDouble factor, const DoubleDouble* x,
+                          Index count) const = 0;
+};
+
+}  // namespace talweg

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "talweg/backend/backend.hpp"
+
+namespace talweg {
+
+/// What a backend module exports. Only the build id may be called before it has been checked.
+inline constexpr const char* kModuleBuildIdSymbol = "talweg_module_build_id";
+inline constexpr const char* kModuleCreateSymbol = "talweg_module_create";
+
+}  // namespace talweg
+
+extern "C" {
+
+[[gnu::visibility("default")]] const char* talweg_module_build_id();
+
+/// The caller owns the result. Throws BackendError, with the reason, if the device is unusable.
+[[gnu::visibility("default")]] talweg::Backend* talweg_module_create(int device);
+}

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "talweg/matrix_view.hpp"
+
+namespace talweg {
+
+/// Borrowed rows of a design.
+struct RowBlock {
+  MatrixView columns;
+  std::span<const double> target;   ///< Empty means all zero.
+  std::span<const double> weights;  ///< Empty means all one.
+};
+
+inline constexpr Index kNone = -1;
+
+/// term = parent term × (column − shift) × scale. With no parent the first factor is 1; with no
+/// column the term is the intercept. `scale` is a power of two, so it never rounds.
+struct Term {
+  Index parent = kNone;
+  Index column = kNone;
+  double shift = 0;
+  double scale = 1;
+};
+
+/// How a backend makes terms from stored columns: plain columns, powers and products alike.
+/// The intercept, if any, is first, and a parent stands before its children.
+struct Basis {
+  std::vector<Term> terms;
+  double target_shift = 0;  ///< The loss sees (target − target_shift) × target_scale.
+  double target_scale = 1;
+
+  Index size() const { return std::ssize(terms); }
+  bool intercept() const { return !terms.empty() && terms.front().column == kNone; }
+  Index first_slope() const { return intercept() ? 1 : 0; }
+
+  /// The terms are columns 0, 1, 2, … in order.
+  bool linear() const {
+    const Index first = first_slope();
+    for (Index j = first; j < size(); ++j) {
+      if (terms[j].parent != kNone || terms[j].column != j - first) return false;
+    }
+    return true;
+  }
+
+  /// The terms are a polynomial of degree 2 or more in column 0.
+  bool chain() const {
+    const Index first = first_slope();
+    for (Index j = first; j < size(); ++j) {
+      if (terms[j].parent != (j == first ? kNone : j - 1) || terms[j].column != 0) return false;
+    }
+    return size() - first >= 2;
+  }
+};
+
+}  // namespace talweg

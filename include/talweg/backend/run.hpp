@@ -1,0 +1,47 @@
+#pragma once
+
+#include <vector>
+
+#include "talweg/matrix_view.hpp"
+
+#ifdef __CUDACC__
+#define TALWEG_SHARED __device__ __forceinline__
+#else
+#define TALWEG_SHARED inline __attribute__((always_inline))
+#endif
+
+namespace talweg {
+
+enum class Loss { squared, logistic };
+
+enum class RunState { running, small_gradient, small_change, diverged };
+
+/// Overflow is looked for at multiples of this step count, so burst length changes no result.
+inline constexpr Index kSettleInterval = 1024;
+
+/// A run minimises  Σᵢ wᵢ ℓᵢ + Σⱼ (l1ⱼ |βⱼ| + lpⱼ |βⱼ|ᵖ / p).  Core folds the reduction into the
+/// step and the penalty, so backends know only sums.
+struct StepRule {
+  double step = 0;
+  double p = 2;
+  bool proximal = false;      ///< False only for ridge or no penalty, which join the gradient.
+  double stop_gradient = -1;  ///< On the gradient's norm. Negative means never.
+  double stop_change = -1;    ///< On one step's change in √(Σ w ℓ). Negative means never.
+};
+
+struct RunProgress {
+  Index steps = 0;
+  RunState state = RunState::running;
+  double root_loss = -1;  ///< √(Σ w ℓ) before the last step, if `stop_change` watches it.
+};
+
+/// All that is needed to start or resume one descent, on any backend.
+struct Run {
+  StepRule rule;
+  RunProgress progress;
+  std::vector<double> weights;
+  std::vector<double> l1;  ///< Parallel to `weights`.
+  std::vector<double> lp;  ///< Parallel to `weights`.
+};
+
+}  // namespace talweg

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "talweg/design.hpp"
+#include "talweg/model.hpp"
+#include "talweg/options.hpp"
+
+namespace talweg {
+
+enum class Status { not_converged, converged, completed, diverged, interrupted };
+
+std::string_view name_of(Status status);
+
+/// True if the coefficients are the answer that was asked for.
+inline bool usable(Status status) {
+  return status == Status::converged || status == Status::completed;
+}
+
+struct Metric {
+  std::string name;
+  std::optional<double> value;  ///< Unset where undefined, as R² is for a constant target.
+};
+
+struct Inference {
+  double standard_error = 0;
+  std::optional<double> statistic;  ///< t. Unset for a perfect fit, as is `p_value`.
+  std::optional<double> p_value;
+  double lower = 0;  ///< Of the 95% confidence interval.
+  double upper = 0;
+};
+
+struct Fit {
+  Status status = Status::not_converged;
+  std::string message;  ///< Why it stopped.
+  std::string backend;
+  std::string backend_reason;
+  Index steps = 0;
+  bool fast_forward = false;
+
+  Index rows = 0;
+  Index rows_dropped = 0;
+  std::vector<std::string> terms;
+  std::vector<double> coefficients;  ///< Of the terms as written, in the data's units.
+  /// Empty, or parallel to the terms and unset where the data do not determine a coefficient.
+  std::vector<std::optional<Inference>> inference;
+
+  std::optional<double> objective;  ///< J. Unset if it overflows.
+  std::optional<double> gap;        ///< A bound on, or an estimate of, J − J*.
+  std::vector<Metric> metrics;
+
+  std::optional<double> step;         ///< Plain's step size.
+  std::optional<double> stable_step;  ///< The largest that does not diverge.
+  /// Plain's ‖β − β*‖ / ‖β*‖, where the optimum β* is unique.
+  std::optional<double> distance;
+
+  std::vector<std::string> warnings;
+  double seconds = 0;
+  Model model;
+
+  /// The value of the metric with this name, if it has one.
+  std::optional<double> metric(std::string_view name) const;
+};
+
+/// Throws InputError for unusable data or options, and BackendError if a backend that was asked
+/// for by name is unavailable or fails.
+Fit fit(const Design& design, const FitOptions& options = {});
+
+}  // namespace talweg

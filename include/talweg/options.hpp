@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "talweg/matrix_view.hpp"
+
+namespace talweg {
+
+enum class Method { automatic, plain };
+enum class Reduction { mean, sum };
+enum class GradientSource { automatic, rows, gram };
+enum class BackendChoice { automatic, cpu, cuda };
+
+struct Progress {
+  Index steps = 0;
+  Index total_steps = 0;  ///< Zero if it is not known.
+  double seconds = 0;
+  bool can_fast_forward = false;
+};
+
+/// Options of the textbook loop.
+struct PlainOptions {
+  std::optional<double> step;  ///< The default is 1 / L, from the largest curvature.
+  std::vector<double> start;   ///< Empty for zeros, one number for all terms, or one for each.
+  bool random_start = false;   ///< Uniform in ±0.5.
+  GradientSource gradient = GradientSource::automatic;
+  bool fast_forward = false;
+  std::optional<double> stop_gradient;
+  std::optional<double> stop_change;
+};
+
+struct FitOptions {
+  double lambda = 0;
+  bool standardize = true;
+  Reduction reduction = Reduction::mean;
+
+  Method method = Method::automatic;
+  double tol = 1e-12;          ///< On the gap, relative to the objective.
+  std::optional<Index> steps;  ///< Plain's count, or a cap for the automatic method.
+  std::uint64_t seed = 0;
+  PlainOptions plain;
+
+  /// Also fills Fit::inference, where there is no penalty.
+  bool standard_errors = false;
+
+  BackendChoice backend = BackendChoice::automatic;
+  int device = 0;   ///< Which CUDA card.
+  int threads = 0;  ///< Zero means one for each processor.
+
+  /// Called between bursts, about every 50 ms. Returning false interrupts the work.
+  std::function<bool(const Progress&)> on_progress;
+  /// Called with anything that the user should hear before the work ends.
+  std::function<void(const std::string&)> on_notice;
+};
+
+/// Throws InputError, naming the option, its value and the rule.
+void validate(const FitOptions& options);
+
+}  // namespace talweg
