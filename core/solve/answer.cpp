@@ -66,7 +66,7 @@ void warn_of_dependence(const Problem& problem, const Optimum& optimum, Fit& fit
   if (problem.size() > problem.used_rows) {
     fit.warnings.push_back(fmt::format("there are more terms ({}) than rows ({}); {}",
                                        problem.size(), problem.used_rows, kChoice));
-  } else if (std::ssize(dependent) > (dependent.empty() || dependent[0] > 0 ? 0 : problem.design.terms.first_slope())) {
+  } else if (!dependent.empty() && dependent.back() >= problem.design.terms.first_slope()) {
     fit.warnings.push_back(
         fmt::format("linearly dependent: {}; {}", list_terms(problem, dependent), kChoice));
   }

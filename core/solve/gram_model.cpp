@@ -47,7 +47,7 @@ class GramModel final : public LocalModel {
   }
 
   /// Makes every step the one with the least ‖sβ‖, and notes which terms that concerns.
-  void set_null_space(const HostBackend& host, const std::vector<WideVector>& null_vectors) {
+  void set_null_space(const Problem& problem, const std::vector<WideVector>& null_vectors) {
     const auto standardised = [&frame = frame_](const WideVector& state) {
       WideVector coefficients = frame.coordinates.monomial_coefficients(state);
       for (std::size_t j = 0; j < coefficients.size(); ++j) {
@@ -61,8 +61,8 @@ class GramModel final : public LocalModel {
       if (std::ranges::none_of(undetermined, pinned)) free_directions.push_back(vector);
     }
     rank -= std::ssize(free_directions);
-    least_norm_.emplace(host, free_directions, standardised);
-    for (const WideVector& vector : free_directions) note_undetermined(vector);
+    least_norm_.emplace(problem.host(), free_directions, standardised);
+    for (const WideVector& vector : free_directions) note_undetermined(vector, problem.rank_tolerance());
     std::ranges::sort(undetermined);
     undetermined.erase(std::unique(undetermined.begin(), undetermined.end()), undetermined.end());
   }
@@ -86,19 +86,25 @@ class GramModel final : public LocalModel {
   const Factor* gram_factor() const override { return factor_.get(); }
 
  private:
-  void note_undetermined(const WideVector& null_vector) {
+  /// Notes the terms whose part in a null vector stands out from the data's rounding.
+  void note_undetermined(const WideVector& null_vector, double tolerance) {
     const WideVector coefficients = frame_.coordinates.monomial_coefficients(null_vector);
+    const Index first = frame_.basis.first_slope();
     std::vector<double> shares(coefficients.size());
+    double noise = 0;
+    double largest = 0;
     for (Index j = 0; j < std::ssize(shares); ++j) {
-      double size = 0;  // Of monomial j, to which rounding in the null vector is relative.
+      double variation = 0;
       for (const auto& part : frame_.coordinates.monomials().column(j)) {
-        size += std::abs(part.value.hi) * std::max(frame_.statistics.terms[part.row].noise, norms[0]);
+        if (part.row >= first || j < first) variation += std::abs(part.value.hi) * norms[part.row];
       }
-      shares[j] = std::abs(coefficients[j].hi) * size;
+      shares[j] = std::abs(coefficients[j].hi) * variation;
+      noise += tolerance * std::abs(null_vector[j].hi) * frame_.statistics.terms[j].noise;
+      if (j >= first) largest = std::max(largest, shares[j]);
+      if (norms[j] == 0 && null_vector[j].hi != 0) undetermined.push_back(j);
     }
-    const double largest = std::ranges::max(shares);
     for (Index j = 0; j < std::ssize(shares); ++j) {
-      if (shares[j] > 1e-12 * largest) undetermined.push_back(j);
+      if (shares[j] > std::clamp(noise, 1e-15 * largest, 0.1 * largest)) undetermined.push_back(j);
     }
   }
 
@@ -146,7 +152,7 @@ std::unique_ptr<LocalModel> extended_gram_model(const Problem& problem, const Fr
                                                 frame.basis.first_slope());
   if (factor->rank() < model->rank) {
     if (!frame.coordinates.trivial()) return nullptr;
-    model->set_null_space(problem.host(), factor->null_vectors());
+    model->set_null_space(problem, factor->null_vectors());
   }
   model->set_factor(std::move(factor));
   return model;

@@ -74,7 +74,7 @@ class Search {
     start(Scan::sample);
     if (rough_gram_pays(problem_) && attempt(Gram::rough)) return std::move(optimum_);
     if (attempt(Gram::full)) return std::move(optimum_);
-    if (optimum_.model && !problem_.executor.on_host()) {
+    if (optimum_.model && std::isfinite(optimum_.totals.target_squares) && !problem_.executor.on_host()) {
       // The matrix looked sound, so descent on it should have converged.
       resident_.reset();
       problem_.executor.abandon_backend("the CPU's pass over the rows rejected its answer");

@@ -1,0 +1,78 @@
+#include "tests/backend/by_hand.hpp"
+
+#include <cmath>
+
+namespace talweg::test {
+
+Sums sums_by_hand(const RowBlock& rows, const Basis& basis, Loss loss, std::span<const double> weights, bool gram) {
+  using Long = long double;
+  const Index size = basis.size();
+  Long total = 0;
+  std::vector<Long> gradient(size);
+  std::vector<Long> products(gram ? size * size : 0);
+  std::vector<Long> terms(size);
+  for (Index row = 0; row < rows.columns.rows; ++row) {
+    const Long weight = rows.weights.empty() ? 1 : rows.weights[row];
+    if (weight == 0) continue;
+    Long margin = 0;
+    for (Index j = 0; j < size; ++j) {
+      const Term& term = basis.terms[j];
+      terms[j] = term.parent == kNone ? 1 : terms[term.parent];
+      if (term.column != kNone) terms[j] *= (Long{rows.columns(row, term.column)} - term.shift) * term.scale;
+      margin += terms[j] * weights[j];
+    }
+    const Long target = (Long{rows.target.empty() ? 0 : rows.target[row]} - basis.target_shift) * basis.target_scale;
+    const bool squared = loss == Loss::squared;
+    const Long mean = squared ? margin : 1 / (1 + std::exp(-margin));
+    total += weight * (squared ? (margin - target) * (margin - target) / 2 : std::log1p(std::exp(margin)) - target * margin);
+    for (Index j = 0; j < size; ++j) {
+      gradient[j] += weight * (mean - target) * terms[j];
+      const Long weighted = weight * (squared ? 1 : mean * (1 - mean)) * terms[j];
+      for (Index k = 0; gram && k < size; ++k) products[j * size + k] += weighted * terms[k];
+    }
+  }
+  return {static_cast<double>(total), {gradient.begin(), gradient.end()}, {products.begin(), products.end()}};
+}
+
+double proximal_by_hand(double value, double l1, double lp, double p) {
+  double low = 0;
+  double high = std::abs(value);
+  for (int halving = 0; halving < 80; ++halving) {
+    const double middle = (low + high) / 2;
+    (middle + l1 + lp * std::pow(middle, p - 1) > std::abs(value) ? high : low) = middle;
+  }
+  return std::copysign(low, value);
+}
+
+void advance_by_hand(const RowBlock& rows, const Basis& basis, Loss loss, Run& run, Index steps) {
+  const StepRule& rule = run.rule;
+  for (Index count = 0; count < steps && run.progress.state == RunState::running; ++count) {
+    const Sums sums = sums_by_hand(rows, basis, loss, run.weights, false);
+    Vector next = run.weights;
+    double norm = 0;
+    for (std::size_t j = 0; j < next.size(); ++j) {
+      next[j] -= rule.step * (sums.gradient[j] + (rule.proximal ? 0 : run.lp[j] * next[j]));
+      if (rule.proximal) next[j] = proximal_by_hand(next[j], rule.step * run.l1[j], rule.step * run.lp[j], rule.p);
+      norm = std::hypot(norm, (next[j] - run.weights[j]) / rule.step);
+    }
+    const double before = std::exchange(run.progress.root_loss, std::sqrt(sums.loss));
+    if (norm <= rule.stop_gradient) {
+      run.progress.state = RunState::small_gradient;
+    } else if (before >= 0 && std::abs(before - run.progress.root_loss) <= rule.stop_change) {
+      run.progress.state = RunState::small_change;
+    } else {
+      run.weights = next;
+      ++run.progress.steps;
+    }
+  }
+}
+
+Quadratic quadratic_by_hand(const RowBlock& rows, const Basis& basis) {
+  Sums at_zero = sums_by_hand(rows, basis, Loss::squared, Vector(basis.size()), true);
+  for (double& entry : at_zero.gradient) entry = -entry;
+  const Vector anchor(basis.size(), 0.25);
+  const Sums at_anchor = sums_by_hand(rows, basis, Loss::squared, anchor, false);
+  return {at_zero.gram, at_zero.gradient, anchor, at_anchor.gradient, at_anchor.loss};
+}
+
+}  // namespace talweg::test
