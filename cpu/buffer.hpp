@@ -5,6 +5,7 @@
 #include <new>
 #include <span>
 
+#include "talweg/backend/large_vector.hpp"
 #include "talweg/matrix_view.hpp"
 
 namespace talweg::cpu {
@@ -28,6 +29,7 @@ class Buffer {
     std::size_t bytes = size * sizeof(T) + kCacheLine;
     storage_.reset(new std::byte[bytes]);
     void* start = storage_.get();
+    prefer_huge_pages(start, bytes);
     data_ = static_cast<T*>(std::align(kCacheLine, size * sizeof(T), start, bytes));
   }
 

@@ -8,7 +8,7 @@
 namespace talweg::cpu {
 
 /// Zero threads means one for each processor that this process may use.
-std::unique_ptr<HostBackend> make_backend(
-    int threads, InstructionSet set = supported_instruction_sets().back());
+std::unique_ptr<HostBackend> make_backend(int threads,
+                                          InstructionSet set = supported_instruction_sets().back());
 
 }  // namespace talweg::cpu

@@ -21,19 +21,19 @@ Audit sum_chunks(const Machine& machine, const RowSource& source, bool with_gram
   const Index chunk = chunk_rows(rows, kOperationsPerProduct * count, spaces.front().tile_rows);
   const Index chunks = divide_up(rows, chunk);
   const Index affordable = kScratchBytes / (count * Index{sizeof(DoubleDouble)}) + 1;
-  const int threads =
-      useful_threads(machine.threads, std::min(chunks, affordable),
-                     static_cast<double>(rows) * static_cast<double>(kOperationsPerProduct * count));
-  while (std::ssize(spaces) < threads) spaces.emplace_back(source, with_gram);
+  const int threads = useful_threads(
+      machine.threads, std::min(chunks, affordable),
+      static_cast<double>(rows) * static_cast<double>(kOperationsPerProduct * count));
+  while (std::ssize(spaces) < slots_for(threads)) spaces.emplace_back(source, with_gram);
 
   Audit total{{}, std::vector<DoubleDouble>(count)};
   reduce_in_order(
-      chunks, threads,
-      [&](Index task, int thread) {
-        pass(task * chunk, std::min(rows, (task + 1) * chunk), spaces[thread]);
+      chunks, threads, slots_for(threads),
+      [&](Index task, int slot) {
+        pass(task * chunk, std::min(rows, (task + 1) * chunk), spaces[slot]);
       },
-      [&](int thread) {
-        ExtendedSpace& space = spaces[thread];
+      [&](int slot) {
+        ExtendedSpace& space = spaces[slot];
         total.totals += std::exchange(space.totals, {});
         for (Index j = 0; j < count; ++j) total.gradient[j] += std::exchange(space.sums[j], {});
       });

@@ -3,6 +3,9 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <condition_variable>
+#include <mutex>
+#include <numeric>
 #include <vector>
 
 #include "talweg/matrix_view.hpp"
@@ -12,9 +15,9 @@ namespace talweg::cpu {
 /// Threads worth waking for `tasks` tasks that hold about `operations` multiply-adds in all.
 inline int useful_threads(int available, Index tasks, double operations) {
   constexpr double kOperationsPerThread = 2e5;
-  return static_cast<int>(std::max(
-      1.0, std::min({static_cast<double>(available), static_cast<double>(tasks),
-                     operations / kOperationsPerThread})));
+  return static_cast<int>(
+      std::max(1.0, std::min({static_cast<double>(available), static_cast<double>(tasks),
+                              operations / kOperationsPerThread})));
 }
 
 /// Calls work(task, thread) for each task. `work` must not throw.
@@ -28,10 +31,13 @@ void for_each_task(Index tasks, int threads, Work work) {
   for (Index task = 0; task < tasks; ++task) work(task, omp_get_thread_num());
 }
 
-/// As for_each_task, and then merge(thread) in task order, so that sums keep their bits at any
-/// thread count.
+/// How many partial sums reduce_in_order keeps under way.
+inline int slots_for(int threads) { return threads == 1 ? 1 : threads + (threads + 1) / 2 + 1; }
+
+/// Calls work(task, slot) for each task, and then merge(slot) in task order, so that sums keep
+/// their bits at any thread count. A thread that is ahead takes a spare slot and goes on.
 template <class Work, class Merge>
-void reduce_in_order(Index tasks, int threads, Work work, Merge merge) {
+void reduce_in_order(Index tasks, int threads, int slots, Work work, Merge merge) {
   if (threads == 1) {
     for (Index task = 0; task < tasks; ++task) {
       work(task, 0);
@@ -39,12 +45,36 @@ void reduce_in_order(Index tasks, int threads, Work work, Merge merge) {
     }
     return;
   }
-#pragma omp parallel for ordered schedule(dynamic) num_threads(threads)
-  for (Index task = 0; task < tasks; ++task) {
-    const int thread = omp_get_thread_num();
-    work(task, thread);
-#pragma omp ordered
-    merge(thread);
+  constexpr int kUnfinished = -1;
+  std::vector<int> slot_of(tasks, kUnfinished);
+  std::vector<int> free_slots(slots);
+  std::iota(free_slots.rbegin(), free_slots.rend(), 0);
+  Index started = 0;
+  Index merged = 0;
+  std::mutex mutex;
+  std::condition_variable freed;
+#pragma omp parallel num_threads(threads)
+  {
+    std::unique_lock lock(mutex);
+    for (;;) {
+      freed.wait(lock, [&] { return started == tasks || !free_slots.empty(); });
+      if (started == tasks) break;
+      const Index task = started++;
+      const int slot = free_slots.back();
+      free_slots.pop_back();
+      lock.unlock();
+      work(task, slot);
+      lock.lock();
+      slot_of[task] = slot;
+      const auto earlier = static_cast<Index>(free_slots.size());
+      for (; merged < tasks && slot_of[merged] != kUnfinished; ++merged) {
+        merge(slot_of[merged]);
+        free_slots.push_back(slot_of[merged]);
+      }
+      // This thread's own slot goes on top, since its cache holds that one.
+      std::reverse(free_slots.begin() + earlier, free_slots.end());
+      freed.notify_all();
+    }
   }
 }
 

@@ -28,14 +28,13 @@ class CpuRows final : public ResidentRows {
         passes_(machine, RowSource(rows, basis_), loss) {}
 
   Sums evaluate(std::span<const double> weights, Gram gram) override {
-    const bool zero = std::ranges::all_of(weights, [](double weight) { return weight == 0; });
-    const double* given = zero ? nullptr : weights.data();
     if (gram != Gram::none) {
-      return passes_.with_gram(given, gram == Gram::rough ? Precision::float32 : Precision::float64);
+      return passes_.with_gram(weights.data(),
+                               gram == Gram::rough ? Precision::float32 : Precision::float64);
     }
     Sums sums;
     sums.gradient.resize(weights.size());
-    sums.loss = passes_.gradient(given, sums.gradient.data(), nullptr).loss;
+    sums.loss = passes_.gradient(weights.data(), sums.gradient.data(), nullptr).loss;
     return sums;
   }
 
@@ -82,7 +81,7 @@ class CpuQuadratic final : public Resident {
  private:
   void share_each_product(Run& run, Index steps, int threads) const {
     step_by_step(kernels_, run, steps, [&](RunBuffers& buffers) {
-      // A static share keeps each part of the matrix in one core's cache.
+    // A static share keeps each part of the matrix in one core's cache.
 #pragma omp parallel for schedule(static) num_threads(threads)
       for (int part = 0; part < threads; ++part) {
         kernels_.multiply(packed_, packed_.panels * part / threads,

@@ -20,7 +20,9 @@ class PanelBuffer {
                 kCacheLine / element_bytes(precision)),
         bytes_(stride_ * terms * element_bytes(precision)) {}
 
-  static Index element_bytes(Precision precision) { return precision == Precision::float32 ? 4 : 8; }
+  static Index element_bytes(Precision precision) {
+    return precision == Precision::float32 ? 4 : 8;
+  }
   static Index full_rows(Precision precision) { return 2048 / element_bytes(precision); }
 
   Panel panel() const { return {bytes_.data(), precision_, stride_}; }
@@ -41,7 +43,7 @@ class PanelBuffer {
 
 Index chunk_rows(Index rows, Index operations_per_row, Index unit) {
   constexpr Index kLeastOperations = Index{1} << 17;
-  constexpr Index kMostChunks = 256;
+  constexpr Index kMostChunks = 128;
   return round_up(std::max(kLeastOperations / operations_per_row + 1, rows / kMostChunks), unit);
 }
 
@@ -61,39 +63,48 @@ RowPasses::RowPasses(const Machine& machine, const RowSource& source, Loss loss)
   prepare(1);
 }
 
-void RowPasses::prepare(int threads) {
-  while (std::ssize(spaces_) < threads) spaces_.emplace_back(source_);
+void RowPasses::prepare(int slots) {
+  while (std::ssize(spaces_) < slots) spaces_.emplace_back(source_);
+}
+
+const double* RowPasses::unless_zero(const double* weights) const {
+  return std::all_of(weights, weights + size_, [](double weight) { return weight == 0; }) ? nullptr
+                                                                                          : weights;
 }
 
 RowTotals RowPasses::gradient(const double* weights, double* gradient, double* residuals) {
+  weights = unless_zero(weights);
   const Index chunk = chunk_rows(rows_, size_, spaces_.front().tile_rows);
   const Index chunks = divide_up(rows_, chunk);
-  const int threads = useful_threads(machine_.threads, chunks, 2.0 * static_cast<double>(rows_ * size_));
-  prepare(threads);
+  const int threads =
+      useful_threads(machine_.threads, chunks, 2.0 * static_cast<double>(rows_ * size_));
+  const int slots = slots_for(threads);
+  prepare(slots);
   RowTotals totals;
   std::fill_n(gradient, size_, 0.0);
   reduce_in_order(
-      chunks, threads,
-      [&](Index task, int thread) {
+      chunks, threads, slots,
+      [&](Index task, int slot) {
         kernels_.sweep(source_, loss_, weights, task * chunk, std::min(rows_, (task + 1) * chunk),
-                       spaces_[thread], nullptr, residuals);
+                       spaces_[slot], nullptr, residuals);
       },
-      [&](int thread) {
-        totals += std::exchange(spaces_[thread].totals, {});
-        kernels_.take_sums(spaces_[thread].lane_sums.data(), size_, gradient);
+      [&](int slot) {
+        totals += std::exchange(spaces_[slot].totals, {});
+        kernels_.take_sums(spaces_[slot].lane_sums.data(), size_, gradient);
       });
   return totals;
 }
 
-void RowPasses::take_sums(int thread, GramTotals& totals) {
-  totals.sums.loss += std::exchange(spaces_[thread].totals, {}).loss;
-  kernels_.take_sums(spaces_[thread].lane_sums.data(), 3 * size_, totals.by_term.data());
+void RowPasses::take_sums(int slot, GramTotals& totals) {
+  totals.sums.loss += std::exchange(spaces_[slot].totals, {}).loss;
+  kernels_.take_sums(spaces_[slot].lane_sums.data(), 3 * size_, totals.by_term.data());
 }
 
 Sums RowPasses::with_gram(const double* weights, Precision precision) {
+  weights = unless_zero(weights);
   GramTotals totals{{}, std::vector<double>(3 * size_)};
   std::vector<double>& gram = totals.sums.gram;
-  gram.resize(size_ * size_);
+  gram = large_vector<double>(size_ * size_);
   if (size_ < kSharedGramTerms) {
     gram_by_rows(weights, precision, totals);
   } else {
@@ -115,34 +126,38 @@ void RowPasses::gram_by_rows(const double* weights, Precision precision, GramTot
   const Index panel_rows = PanelBuffer::full_rows(precision);
   const Index chunk = chunk_rows(rows_, size_, (size_ > 64 ? 2 : 1) * panel_rows);
   const Index chunks = divide_up(rows_, chunk);
-  const int threads = useful_threads(machine_.threads, chunks,
-                                     static_cast<double>(rows_ * size_) * static_cast<double>(size_ + 4) / 2);
-  prepare(threads);
+  const int threads =
+      useful_threads(machine_.threads, chunks,
+                     static_cast<double>(rows_ * size_) * static_cast<double>(size_ + 4) / 2);
+  const int slots = slots_for(threads);
+  prepare(slots);
   std::vector<PanelBuffer> panels;
   std::vector<Buffer<double>> grams;
-  for (int thread = 0; thread < threads; ++thread) {
+  for (int slot = 0; slot < slots; ++slot) {
     panels.emplace_back(precision, rows_, size_);
     grams.emplace_back(size_ * size_);
   }
   const CrossKernel cross = cross_kernel(machine_.set);
   const Index blocks = size_ * size_ / (2 * kCrossUnit) + 1;
   reduce_in_order(
-      chunks, threads,
-      [&](Index task, int thread) {
-        grams[thread].clear();
-        const Panel panel = panels[thread].panel();
+      chunks, threads, slots,
+      [&](Index task, int slot) {
+        grams[slot].clear();
+
         const Index last = std::min(rows_, (task + 1) * chunk);
         for (Index begin = task * chunk; begin < last; begin += panel_rows) {
           const Index end = std::min(last, begin + panel_rows);
-          kernels_.sweep(source_, loss_, weights, begin, end, spaces_[thread], &panel, nullptr);
-          Prefetcher ahead(source_.rows.columns, end, std::min(last, end + panel_rows), blocks);
-          cross(panels[thread].products(end - begin, 0, size_, grams[thread].data(), size_), ahead);
+          const Panel panel = panels[slot].panel();
+          kernels_.sweep(source_, loss_, weights, begin, end, spaces_[slot], &panel, nullptr);
+          Prefetcher ahead(source_.rows, end,
+                           source_.linear ? std::min(last, end + panel_rows) : end, blocks);
+          cross(panels[slot].products(end - begin, 0, size_, grams[slot].data(), size_), ahead);
         }
       },
-      [&](int thread) {
-        take_sums(thread, totals);
+      [&](int slot) {
+        take_sums(slot, totals);
         for (Index j = 0; j < size_; ++j) {
-          for (Index i = j * size_; i <= j * size_ + j; ++i) totals.sums.gram[i] += grams[thread][i];
+          for (Index i = j * size_; i <= j * size_ + j; ++i) totals.sums.gram[i] += grams[slot][i];
         }
       });
 }
@@ -152,8 +167,9 @@ void RowPasses::gram_by_columns(const double* weights, Precision precision, Gram
   const Index panel_rows = PanelBuffer::full_rows(precision);
   const Index strip = (size_ >= 1024 ? 8 : 4) * kCrossUnit;
   const Index strips = divide_up(size_, strip);
-  const int threads = useful_threads(machine_.threads, strips,
-                                     static_cast<double>(rows_) * static_cast<double>(size_ * size_) / 2);
+  const int threads =
+      useful_threads(machine_.threads, strips,
+                     static_cast<double>(rows_) * static_cast<double>(size_ * size_) / 2);
   const auto stagers = static_cast<int>(std::min<Index>(threads, divide_up(rows_, panel_rows)));
   prepare(stagers);
   std::vector<PanelBuffer> panels;
@@ -163,16 +179,18 @@ void RowPasses::gram_by_columns(const double* weights, Precision precision, Gram
 
   for (Index first = 0; first < rows_; first += stagers * panel_rows) {
     const Index staged = std::min<Index>(stagers, divide_up(rows_ - first, panel_rows));
-    const auto rows_in = [&](Index k) { return std::min(panel_rows, rows_ - first - k * panel_rows); };
+    const auto rows_in = [&](Index k) {
+      return std::min(panel_rows, rows_ - first - k * panel_rows);
+    };
     reduce_in_order(
-        staged, stagers,
-        [&](Index k, int thread) {
+        staged, stagers, stagers,
+        [&](Index k, int slot) {
           const Panel panel = panels[k].panel();
           const Index begin = first + k * panel_rows;
-          kernels_.sweep(source_, loss_, weights, begin, begin + rows_in(k), spaces_[thread], &panel,
+          kernels_.sweep(source_, loss_, weights, begin, begin + rows_in(k), spaces_[slot], &panel,
                          nullptr);
         },
-        [&](int thread) { take_sums(thread, totals); });
+        [&](int slot) { take_sums(slot, totals); });
     for_each_task(strips, threads, [&](Index task, int) {
       const Index column = (strips - 1 - task) * strip;  // The tallest strips go first.
       Prefetcher none;

@@ -21,8 +21,10 @@ class RowPasses {
  private:
   struct GramTotals;
 
-  void prepare(int threads);
-  void take_sums(int thread, GramTotals& totals);
+  /// Null tells the kernels that the margins need not be worked out.
+  const double* unless_zero(const double* weights) const;
+  void prepare(int slots);
+  void take_sums(int slot, GramTotals& totals);
   void gram_by_rows(const double* weights, Precision precision, GramTotals& totals);
   void gram_by_columns(const double* weights, Precision precision, GramTotals& totals);
 

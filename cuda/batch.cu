@@ -6,14 +6,15 @@ namespace talweg::gpu {
 namespace {
 
 template <class T>
-void upload_each(std::span<const Run> runs, T Run::*member, DeviceVector<T>& to) {
+void upload_each(std::span<const Run> runs, T Run::* member, DeviceVector<T>& to) {
   std::vector<T> all;
   all.reserve(runs.size());
   for (const Run& run : runs) all.push_back(run.*member);
   upload(all, to);
 }
 
-void upload_joined(std::span<const Run> runs, std::vector<double> Run::*member, DeviceVector<double>& to) {
+void upload_joined(std::span<const Run> runs, std::vector<double> Run::* member,
+                   DeviceVector<double>& to) {
   std::vector<double> all;
   for (const Run& run : runs) all.insert(all.end(), (run.*member).begin(), (run.*member).end());
   upload(all, to);
@@ -28,8 +29,10 @@ BatchView Batch::load(std::span<const Run> runs) {
   upload_joined(runs, &Run::l1, l1_);
   upload_joined(runs, &Run::lp, lp_);
   gradients_.resize(weights_.size());
-  return {std::ssize(runs), std::ssize(runs.front().weights), address(rules_), address(progress_),
-          address(weights_), address(gradients_), address(l1_), address(lp_)};
+  return {std::ssize(runs),  std::ssize(runs.front().weights),
+          address(rules_),   address(progress_),
+          address(weights_), address(gradients_),
+          address(l1_),      address(lp_)};
 }
 
 void Batch::save(std::span<Run> runs) {
@@ -37,7 +40,8 @@ void Batch::save(std::span<Run> runs) {
   const std::vector<double> weights = download(weights_);
   for (std::size_t k = 0; k < runs.size(); ++k) {
     runs[k].progress = progress[k];
-    std::copy_n(&weights[k * runs[k].weights.size()], runs[k].weights.size(), runs[k].weights.begin());
+    std::copy_n(&weights[k * runs[k].weights.size()], runs[k].weights.size(),
+                runs[k].weights.begin());
   }
 }
 

@@ -11,9 +11,10 @@ namespace talweg::gpu {
 class Blas {
  public:
   /// product = matrix × vectors, for a square matrix.
-  void multiply(const double* matrix, Index size, const double* vectors, Index count, double* product) {
-    verify(cublasDgemm_64(handle(), CUBLAS_OP_N, CUBLAS_OP_N, size, count, size, &kOne, matrix, size, vectors, size,
-                          &kZero, product, size));
+  void multiply(const double* matrix, Index size, const double* vectors, Index count,
+                double* product) {
+    verify(cublasDgemm_64(handle(), CUBLAS_OP_N, CUBLAS_OP_N, size, count, size, &kOne, matrix,
+                          size, vectors, size, &kZero, product, size));
   }
 
   /// Cuts `rows` into `slices` slices of `height` rows, and adds sliceᵀ × slice to the upper
@@ -21,11 +22,13 @@ class Blas {
   void add_grams(const double* rows, Index height, Index slices, Index size, double* grams) {
     const Index stride = height * slices;
     if (slices == 1) {
-      verify(cublasDsyrk_64(handle(), CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_T, size, height, &kOne, rows, stride, &kOne, grams, size));
+      verify(cublasDsyrk_64(handle(), CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_T, size, height, &kOne,
+                            rows, stride, &kOne, grams, size));
       return;
     }
-    verify(cublasDgemmStridedBatched_64(handle(), CUBLAS_OP_T, CUBLAS_OP_N, size, size, height, &kOne, rows, stride,
-                                        height, rows, stride, height, &kOne, grams, size, size * size, slices));
+    verify(cublasDgemmStridedBatched_64(handle(), CUBLAS_OP_T, CUBLAS_OP_N, size, size, height,
+                                        &kOne, rows, stride, height, rows, stride, height, &kOne,
+                                        grams, size, size * size, slices));
   }
 
  private:
@@ -33,7 +36,8 @@ class Blas {
   static constexpr double kZero = 0;
 
   static void verify(cublasStatus_t status) {
-    if (status != CUBLAS_STATUS_SUCCESS) throw BackendError(std::string("cuBLAS: ") + cublasGetStatusString(status));
+    if (status != CUBLAS_STATUS_SUCCESS)
+      throw BackendError(std::string("cuBLAS: ") + cublasGetStatusString(status));
   }
 
   cublasHandle_t handle() {

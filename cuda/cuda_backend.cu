@@ -21,8 +21,8 @@ void require_card(int index) {
   if (status == cudaErrorNoDevice) throw BackendError("the NVIDIA driver found no GPU");
   check(status, "looking for GPUs");
   if (index >= count) {
-    throw BackendError("there is no GPU " + std::to_string(index) + ": the driver found " + std::to_string(count) +
-                       ", numbered from 0");
+    throw BackendError("there is no GPU " + std::to_string(index) + ": the driver found " +
+                       std::to_string(count) + ", numbered from 0");
   }
 }
 
@@ -40,9 +40,11 @@ class CudaBackend final : public Backend {
     const double clock = 1e3 * attribute(cudaDevAttrClockRate);
     // Workstation cards do float64 at 1/32 or 1/64 of their float32 rate.
     const double float32_lanes = properties.major * 10 + properties.minor > 80 ? 128 : 64;
-    const double float64_lanes = float32_lanes / attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio);
+    const double float64_lanes =
+        float32_lanes / attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio);
     rates_ = {.multiply_adds = 0.5 * clock * float64_lanes * card_.multiprocessors,
-              .memory_bytes = 0.8 * 2e3 * attribute(cudaDevAttrMemoryClockRate) * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8,
+              .memory_bytes = 0.8 * 2e3 * attribute(cudaDevAttrMemoryClockRate) *
+                              attribute(cudaDevAttrGlobalMemoryBusWidth) / 8,
               .upload_bytes = 8e9,
               .step_seconds = (150 + 20 * kWarpSize / float64_lanes) / clock,
               .launch_seconds = 1.5e-5};
@@ -63,7 +65,9 @@ class CudaBackend final : public Backend {
     return load_rows(card_, rows, basis, loss);
   }
 
-  std::unique_ptr<Resident> load(const Quadratic& quadratic) override { return load_quadratic(card_, quadratic); }
+  std::unique_ptr<Resident> load(const Quadratic& quadratic) override {
+    return load_quadratic(card_, quadratic);
+  }
 
  private:
   double attribute(cudaDeviceAttr which) const {

@@ -20,7 +20,8 @@ struct LaneTeam {
   static TALWEG_SHARED Index first() { return 0; }
   static TALWEG_SHARED Index stride() { return 1; }
   static TALWEG_SHARED double sum(double value) {
-    const unsigned lanes = (kWholeWarp >> (kWarpSize - Width)) << (threadIdx.x % kWarpSize / Width * Width);
+    const unsigned lanes = (kWholeWarp >> (kWarpSize - Width))
+                           << (threadIdx.x % kWarpSize / Width * Width);
     return sum_over_lanes(value, 1, Width, lanes);
   }
 };
@@ -47,7 +48,8 @@ constexpr int kLaneBlockSize = 2 * kWarpSize;
 /// A whole burst in registers. Lanes beyond the size hold zeros, and teams beyond the last run
 /// repeat it without saving.
 template <int Width>
-__global__ void __launch_bounds__(kLaneBlockSize, 1) burst_in_lanes(QuadraticView quadratic, BatchView batch, Index steps) {
+__global__ void __launch_bounds__(kLaneBlockSize, 1)
+    burst_in_lanes(QuadraticView quadratic, BatchView batch, Index steps) {
   const Index team = thread_in_grid() / Width;
   const Index index = team < batch.runs ? team : batch.runs - 1;
   const int j = thread_in_block() % Width;
@@ -55,7 +57,8 @@ __global__ void __launch_bounds__(kLaneBlockSize, 1) burst_in_lanes(QuadraticVie
   if (thread_in_grid() / kWarpSize * (kWarpSize / Width) >= batch.runs) return;
   GramRow<Width> row;
 #pragma unroll
-  for (int k = 0; k < Width; ++k) row.entries[k] = live && k < batch.size ? quadratic.gram[k * batch.size + j] : 0;
+  for (int k = 0; k < Width; ++k)
+    row.entries[k] = live && k < batch.size ? quadratic.gram[k * batch.size + j] : 0;
   row.negated_moment = live ? -quadratic.moment[j] : 0;
   const double anchor = live ? quadratic.anchor[j] : 0;
   const double anchor_gradient = live ? quadratic.anchor_gradient[j] : 0;
@@ -70,11 +73,13 @@ __global__ void __launch_bounds__(kLaneBlockSize, 1) burst_in_lanes(QuadraticVie
     const bool running = progress.state == RunState::running;
     if (!__any_sync(kWholeWarp, running)) break;
     // Up to the next step that settles, nothing need be tested if the whole warp agrees.
-    const auto until_settling = static_cast<int>(kSettleInterval - 1 - progress.steps % kSettleInterval);
+    const auto until_settling =
+        static_cast<int>(kSettleInterval - 1 - progress.steps % kSettleInterval);
     const bool in_step = __shfl_sync(kWholeWarp, until_settling, 0) == until_settling;
     if (__all_sync(kWholeWarp, running && in_step && !rule.proximal && !has_stop_rule(rule))) {
       const int count = left < until_settling ? static_cast<int>(left) : until_settling;
-      for (int k = 0; k < count; ++k) weight = descend(weight, with_ridge(row.gradient(weight), lp, weight), -rule.step);
+      for (int k = 0; k < count; ++k)
+        weight = descend(weight, with_ridge(row.gradient(weight), lp, weight), -rule.step);
       progress.steps += count;
       left -= count;
       if (left == 0) break;
@@ -84,7 +89,9 @@ __global__ void __launch_bounds__(kLaneBlockSize, 1) burst_in_lanes(QuadraticVie
     const RunView run{&weight, &gradient, &l1, &lp, 1};
     const LaneTeam<Width> lanes;
     const double loss =
-        rule.stop_change < 0 ? 0 : quadratic.anchor_loss + rise_from_anchor(lanes, run, &anchor, &anchor_gradient);
+        rule.stop_change < 0
+            ? 0
+            : quadratic.anchor_loss + rise_from_anchor(lanes, run, &anchor, &anchor_gradient);
     take_step(lanes, rule, run, loss, progress);
   }
   __syncwarp();  // A repeating team has read what the last run is about to overwrite.
@@ -93,18 +100,22 @@ __global__ void __launch_bounds__(kLaneBlockSize, 1) burst_in_lanes(QuadraticVie
   if (j == 0) batch.progress[index] = progress;
 }
 
-TALWEG_SHARED double loss_in_block(const QuadraticView& quadratic, const RunView& run, const StepRule& rule) {
+TALWEG_SHARED double loss_in_block(const QuadraticView& quadratic, const RunView& run,
+                                   const StepRule& rule) {
   if (rule.stop_change < 0) return 0;
-  return quadratic.anchor_loss + rise_from_anchor(BlockTeam{}, run, quadratic.anchor, quadratic.anchor_gradient);
+  return quadratic.anchor_loss +
+         rise_from_anchor(BlockTeam{}, run, quadratic.anchor, quadratic.anchor_gradient);
 }
 
 /// A whole burst in one block. The matrix is symmetric, so threads read along its columns.
-__global__ void __launch_bounds__(kBlockSize, 1) burst_in_block(QuadraticView quadratic, BatchView batch, Index steps) {
+__global__ void __launch_bounds__(kBlockSize, 1)
+    burst_in_block(QuadraticView quadratic, BatchView batch, Index steps) {
   step_in_block(batch, steps, [&](const RunView& run, double* gradient, const StepRule& rule) {
     for (Index j = BlockTeam::first(); j < run.count; j += BlockTeam::stride()) {
       double sum = -quadratic.moment[j];
 #pragma unroll 8
-      for (Index k = 0; k < run.count; ++k) sum = mul_add(quadratic.gram[k * run.count + j], run.weights[k], sum);
+      for (Index k = 0; k < run.count; ++k)
+        sum = mul_add(quadratic.gram[k * run.count + j], run.weights[k], sum);
       gradient[j] = sum;
     }
     return loss_in_block(quadratic, run, rule);
@@ -112,16 +123,19 @@ __global__ void __launch_bounds__(kBlockSize, 1) burst_in_block(QuadraticView qu
 }
 
 /// One step, once the gradients hold gram × weights.
-__global__ void __launch_bounds__(kBlockSize, 1) step_after_product(QuadraticView quadratic, BatchView batch) {
+__global__ void __launch_bounds__(kBlockSize, 1)
+    step_after_product(QuadraticView quadratic, BatchView batch) {
   step_in_block(batch, 1, [&](const RunView& run, double* gradient, const StepRule& rule) {
-    for (Index j = BlockTeam::first(); j < run.count; j += BlockTeam::stride()) gradient[j] -= quadratic.moment[j];
+    for (Index j = BlockTeam::first(); j < run.count; j += BlockTeam::stride())
+      gradient[j] -= quadratic.moment[j];
     return loss_in_block(quadratic, run, rule);
   });
 }
 
 class GpuQuadratic final : public Resident {
  public:
-  GpuQuadratic(const Card& card, const Quadratic& quadratic) : card_(card), anchor_loss_(quadratic.anchor_loss) {
+  GpuQuadratic(const Card& card, const Quadratic& quadratic)
+      : card_(card), anchor_loss_(quadratic.anchor_loss) {
     upload(quadratic.gram, gram_);
     upload(quadratic.moment, moment_);
     upload(quadratic.anchor, anchor_);
@@ -138,12 +152,15 @@ class GpuQuadratic final : public Resident {
 
  private:
   template <int Width>
-  static void enqueue_in_lanes(const QuadraticView& quadratic, const BatchView& batch, Index steps) {
-    launch(burst_in_lanes<Width>, divide_up(batch.runs * Width, kLaneBlockSize), kLaneBlockSize, quadratic, batch, steps);
+  static void enqueue_in_lanes(const QuadraticView& quadratic, const BatchView& batch,
+                               Index steps) {
+    launch(burst_in_lanes<Width>, divide_up(batch.runs * Width, kLaneBlockSize), kLaneBlockSize,
+           quadratic, batch, steps);
   }
 
   void enqueue(const BatchView& batch, Index steps) {
-    const QuadraticView quadratic{address(gram_), address(moment_), address(anchor_), address(anchor_gradient_), anchor_loss_};
+    const QuadraticView quadratic{address(gram_), address(moment_), address(anchor_),
+                                  address(anchor_gradient_), anchor_loss_};
     // Once blocks must queue for the card, one product that reads the matrix once is faster.
     const Index widest_in_block = batch.runs <= 4 * Index{card_.multiprocessors} ? 256 : 64;
     if (batch.size <= 4) {

@@ -13,19 +13,23 @@ __global__ void transpose(const T* by_columns, Index rows, Index columns, T* by_
   if (at < rows * columns) by_rows[at] = by_columns[at % columns * rows + at / columns];
 }
 
-bool stored_by_columns(const MatrixView& matrix) { return matrix.row_stride == 1 && matrix.columns > 1; }
+bool stored_by_columns(const MatrixView& matrix) {
+  return matrix.row_stride == 1 && matrix.columns > 1;
+}
 
 /// Copies rows [first, first + count) in the order that suits the source.
 template <class T>
 void pack(const T* values, const MatrixView& matrix, Index first, Index count, T* to) {
   const T* corner = values + first * matrix.row_stride;
   if (matrix.row_stride == 1) {
-    for (Index j = 0; j < matrix.columns; ++j) std::copy_n(corner + j * matrix.column_stride, count, to + j * count);
+    for (Index j = 0; j < matrix.columns; ++j)
+      std::copy_n(corner + j * matrix.column_stride, count, to + j * count);
   } else if (matrix.column_stride == 1 && matrix.row_stride == matrix.columns) {
     std::copy_n(corner, count * matrix.columns, to);
   } else {
     for (Index i = 0; i < count; ++i) {
-      for (Index j = 0; j < matrix.columns; ++j) *to++ = corner[i * matrix.row_stride + j * matrix.column_stride];
+      for (Index j = 0; j < matrix.columns; ++j)
+        *to++ = corner[i * matrix.row_stride + j * matrix.column_stride];
     }
   }
 }
@@ -45,7 +49,8 @@ RowStore::Stage::~Stage() {
 
 unsigned char* RowStore::Stage::acquire(Index bytes) {
   if (memory_ == nullptr) check(cudaMallocHost(&memory_, bytes), "allocating pinned memory");
-  if (sent_ == nullptr) check(cudaEventCreateWithFlags(&sent_, cudaEventDisableTiming), "making an event");
+  if (sent_ == nullptr)
+    check(cudaEventCreateWithFlags(&sent_, cudaEventDisableTiming), "making an event");
   check(cudaEventSynchronize(sent_), "copying to the GPU");  // At once, if it was never recorded.
   return static_cast<unsigned char*>(memory_);
 }
@@ -55,7 +60,8 @@ void RowStore::Stage::release() const { check(cudaEventRecord(sent_), "recording
 RowStore::RowStore(const Card& card, const RowBlock& rows)
     : rows_(rows),
       row_bytes_(rows.columns.columns * rows.columns.element_bytes()),
-      piece_rows_(std::clamp<Index>(Index{card.multiprocessors} * 65536 / (row_bytes_ + 16), 1, rows.columns.rows)),
+      piece_rows_(std::clamp<Index>(Index{card.multiprocessors} * 65536 / (row_bytes_ + 16), 1,
+                                    rows.columns.rows)),
       values_(rows.columns.rows * row_bytes_),
       by_columns_(stored_by_columns(rows.columns) ? piece_rows_ * row_bytes_ : 0),
       target_(rows.target.size()),

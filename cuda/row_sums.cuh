@@ -30,14 +30,16 @@ struct RowsView {
 
   TALWEG_SHARED LossTerms loss_at(Index row, double margin, double weight) const {
     const double raw = target == nullptr || row >= rows ? 0 : target[row];
-    return weighted_loss(loss, margin, mul_add(raw, target_scale, -target_shift * target_scale), weight);
+    return weighted_loss(loss, margin, mul_add(raw, target_scale, -target_shift * target_scale),
+                         weight);
   }
 
   /// The factor that a term adds to its parent.
   template <class T>
   TALWEG_SHARED double factor(Index row, const Term& term) const {
     if (term.column == kNone) return 1;
-    return mul_add(static_cast<const T*>(values)[row * columns + term.column], term.scale, -term.shift * term.scale);
+    return mul_add(static_cast<const T*>(values)[row * columns + term.column], term.scale,
+                   -term.shift * term.scale);
   }
 };
 
@@ -69,7 +71,8 @@ struct ColumnTerms {
     for (int k = 0; k < kPerLane; ++k) {
       const int j = lane + k * lanes;
       const bool stored = counted && j >= first_slope && j < rows.size;
-      const double x = stored ? static_cast<const T*>(rows.values)[row * rows.columns + (j - first_slope)] : 0;
+      const double x =
+          stored ? static_cast<const T*>(rows.values)[row * rows.columns + (j - first_slope)] : 0;
       terms[k] = mul_add(x, slots[j].scale, slots[j].offset);
     }
   }
@@ -83,19 +86,21 @@ struct ChainTerms {
 
   static TALWEG_SHARED int lanes(Index) { return 1; }
 
-  static TALWEG_SHARED void make(const RowsView& rows, Index row, bool counted, int, int, const volatile TermSlot* slots,
-                                 double (&terms)[kPerLane]) {
+  static TALWEG_SHARED void make(const RowsView& rows, Index row, bool counted, int, int,
+                                 const volatile TermSlot* slots, double (&terms)[kPerLane]) {
     const double x = counted ? static_cast<const T*>(rows.values)[row * rows.columns] : 0;
     double term = counted ? 1 : 0;
 #pragma unroll
-    for (int k = 0; k < kPerLane; ++k) terms[k] = term *= mul_add(x, slots[k].scale, slots[k].offset);
+    for (int k = 0; k < kPerLane; ++k)
+      terms[k] = term *= mul_add(x, slots[k].scale, slots[k].offset);
   }
 };
 
 /// Keeps each row's terms, and each thread's part of the gradient, in registers.
 template <class Terms>
 struct RegisterPass {
-  static TALWEG_SHARED double sum(const RowsView& rows, const double* weights, Index block, Index blocks, double* gradient) {
+  static TALWEG_SHARED double sum(const RowsView& rows, const double* weights, Index block,
+                                  Index blocks, double* gradient) {
     __shared__ TermSlot shared_slots[Terms::kMostTerms];
     __shared__ double by_warp[kWarps][Terms::kMostTerms];
     const int thread = thread_in_block();
@@ -115,7 +120,8 @@ struct RegisterPass {
       Terms::make(rows, row, weight > 0, lane, lanes, slots, terms);
       double margin = 0;
 #pragma unroll
-      for (int k = 0; k < Terms::kPerLane; ++k) margin = mul_add(terms[k], slots[lane + k * lanes].weight, margin);
+      for (int k = 0; k < Terms::kPerLane; ++k)
+        margin = mul_add(terms[k], slots[lane + k * lanes].weight, margin);
       const LossTerms result = rows.loss_at(row, sum_over_lanes(margin, 1, lanes), weight);
       loss += lane == 0 ? result.value : 0;
 #pragma unroll
@@ -149,7 +155,8 @@ struct RegisterPass {
 /// those few rows again, while they are still in cache.
 template <class T>
 struct WidePass {
-  static TALWEG_SHARED double sum(const RowsView& rows, const double* weights, Index block, Index blocks, double* gradient) {
+  static TALWEG_SHARED double sum(const RowsView& rows, const double* weights, Index block,
+                                  Index blocks, double* gradient) {
     __shared__ double slopes[kWarps];
     const int warp = thread_in_block() / kWarpSize;
     const int lane = thread_in_block() % kWarpSize;
@@ -171,7 +178,8 @@ struct WidePass {
       for (Index j = BlockTeam::first(); j < rows.size; j += BlockTeam::stride()) {
         const Term term = rows.terms[j];
         double total = 0;
-        for (int k = 0; k < kWarps && first + k < rows.rows; ++k) total = mul_add(rows.factor<T>(first + k, term), slopes[k], total);
+        for (int k = 0; k < kWarps && first + k < rows.rows; ++k)
+          total = mul_add(rows.factor<T>(first + k, term), slopes[k], total);
         gradient[j] += total;
       }
       __syncthreads();  // All have read the slopes.

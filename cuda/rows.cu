@@ -38,13 +38,25 @@ void enqueue_sum(const double* parts, Index count, Index size, double* totals) {
 class GpuRows final : public ResidentRows {
  public:
   GpuRows(const Card& card, const RowBlock& rows, const Basis& basis, Loss loss)
-      : card_(card), store_(card, rows), size_(basis.size()), single_(rows.columns.precision == Precision::float32) {
+      : card_(card),
+        store_(card, rows),
+        size_(basis.size()),
+        single_(rows.columns.precision == Precision::float32) {
     upload(basis.terms, terms_);
-    stored_ = {store_.values(), rows.columns.rows, rows.columns.columns, store_.target(),    store_.weights(),
-               address(terms_), size_,             basis.target_shift,   basis.target_scale, loss};
+    stored_ = {store_.values(),
+               rows.columns.rows,
+               rows.columns.columns,
+               store_.target(),
+               store_.weights(),
+               address(terms_),
+               size_,
+               basis.target_shift,
+               basis.target_scale,
+               loss};
     const bool chain = basis.chain() && size_ <= kLongestChain;
     expands_ = !chain && !(basis.linear() && size_ == stored_.columns + basis.first_slope());
-    pass_ = single_ && !expands_ ? choose_pass<float>(size_, chain) : choose_pass<double>(size_, chain);
+    pass_ =
+        single_ && !expands_ ? choose_pass<float>(size_, chain) : choose_pass<double>(size_, chain);
     // Enough blocks to fill the card, each with enough entries to pay for its share of the sums.
     blocks_ = std::clamp<Index>(std::min(stored_.rows * size_ / 4096, stored_.rows / kWarps), 1,
                                 (size_ > 2048 ? 1 : 4) * Index{card.multiprocessors});
@@ -76,8 +88,8 @@ class GpuRows final : public ResidentRows {
  private:
   void enqueue_terms(Index first, const double* weights, const TermMatrix& out) {
     store_.require(std::min(stored_.rows, first + out.rows));
-    launch(single_ ? write_terms<float> : write_terms<double>, divide_up(out.rows, kBlockSize), kBlockSize, stored_,
-           first, weights, out);
+    launch(single_ ? write_terms<float> : write_terms<double>, divide_up(out.rows, kBlockSize),
+           kBlockSize, stored_, first, weights, out);
   }
 
   /// The rows that the fused pass reads. Terms that it cannot make itself are stored, once.
@@ -100,7 +112,8 @@ class GpuRows final : public ResidentRows {
   }
 
   void enqueue_gradient(const double* weights, const RunProgress* progress, double* gradient) {
-    launch(pass_.sum, blocks_, kBlockSize, pass_rows(), weights, progress, address(gradient_parts_), address(loss_parts_));
+    launch(pass_.sum, blocks_, kBlockSize, pass_rows(), weights, progress, address(gradient_parts_),
+           address(loss_parts_));
     enqueue_sum(address(gradient_parts_), blocks_, size_, gradient);
   }
 
@@ -115,7 +128,8 @@ class GpuRows final : public ResidentRows {
     losses_.resize(batch.runs);
     for (Index count = 0; count < steps; ++count) {
       for (Index k = 0; k < batch.runs; ++k) {
-        enqueue_gradient(batch.weights + k * size_, batch.progress + k, batch.gradients + k * size_);
+        enqueue_gradient(batch.weights + k * size_, batch.progress + k,
+                         batch.gradients + k * size_);
         enqueue_sum(address(loss_parts_), blocks_, 1, address(losses_) + k);
       }
       launch(step_after_sums, batch.runs, kBlockSize, batch, address(losses_));
@@ -126,8 +140,10 @@ class GpuRows final : public ResidentRows {
   std::vector<double> gram_at_point() {
     const Index scratch = Index{card_.multiprocessors} * 65536;
     const Index entries = size_ * size_;
-    const Index slices = std::clamp<Index>(std::min(scratch / 2 / entries, stored_.rows / 64), 1, 2 * Index{card_.multiprocessors});
-    const Index height = std::min(std::max<Index>(scratch / (slices * size_), 64), divide_up(stored_.rows, slices));
+    const Index slices = std::clamp<Index>(std::min(scratch / 2 / entries, stored_.rows / 64), 1,
+                                           2 * Index{card_.multiprocessors});
+    const Index height =
+        std::min(std::max<Index>(scratch / (slices * size_), 64), divide_up(stored_.rows, slices));
     const Index chunk = slices * height;
     DeviceVector<double> terms(chunk * size_);
     DeviceVector<double> grams(slices * entries);
@@ -164,7 +180,8 @@ class GpuRows final : public ResidentRows {
 
 }  // namespace
 
-std::unique_ptr<ResidentRows> load_rows(const Card& card, const RowBlock& rows, const Basis& basis, Loss loss) {
+std::unique_ptr<ResidentRows> load_rows(const Card& card, const RowBlock& rows, const Basis& basis,
+                                        Loss loss) {
   return card.run([&] { return std::make_unique<GpuRows>(card, rows, basis, loss); });
 }
 

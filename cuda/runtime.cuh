@@ -74,19 +74,22 @@ template <class T>
 void upload(const std::vector<T>& from, DeviceVector<T>& to) {
   to.resize(from.size());
   if (from.empty()) return;
-  check(cudaMemcpy(address(to), from.data(), from.size() * sizeof(T), cudaMemcpyHostToDevice), "copying to the GPU");
+  check(cudaMemcpy(address(to), from.data(), from.size() * sizeof(T), cudaMemcpyHostToDevice),
+        "copying to the GPU");
 }
 
 /// Waits for all earlier work, and so reports its faults.
 template <class T>
 std::vector<T> download(DeviceVector<T>& from) {
   std::vector<T> to(from.size());
-  check(cudaMemcpy(to.data(), address(from), to.size() * sizeof(T), cudaMemcpyDeviceToHost), "copying from the GPU");
+  check(cudaMemcpy(to.data(), address(from), to.size() * sizeof(T), cudaMemcpyDeviceToHost),
+        "copying from the GPU");
   return to;
 }
 
 template <class... Parameters>
-void launch(void (*kernel)(Parameters...), Index blocks, int threads, std::type_identity_t<Parameters>... arguments) {
+void launch(void (*kernel)(Parameters...), Index blocks, int threads,
+            std::type_identity_t<Parameters>... arguments) {
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(static_cast<unsigned>(blocks));
   config.blockDim = dim3(static_cast<unsigned>(threads));

@@ -26,7 +26,8 @@ bool in_name(char letter) {
 }
 
 bool starts_number(std::string_view text) {
-  return !text.empty() && (is_digit(text[0]) || (text[0] == '.' && text.size() > 1 && is_digit(text[1])));
+  return !text.empty() &&
+         (is_digit(text[0]) || (text[0] == '.' && text.size() > 1 && is_digit(text[1])));
 }
 
 class Parser {
@@ -53,14 +54,17 @@ class Parser {
   void expect_end() {
     skip_spaces();
     if (next_ == source_.size()) return;
-    fail(source_[next_] == ')' ? "this ) closes nothing"
-                               : "expected an operator here (put a name with spaces or signs in `backticks`)");
+    fail(source_[next_] == ')'
+             ? "this ) closes nothing"
+             : "expected an operator here (put a name with spaces or signs in `backticks`)");
   }
 
  private:
   [[noreturn]] void fail(std::string_view message) const { fail_at(source_, next_, message); }
 
-  void skip_spaces() { next_ = std::min(source_.size(), source_.find_first_not_of(" \t\r\n", next_)); }
+  void skip_spaces() {
+    next_ = std::min(source_.size(), source_.find_first_not_of(" \t\r\n", next_));
+  }
 
   bool at_one_of(std::string_view letters) {
     skip_spaces();
@@ -106,8 +110,9 @@ class Parser {
       result.text = quoted_name();
     } else if (starts_number(source_.substr(next_))) {
       result.kind = Kind::number;
-      const char* end =
-          fast_float::from_chars(source_.data() + next_, source_.data() + source_.size(), result.number).ptr;
+      const char* end = fast_float::from_chars(source_.data() + next_,
+                                               source_.data() + source_.size(), result.number)
+                            .ptr;
       if (!std::isfinite(result.number)) fail("this number is too large");
       next_ = end - source_.data();
     } else {
@@ -130,7 +135,8 @@ class Parser {
     std::string name;
     for (;;) {
       const std::size_t close = source_.find('`', next_);
-      if (close == std::string_view::npos) fail_at(source_, next_ - 1, "this backtick is never closed");
+      if (close == std::string_view::npos)
+        fail_at(source_, next_ - 1, "this backtick is never closed");
       name += source_.substr(next_, close - next_);
       next_ = close + 1;
       if (next_ == source_.size() || source_[next_] != '`') return name;
@@ -153,7 +159,8 @@ std::size_t tightness(const Expression& expression) {
 }
 
 std::string quote(const std::string& name) {
-  if (!name.empty() && name != "." && !starts_number(name) && std::ranges::all_of(name, in_name)) return name;
+  if (!name.empty() && name != "." && !starts_number(name) && std::ranges::all_of(name, in_name))
+    return name;
   std::string quoted = "`";
   for (const char letter : name) quoted.append(letter == '`' ? 2 : 1, letter);
   return quoted + "`";
@@ -163,7 +170,9 @@ std::string quote(const std::string& name) {
 
 void fail_at(std::string_view source, std::size_t position, std::string_view message) {
   constexpr std::size_t kContext = 50;
-  const auto continues = [](char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80; };
+  const auto continues = [](char byte) {
+    return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80;
+  };
   std::size_t first = position - std::min(position, kContext);
   while (first < position && continues(source[first])) ++first;
   std::size_t last = std::min(source.size(), position + kContext);
@@ -179,7 +188,8 @@ ParsedFormula parse_formula(std::string_view source) {
   Parser parser(source);
   ParsedFormula formula;
   formula.target = parser.chain();
-  parser.expect('~', "expected ~ here, as in y ~ a + b (put a name with spaces or signs in `backticks`)");
+  parser.expect(
+      '~', "expected ~ here, as in y ~ a + b (put a name with spaces or signs in `backticks`)");
   formula.terms = parser.chain();
   parser.expect_end();
   return formula;

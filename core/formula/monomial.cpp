@@ -12,7 +12,8 @@ namespace talweg {
 namespace {
 
 Monomial lowered(Monomial monomial, std::size_t factor) {
-  if (--monomial[factor].exponent == 0) monomial.erase(monomial.begin() + static_cast<Index>(factor));
+  if (--monomial[factor].exponent == 0)
+    monomial.erase(monomial.begin() + static_cast<Index>(factor));
   return monomial;
 }
 
@@ -48,7 +49,8 @@ class Arranger {
       product = product && parent.from_factors;
       if (!product) continue;
       // The last stored column is the one multiplied in, so that each product has one route.
-      const Index column = tree_.terms.terms[place({{monomial[k].variable, monomial[k].level}}).term].column;
+      const Index column =
+          tree_.terms.terms[place({{monomial[k].variable, monomial[k].level}}).term].column;
       if (column > term.column) term = {parent.term, column};
     }
     if (!product) {
@@ -81,12 +83,14 @@ double count_products(int degree, const std::vector<bool>& first_power_only) {
 
 void require_term_count(double count) {
   if (count <= static_cast<double>(kMaxTerms)) return;
-  throw InputError(fmt::format("the model would have {:.15g} terms, and the limit is {}", count, kMaxTerms));
+  throw InputError(
+      fmt::format("the model would have {:.15g} terms, and the limit is {}", count, kMaxTerms));
 }
 
 std::vector<Monomial> products_up_to(int degree, const std::vector<bool>& first_power_only) {
   if (degree < 0 || degree > kMaxDegree) {
-    throw InputError(fmt::format("--degree is {}, but it must be from 0 to {}", degree, kMaxDegree));
+    throw InputError(
+        fmt::format("--degree is {}, but it must be from 0 to {}", degree, kMaxDegree));
   }
   require_term_count(count_products(degree, first_power_only));
   std::vector<Monomial> products{{}};
@@ -108,7 +112,8 @@ std::vector<Monomial> products_up_to(int degree, const std::vector<bool>& first_
   return products;
 }
 
-std::string monomial_name(const Monomial& monomial, const std::function<std::string(const Power&)>& base) {
+std::string monomial_name(const Monomial& monomial,
+                          const std::function<std::string(const Power&)>& base) {
   if (monomial.empty()) return "(intercept)";
   std::string name;
   for (const Power& power : monomial) {

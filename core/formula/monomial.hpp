@@ -29,7 +29,8 @@ void require_term_count(double count);
 std::vector<Monomial> products_up_to(int degree, const std::vector<bool>& first_power_only);
 
 /// The name of a term, such as `a^2:b`, given the name of a factor without its exponent.
-std::string monomial_name(const Monomial& monomial, const std::function<std::string(const Power&)>& base);
+std::string monomial_name(const Monomial& monomial,
+                          const std::function<std::string(const Power&)>& base);
 
 /// Terms as products of stored columns.
 struct TermTree {

@@ -14,13 +14,16 @@ namespace {
 /// Inner calls first, since an outer scale() is of their results.
 void learn_scales(const Expression& expression, const RowSelection& rows,
                   std::span<const double> weights, Recipe& recipe) {
-  for (const Expression& argument : expression.arguments) learn_scales(argument, rows, weights, recipe);
+  for (const Expression& argument : expression.arguments)
+    learn_scales(argument, rows, weights, recipe);
   if (!expression.is_call("scale")) return;
   const std::string key = spell(expression.arguments[0], Spelling::source);
   if (recipe.scales.contains(key)) return;
-  Standardisation scale = mean_and_deviation(rows.evaluate(expression.arguments[0], recipe.scales), weights);
+  Standardisation scale =
+      mean_and_deviation(rows.evaluate(expression.arguments[0], recipe.scales), weights);
   // A column that varies only by rounding stays next to nothing, and is then found to be constant.
-  if (scale.deviation <= 1e-15 * std::abs(scale.mean)) scale = {0, scale.mean == 0 ? 1 : scale.mean};
+  if (scale.deviation <= 1e-15 * std::abs(scale.mean))
+    scale = {0, scale.mean == 0 ? 1 : scale.mean};
   recipe.scales.emplace(key, scale);
 }
 
@@ -55,7 +58,8 @@ std::optional<MatrixView> view_in_place(const Recipe& recipe, const RowSelection
     const auto distance = static_cast<Index>(reinterpret_cast<std::uintptr_t>(next->data) -
                                              reinterpret_cast<std::uintptr_t>(whole->data));
     if (whole->columns == 1) whole->column_stride = distance / whole->element_bytes();
-    if (next->precision != whole->precision || next->row_stride != whole->row_stride || distance <= 0 ||
+    if (next->precision != whole->precision || next->row_stride != whole->row_stride ||
+        distance <= 0 ||
         distance != whole->columns * whole->column_stride * whole->element_bytes()) {
       return std::nullopt;
     }
@@ -74,7 +78,8 @@ std::vector<double> variable_values(const Recipe& recipe, Index index, const Row
   if (unseen != codes.end()) {
     const auto listed = std::span(levels.names).first(std::min(levels.names.size(), kListed));
     rows.fail(unseen - codes.begin(), variable.expression,
-              fmt::format("the model knows only the levels {}{}, and cannot predict", fmt::join(listed, ", "),
+              fmt::format("the model knows only the levels {}{}, and cannot predict",
+                          fmt::join(listed, ", "),
                           listed.size() < levels.names.size() ? " and others" : ""));
   }
   return codes;
@@ -86,14 +91,20 @@ std::string Recipe::name(const Monomial& monomial) const {
   return monomial_name(monomial, [&](const Power& power) {
     const Expression& expression = variables[power.variable].expression;
     const std::string label = spell(expression, Spelling::label);
-    if (power.level != kNone) return fmt::format("{}[{}]", label, levels[power.variable].names[power.level]);
-    return expression.arguments.empty() || expression.kind == Expression::Kind::call ? label : "I(" + label + ")";
+    if (power.level != kNone)
+      return fmt::format("{}[{}]", label, levels[power.variable].names[power.level]);
+    return expression.arguments.empty() || expression.kind == Expression::Kind::call
+               ? label
+               : "I(" + label + ")";
   });
 }
 
-Standardisation mean_and_deviation(std::span<const double> values, std::span<const double> weights) {
+Standardisation mean_and_deviation(std::span<const double> values,
+                                   std::span<const double> weights) {
   // Extended precision, for its range as well as its digits.
-  const auto weight = [&](std::size_t i) -> long double { return weights.empty() ? 1 : weights[i]; };
+  const auto weight = [&](std::size_t i) -> long double {
+    return weights.empty() ? 1 : weights[i];
+  };
   const long double origin = values.front();
   long double total = 0;
   long double sum = 0;
@@ -103,12 +114,15 @@ Standardisation mean_and_deviation(std::span<const double> values, std::span<con
   }
   const long double mean = origin + sum / total;
   long double squares = 0;
-  for (std::size_t i = 0; i < values.size(); ++i) squares += weight(i) * (values[i] - mean) * (values[i] - mean);
+  for (std::size_t i = 0; i < values.size(); ++i)
+    squares += weight(i) * (values[i] - mean) * (values[i] - mean);
   return {static_cast<double>(mean), static_cast<double>(std::sqrt(squares / total))};
 }
 
-Recipe learn_recipe(const Formula& formula, const RowSelection& rows, std::span<const double> weights) {
-  Recipe recipe{formula.target, formula.variables, std::vector<Levels>(formula.variables.size()), {}, {}};
+Recipe learn_recipe(const Formula& formula, const RowSelection& rows,
+                    std::span<const double> weights) {
+  Recipe recipe{
+      formula.target, formula.variables, std::vector<Levels>(formula.variables.size()), {}, {}};
   for (std::size_t k = 0; k < formula.variables.size(); ++k) {
     const Variable& variable = formula.variables[k];
     if (variable.category) {
@@ -131,20 +145,23 @@ StoredColumns stored_columns(const Recipe& recipe, const RowSelection& rows) {
   // A variable at a time, so that only one is held besides the result.
   std::vector<std::vector<std::pair<Index, Power>>> uses(recipe.variables.size());
   for (Index column = 0; column < columns; ++column) {
-    for (const Power& power : recipe.columns[column]) uses[power.variable].emplace_back(column, power);
+    for (const Power& power : recipe.columns[column])
+      uses[power.variable].emplace_back(column, power);
   }
   for (Index variable = 0; variable < std::ssize(uses); ++variable) {
     const std::vector<double> values = variable_values(recipe, variable, rows);
     for (const auto& [column, power] : uses[variable]) {
       double* to = storage->data() + column * count;
       if (power.level != kNone) {
-        for (Index i = 0; i < count; ++i) to[i] *= values[i] == static_cast<double>(power.level) ? 1 : 0;
+        for (Index i = 0; i < count; ++i)
+          to[i] *= values[i] == static_cast<double>(power.level) ? 1 : 0;
         continue;
       }
       for (Index i = 0; i < count; ++i) {
         to[i] *= power.exponent == 1 ? values[i] : std::pow(values[i], power.exponent);
         if (!std::isfinite(to[i])) {
-          rows.fail(i, recipe.variables[variable].expression, recipe.name(recipe.columns[column]) + " overflows");
+          rows.fail(i, recipe.variables[variable].expression,
+                    recipe.name(recipe.columns[column]) + " overflows");
         }
       }
     }

@@ -62,7 +62,8 @@ class RowSelection {
 Standardisation mean_and_deviation(std::span<const double> values, std::span<const double> weights);
 
 /// Learns the scales and levels of the variables that the formula's terms use.
-Recipe learn_recipe(const Formula& formula, const RowSelection& rows, std::span<const double> weights);
+Recipe learn_recipe(const Formula& formula, const RowSelection& rows,
+                    std::span<const double> weights);
 
 struct StoredColumns {
   MatrixView view;

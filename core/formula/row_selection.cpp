@@ -16,7 +16,9 @@ namespace {
 constexpr double kNoLevel = std::numeric_limits<double>::quiet_NaN();
 
 void combine(std::vector<double>& left, char sign, const std::vector<double>& right) {
-  const auto each = [&](auto operation) { std::ranges::transform(left, right, left.begin(), operation); };
+  const auto each = [&](auto operation) {
+    std::ranges::transform(left, right, left.begin(), operation);
+  };
   switch (sign) {
     case '+':
       return each(std::plus());
@@ -36,7 +38,8 @@ void combine(std::vector<double>& left, char sign, const std::vector<double>& ri
 std::vector<double> RowSelection::values(const Column& column) const {
   std::vector<double> picked(rows_.size());
   column.values.visit([&](const auto* all) {
-    for (std::size_t i = 0; i < rows_.size(); ++i) picked[i] = all[rows_[i] * column.values.row_stride];
+    for (std::size_t i = 0; i < rows_.size(); ++i)
+      picked[i] = all[rows_[i] * column.values.row_stride];
   });
   return picked;
 }
@@ -51,16 +54,17 @@ void RowSelection::fail(Index row, const Expression& expression, std::string_vie
     if (node.kind != Expression::Kind::name) return;
     const Column& source = column(node.text);
     const double value = source.values(rows_[row], 0);
-    values.insert(source.kind == ColumnKind::text
-                      ? fmt::format("{} is '{}'", source.name, source.levels[static_cast<Index>(value)])
-                      : fmt::format("{} is {}", source.name, value));
+    values.insert(
+        source.kind == ColumnKind::text
+            ? fmt::format("{} is '{}'", source.name, source.levels[static_cast<Index>(value)])
+            : fmt::format("{} is {}", source.name, value));
   });
   throw InputError(fmt::format("{}: {}{}{}", table_.place(rows_[row]), problem,
                                values.empty() ? "" : " where column ", fmt::join(values, " and ")));
 }
 
-std::vector<double> RowSelection::evaluate(const Expression& expression,
-                                           const std::map<std::string, Standardisation>& scales) const {
+std::vector<double> RowSelection::evaluate(
+    const Expression& expression, const std::map<std::string, Standardisation>& scales) const {
   using Kind = Expression::Kind;
   std::vector<double> result;
   if (expression.kind == Kind::number) {
@@ -86,7 +90,8 @@ std::vector<double> RowSelection::evaluate(const Expression& expression,
   if (bad != result.end()) {
     const bool logarithm = expression.kind == Kind::call && expression.text.starts_with("log");
     fail(bad - result.begin(), expression,
-         spell(expression, Spelling::label) + (logarithm ? " is undefined" : " is not a finite number"));
+         spell(expression, Spelling::label) +
+             (logarithm ? " is undefined" : " is not a finite number"));
   }
   return result;
 }

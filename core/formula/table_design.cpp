@@ -11,7 +11,9 @@
 namespace talweg {
 namespace {
 
-std::string count_rows(Index count) { return fmt::format("{} {}", count, count == 1 ? "row" : "rows"); }
+std::string count_rows(Index count) {
+  return fmt::format("{} {}", count, count == 1 ? "row" : "rows");
+}
 
 /// Forgets variables that were named only to be taken out again.
 Formula without_unused_variables(Formula formula) {
@@ -48,7 +50,8 @@ std::vector<Monomial> split_levels(const Formula& formula, const Recipe& recipe)
       rest.erase(rest.begin() + static_cast<Index>(k));
       firsts[k] = present.contains(rest) ? 1 : 0;
       if (rest.empty()) present.emplace();  // All its levels add up to an intercept.
-      products *= static_cast<double>(std::ssize(recipe.levels[term[k].variable].names) - firsts[k]);
+      products *=
+          static_cast<double>(std::ssize(recipe.levels[term[k].variable].names) - firsts[k]);
     }
     count += products;
   }
@@ -80,7 +83,8 @@ struct Storage {
 
 }  // namespace
 
-std::vector<Index> columns_in(const ColumnNames& names, std::span<const Expression* const> expressions) {
+std::vector<Index> columns_in(const ColumnNames& names,
+                              std::span<const Expression* const> expressions) {
   std::set<Index> columns;
   for (const Expression* expression : expressions) {
     for_each_node(*expression, [&](const Expression& node) {
@@ -90,7 +94,8 @@ std::vector<Index> columns_in(const ColumnNames& names, std::span<const Expressi
   return {columns.begin(), columns.end()};
 }
 
-std::vector<Index> complete_rows(const Table& table, std::span<const Index> columns, std::vector<Index>& missing) {
+std::vector<Index> complete_rows(const Table& table, std::span<const Index> columns,
+                                 std::vector<Index>& missing) {
   std::vector<char> complete(table.rows, 1);
   missing.assign(columns.size(), 0);
   for (std::size_t k = 0; k < columns.size(); ++k) {
@@ -110,14 +115,16 @@ std::vector<Index> complete_rows(const Table& table, std::span<const Index> colu
   return rows;
 }
 
-TableDesigner::TableDesigner(const Table& table, const TableTerms& terms, const std::string& also_needed)
+TableDesigner::TableDesigner(const Table& table, const TableTerms& terms,
+                             const std::string& also_needed)
     : table_(table),
       terms_(terms),
       names_(table),
       formula_(without_unused_variables(bind_formula(table, terms))),
       notices_(table.notices) {
   if (terms.drop_outliers && !(*terms.drop_outliers > 0)) {
-    throw InputError(fmt::format("--drop-outliers is {}, but it must be above 0", *terms.drop_outliers));
+    throw InputError(
+        fmt::format("--drop-outliers is {}, but it must be above 0", *terms.drop_outliers));
   }
   find_usable_rows(also_needed);
 }
@@ -135,16 +142,19 @@ void TableDesigner::find_usable_rows(const std::string& also_needed) {
 
   std::vector<std::string> gaps;
   for (std::size_t k = 0; k < columns.size(); ++k) {
-    if (missing[k] > 0) gaps.push_back(fmt::format("{} in {}", missing[k], table_.columns[columns[k]].name));
+    if (missing[k] > 0)
+      gaps.push_back(fmt::format("{} in {}", missing[k], table_.columns[columns[k]].name));
   }
   if (table_.rows == 0) throw InputError("the table has no rows of data");
   if (usable_rows_.empty()) {
-    throw InputError(fmt::format("every row misses a value ({}); leave such columns out with --ignore",
-                                 fmt::join(gaps, ", ")));
+    throw InputError(
+        fmt::format("every row misses a value ({}); leave such columns out with --ignore",
+                    fmt::join(gaps, ", ")));
   }
   if (!gaps.empty()) {
     notices_.push_back(fmt::format("dropped {} with missing values ({})",
-                                   count_rows(table_.rows - std::ssize(usable_rows_)), fmt::join(gaps, ", ")));
+                                   count_rows(table_.rows - std::ssize(usable_rows_)),
+                                   fmt::join(gaps, ", ")));
   }
   if (terms_.weights.empty()) return;
 
@@ -155,12 +165,14 @@ void TableDesigner::find_usable_rows(const std::string& also_needed) {
   const std::vector<double> row_weights = weights(usable_rows_);
   std::vector<Index> weighted;
   for (Index i = 0; i < selection.size(); ++i) {
-    if (row_weights[i] < 0) selection.fail(i, weight_column, "a weight cannot be negative, as it is");
+    if (row_weights[i] < 0)
+      selection.fail(i, weight_column, "a weight cannot be negative, as it is");
     if (row_weights[i] > 0) weighted.push_back(usable_rows_[i]);
   }
   if (weighted.empty()) throw InputError("every row has weight zero");
   if (weighted.size() < usable_rows_.size()) {
-    notices_.push_back(fmt::format("dropped {} of weight 0", count_rows(selection.size() - std::ssize(weighted))));
+    notices_.push_back(
+        fmt::format("dropped {} of weight 0", count_rows(selection.size() - std::ssize(weighted))));
   }
   usable_rows_ = std::move(weighted);
 }
@@ -187,7 +199,8 @@ void TableDesigner::drop_outliers(std::vector<Index>& rows) const {
   }
   std::size_t next = 0;
   std::erase_if(rows, [&](Index) { return outlying[next++]; });
-  if (rows.empty()) throw InputError(fmt::format("--drop-outliers {} drops every row", *terms_.drop_outliers));
+  if (rows.empty())
+    throw InputError(fmt::format("--drop-outliers {} drops every row", *terms_.drop_outliers));
 }
 
 Design TableDesigner::design(std::vector<Index> rows) const {
@@ -197,8 +210,9 @@ Design TableDesigner::design(std::vector<Index> rows) const {
     const Index before = std::ssize(rows);
     drop_outliers(rows);
     if (std::ssize(rows) < before) {
-      design.notices.push_back(fmt::format("dropped {} with a value over {} deviations from its column's mean",
-                                           count_rows(before - std::ssize(rows)), *terms_.drop_outliers));
+      design.notices.push_back(
+          fmt::format("dropped {} with a value over {} deviations from its column's mean",
+                      count_rows(before - std::ssize(rows)), *terms_.drop_outliers));
     }
   }
   const RowSelection selection(table_, names_, rows);
@@ -210,7 +224,8 @@ Design TableDesigner::design(std::vector<Index> rows) const {
   for (std::size_t k = 0; k < recipe->levels.size(); ++k) {
     if (recipe->levels[k].names.size() != 1) continue;
     design.notices.push_back(fmt::format("column {} has only one level, '{}'",
-                                         recipe->variables[k].expression.text, recipe->levels[k].names[0]));
+                                         recipe->variables[k].expression.text,
+                                         recipe->levels[k].names[0]));
   }
 
   TermTree tree = arrange_terms(split_levels(formula_, *recipe), formula_.intercept);
@@ -220,8 +235,10 @@ Design TableDesigner::design(std::vector<Index> rows) const {
   storage->columns = columns.storage;
   design.rows = {columns.view, storage->target, storage->weights};
   design.terms = std::move(tree.terms);
-  for (const Monomial& monomial : tree.monomials) design.term_names.push_back(recipe->name(monomial));
-  for (const Monomial& monomial : recipe->columns) design.column_names.push_back(recipe->name(monomial));
+  for (const Monomial& monomial : tree.monomials)
+    design.term_names.push_back(recipe->name(monomial));
+  for (const Monomial& monomial : recipe->columns)
+    design.column_names.push_back(recipe->name(monomial));
   design.rows_dropped = table_.rows - selection.size();
   design.recipe = recipe;
   design.storage = storage;

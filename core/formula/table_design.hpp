@@ -5,10 +5,12 @@
 namespace talweg {
 
 /// The table's columns that the expressions use, in order.
-std::vector<Index> columns_in(const ColumnNames& names, std::span<const Expression* const> expressions);
+std::vector<Index> columns_in(const ColumnNames& names,
+                              std::span<const Expression* const> expressions);
 
 /// Rows with a value in each of the columns. `missing` receives each column's count of gaps.
-std::vector<Index> complete_rows(const Table& table, std::span<const Index> columns, std::vector<Index>& missing);
+std::vector<Index> complete_rows(const Table& table, std::span<const Index> columns,
+                                 std::vector<Index>& missing);
 
 /// Makes designs from the rows of one table.
 class TableDesigner {

@@ -72,7 +72,8 @@ bool has_dot(const Expression& expression) {
 
 std::optional<int> small_whole_number(const Expression& expression) {
   const double value = expression.number;
-  if (expression.kind != Kind::number || value != std::floor(value) || value < 1 || value > kMaxDegree) {
+  if (expression.kind != Kind::number || value != std::floor(value) || value < 1 ||
+      value > kMaxDegree) {
     return std::nullopt;
   }
   return static_cast<int>(value);
@@ -121,7 +122,8 @@ class Binder {
   }
 
   void bind_target(Expression target) {
-    if (has_dot(target) || target.kind == Kind::number) fail(target, "the target must name a column");
+    if (has_dot(target) || target.kind == Kind::number)
+      fail(target, "the target must name a column");
     bind_arithmetic(target);
     for_each_node(target, [&](const Expression& node) {
       if (node.kind == Kind::name) reserved_[names_.at(node.text)] = true;
@@ -140,7 +142,8 @@ class Binder {
 
   const Column& column_named(const Expression& name) const {
     const Column& column = table_.columns[names_.at(name.text)];
-    if (column.kind == ColumnKind::unread) fail(name, fmt::format("column {} was not read", column.name));
+    if (column.kind == ColumnKind::unread)
+      fail(name, fmt::format("column {} was not read", column.name));
     return column;
   }
 
@@ -160,9 +163,12 @@ class Binder {
         fail(node, fmt::format("{}() cannot stand inside a function or the target", node.text));
       } else if (node.kind == Kind::call) {
         if (node.text != "scale" && find_function(node.text) == nullptr) {
-          fail(node, fmt::format("there is no function {} (put a name with brackets in `backticks`)", node.text));
+          fail(node,
+               fmt::format("there is no function {} (put a name with brackets in `backticks`)",
+                           node.text));
         }
-        if (node.arguments.size() != 1) fail(node, fmt::format("{}() takes one argument", node.text));
+        if (node.arguments.size() != 1)
+          fail(node, fmt::format("{}() takes one argument", node.text));
       }
     });
   }
@@ -193,18 +199,23 @@ class Binder {
         if (table_.columns[column].kind != ColumnKind::number) continue;
         Expression repeated = call;
         for_each_node(repeated, [&](Expression& node) {
-          if (node.kind == Kind::dot) node = {Kind::name, 0, table_.columns[column].name, {}, node.position};
+          if (node.kind == Kind::dot)
+            node = {Kind::name, 0, table_.columns[column].name, {}, node.position};
         });
         result.add(expand_call(repeated));
       }
     } else if (call.is_call("factor")) {
-      if (call.arguments.size() != 1 || first.kind != Kind::name) fail(call, "factor() takes one column");
+      if (call.arguments.size() != 1 || first.kind != Kind::name)
+        fail(call, "factor() takes one column");
       result.add({{add_variable(Expression::column(column_named(first).name), true)}});
     } else if (call.is_call("poly")) {
-      const auto degree = call.arguments.size() == 2 ? small_whole_number(call.arguments[1]) : std::nullopt;
-      if (!degree) fail(call, fmt::format("poly() takes a column and a degree from 1 to {}", kMaxDegree));
+      const auto degree =
+          call.arguments.size() == 2 ? small_whole_number(call.arguments[1]) : std::nullopt;
+      if (!degree)
+        fail(call, fmt::format("poly() takes a column and a degree from 1 to {}", kMaxDegree));
       const Index variable = numeric_variable(first);
-      for (int exponent = 1; exponent <= *degree; ++exponent) result.add({{variable, kNone, exponent}});
+      for (int exponent = 1; exponent <= *degree; ++exponent)
+        result.add({{variable, kNone, exponent}});
     } else if (const auto exponent = power_inside(call)) {
       result.add({{numeric_variable(first.arguments[0]), kNone, *exponent}});
     } else {
@@ -216,7 +227,8 @@ class Binder {
   /// The k of I(x^k), which is then the same term as poly() makes.
   static std::optional<int> power_inside(const Expression& call) {
     const Expression& inside = call.arguments[0];
-    if (!call.is_call("I") || call.arguments.size() != 1 || inside.kind != Kind::chain || inside.text != "^") {
+    if (!call.is_call("I") || call.arguments.size() != 1 || inside.kind != Kind::chain ||
+        inside.text != "^") {
       return std::nullopt;
     }
     return small_whole_number(inside.arguments[1]);
@@ -240,14 +252,16 @@ class Binder {
     if (!order) fail(power, "^ takes a whole number here; write I(a^b) for arithmetic");
     const TermList base = expand(power.arguments[0], false);
     if (base.size() == 1 && *order > 1) {
-      fail(power, "in a formula ^ makes interactions, and one term has none; write I(x^2) for a power");
+      fail(power,
+           "in a formula ^ makes interactions, and one term has none; write I(x^2) for a power");
     }
     double count = 0;
     double choices = 1;
     for (int k = 0; k < *order; ++k) count += choices = choices * (base.size() - k) / (k + 1);
     require_term_count(count);
     TermList result = base;
-    for (int k = 1; k < *order && k < base.size(); ++k) result.add(interactions(result, base, true));
+    for (int k = 1; k < *order && k < base.size(); ++k)
+      result.add(interactions(result, base, true));
     return result;
   }
 
@@ -275,7 +289,8 @@ class Binder {
       result.add({{column_variable(&column_named(expression) - table_.columns.data())}});
     } else if (expression.kind == Kind::dot) {
       for (const Index column : other_columns()) result.add({{column_variable(column)}});
-    } else if (expression.kind == Kind::number && (!top || (expression.number != 0 && expression.number != 1))) {
+    } else if (expression.kind == Kind::number &&
+               (!top || (expression.number != 0 && expression.number != 1))) {
       fail(expression, "a number is not a term; write arithmetic inside I()");
     } else if (expression.kind != Kind::chain) {
       apply(result, expression, true, top);
@@ -300,7 +315,8 @@ class Binder {
 };
 
 void require_one_description(const TableTerms& terms) {
-  if (terms.target.empty() == terms.formula.empty()) throw InputError("give either --target or --formula");
+  if (terms.target.empty() == terms.formula.empty())
+    throw InputError("give either --target or --formula");
   if (!terms.formula.empty() && terms.degree != 1) {
     throw InputError("--degree goes with --target; in a formula, write poly(x, N)");
   }
@@ -311,16 +327,19 @@ void require_one_description(const TableTerms& terms) {
 Formula bind_formula(const Table& table, const TableTerms& terms) {
   require_one_description(terms);
   Binder binder(table, terms);
-  return terms.formula.empty() ? binder.from_target(terms.target, terms.degree) : binder.from_formula();
+  return terms.formula.empty() ? binder.from_target(terms.target, terms.degree)
+                               : binder.from_formula();
 }
 
-std::vector<ColumnUse> columns_used(const TableTerms& terms, const std::vector<std::string>& names) {
+std::vector<ColumnUse> columns_used(const TableTerms& terms,
+                                    const std::vector<std::string>& names) {
   require_one_description(terms);
   const ParsedFormula formula = terms.formula.empty()
                                     ? ParsedFormula{Expression::column(terms.target), {Kind::dot}}
                                     : parse_formula(terms.formula);
   const ColumnNames columns(names);
-  std::vector<ColumnUse> uses(names.size(), has_dot(formula.terms) ? ColumnUse::infer : ColumnUse::skip);
+  std::vector<ColumnUse> uses(names.size(),
+                              has_dot(formula.terms) ? ColumnUse::infer : ColumnUse::skip);
   for (const std::string& name : terms.ignore) uses[columns.at(name)] = ColumnUse::skip;
   const auto use = [&](const Expression& node, ColumnUse how) {
     if (node.kind != Kind::name) return;
@@ -331,7 +350,8 @@ std::vector<ColumnUse> columns_used(const TableTerms& terms, const std::vector<s
     use(node, ColumnUse::infer);
     if (node.is_call("factor")) use(node.arguments[0], ColumnUse::category);
     // A column that is only taken out again may hold anything.
-    for (std::size_t k = 0; node.kind == Kind::chain && &node == &formula.terms && k < node.text.size(); ++k) {
+    for (std::size_t k = 0;
+         node.kind == Kind::chain && &node == &formula.terms && k < node.text.size(); ++k) {
       if (node.text[k] == '-') use(node.arguments[k + 1], ColumnUse::category);
     }
   });

@@ -14,8 +14,8 @@ std::vector<double> predict(const Model& model, const MatrixView& columns, int t
   std::vector<double> predictions(columns.rows);
   if (columns.rows == 0) return predictions;
   // With a target of zero, the residual is the prediction in the basis's units.
-  open_cpu(threads)->audit({columns, {}, {}}, model.basis, widen(model.weights), Arithmetic::float64,
-                           predictions);
+  open_cpu(threads)->audit({columns, {}, {}}, model.basis, widen(model.weights),
+                           Arithmetic::float64, predictions);
   const double unit = 1 / model.basis.target_scale;
   for (double& prediction : predictions) prediction *= unit;
   return predictions;

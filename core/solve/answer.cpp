@@ -86,7 +86,8 @@ std::vector<double> written_coefficients(const Problem& problem, const Optimum& 
   WideVector monomial = frame.coordinates.monomial_coefficients(optimum.state);
   const double shift = frame.basis.target_shift * frame.basis.target_scale;
   if (frame.basis.intercept()) monomial[0] += widen(shift);
-  if (exact_to_dust(problem, optimum) && frame.coordinates.trivial()) clear_cancelled(optimum, monomial);
+  if (exact_to_dust(problem, optimum) && frame.coordinates.trivial())
+    clear_cancelled(optimum, monomial);
   const int target_exponent = std::ilogb(frame.basis.target_scale);
   std::vector<double> coefficients(monomial.size());
   for (Index j = 0; j < problem.size(); ++j) {
@@ -121,7 +122,8 @@ std::vector<Metric> training_metrics(const Problem& problem, const Optimum& opti
   const Basis& stable = optimum.frame->basis;
   const RowTotals& target = optimum.totals;
   // Without an intercept, R² compares with predicting zero.
-  const double explained_by_mean = stable.intercept() ? target.target * target.target / target.weight : 0;
+  const double explained_by_mean =
+      stable.intercept() ? target.target * target.target / target.weight : 0;
   const double variation = target.target_squares - explained_by_mean;
   const double units = stable.target_scale / basis.target_scale;
   const double unexplained = 2 * totals.loss * units * units / variation;

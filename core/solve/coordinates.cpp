@@ -12,7 +12,8 @@ namespace {
 /// Finds the term that is another term times a column.
 class Children {
  public:
-  Children(const Basis& basis, Index columns) : constant_(basis.first_slope() - 1), first_(columns) {
+  Children(const Basis& basis, Index columns)
+      : constant_(basis.first_slope() - 1), first_(columns) {
     for (Index j = basis.first_slope(); j < basis.size(); ++j) {
       const Term& term = basis.terms[j];
       (term.parent == kNone ? first_[term.column] : later_[{term.parent, term.column}]) = j;
@@ -110,7 +111,8 @@ Coordinates::Coordinates(const Basis& basis, bool monomial_state)
 
 std::span<const SparseColumns::Entry> Coordinates::state_column(Index j) const {
   const auto column = monomials_.column(j);
-  const bool has_constant = j >= first_slope_ && !column.empty() && column.front().row < first_slope_;
+  const bool has_constant =
+      j >= first_slope_ && !column.empty() && column.front().row < first_slope_;
   return column.subspan(has_constant ? 1 : 0);
 }
 
@@ -126,7 +128,8 @@ WideVector Coordinates::monomial_coefficients(const WideVector& state) const {
   WideVector coefficients = state;
   for (Index j = 1; j < monomials_.size() && first_slope_ == 1; ++j) {
     const auto column = monomials_.column(j);
-    if (!column.empty() && column.front().row == 0) coefficients[0] -= column.front().value * state[j];
+    if (!column.empty() && column.front().row == 0)
+      coefficients[0] -= column.front().value * state[j];
   }
   return coefficients;
 }

@@ -20,7 +20,8 @@ double largest_eigenvalue(const MatrixProduct& multiply, Index size) {
   Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver;
   for (Index k = 0; k < most; ++k) {
     vectors.col(k) = next.stableNormalized();
-    next = Eigen::VectorXd::Map(multiply({&vectors(0, k), static_cast<std::size_t>(size)}).data(), size);
+    next = Eigen::VectorXd::Map(multiply({&vectors(0, k), static_cast<std::size_t>(size)}).data(),
+                                size);
     diagonal[k] = next.dot(vectors.col(k));
     if (!std::isfinite(diagonal[k])) return diagonal[k];
     const auto earlier = vectors.leftCols(k + 1);
@@ -38,7 +39,8 @@ double largest_eigenvalue(const MatrixProduct& multiply, Index size) {
   return estimate;
 }
 
-std::vector<double> symmetric_product(std::span<const double> matrix, std::span<const double> vector) {
+std::vector<double> symmetric_product(std::span<const double> matrix,
+                                      std::span<const double> vector) {
   const Index size = std::ssize(vector);
   std::vector<double> product(size);
   Eigen::VectorXd::Map(product.data(), size).noalias() =

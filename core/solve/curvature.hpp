@@ -15,6 +15,7 @@ using MatrixProduct = std::function<std::vector<double>(std::span<const double>)
 double largest_eigenvalue(const MatrixProduct& multiply, Index size);
 
 /// A symmetric matrix times a vector.
-std::vector<double> symmetric_product(std::span<const double> matrix, std::span<const double> vector);
+std::vector<double> symmetric_product(std::span<const double> matrix,
+                                      std::span<const double> vector);
 
 }  // namespace talweg

@@ -30,7 +30,10 @@ class DenseFactor final : public Factor {
     const Index count = scales_.size() - first;
     Eigen::VectorXd x = Eigen::VectorXd::Zero(count);
     for (const auto& entry : a) x[entry.row - first] = entry.value.hi * scales_[entry.row];
-    factor_.bottomRightCorner(count, count).transpose().triangularView<Eigen::Lower>().solveInPlace(x);
+    factor_.bottomRightCorner(count, count)
+        .transpose()
+        .triangularView<Eigen::Lower>()
+        .solveInPlace(x);
     return x.squaredNorm();
   }
 

@@ -18,7 +18,8 @@ bool descend(Resident& resident, std::span<Run> runs, Index total_steps,
   auto leader = std::ranges::find_if(runs, running);
   while (leader != runs.end()) {
     const Stopwatch clock;
-    resident.advance(runs, std::min(static_cast<Index>(burst), total_steps - leader->progress.steps));
+    resident.advance(runs,
+                     std::min(static_cast<Index>(burst), total_steps - leader->progress.steps));
     burst = std::max(1.0, burst * std::min(kMostGrowth, kBurstSeconds / clock.seconds()));
     leader = std::ranges::find_if(runs, running);
     if (leader != runs.end() && !proceed(leader->progress.steps)) return false;

@@ -31,7 +31,8 @@ double estimated_seconds(const Workload& work, const Throughput& rates) {
   const double upload = rates.upload_bytes > 0 ? work.stored_bytes / rates.upload_bytes : 0;
   const double gram = std::max(entries * std::min(work.rows, work.terms) / 2 / rates.multiply_adds,
                                work.stored_bytes / rates.memory_bytes);
-  return upload + work.grams * gram + steps(work.row_steps, entries, 4 * entries, work.stored_bytes) +
+  return upload + work.grams * gram +
+         steps(work.row_steps, entries, 4 * entries, work.stored_bytes) +
          steps(work.gram_steps, square, square, sizeof(double) * square);
 }
 

@@ -21,12 +21,14 @@ class Modes {
     HostBackend& host = problem.host();
     WideVector hessian = host.extended_gram(problem.rows(), problem.design.terms);
     WideVector gradient = host.audit(problem.rows(), problem.design.terms, widen(run.weights),
-                                     Arithmetic::double_double, {}).gradient;
+                                     Arithmetic::double_double, {})
+                              .gradient;
     std::vector<double> negligible(size);
     for (Index j = 0; j < size; ++j) {
       hessian[j * size + j] += widen(run.lp[j]);
       gradient[j] += two_product(run.lp[j], run.weights[j]);
-      negligible[j] = 16 * kEpsilon * std::sqrt(static_cast<double>(size) * hessian[j * size + j].hi);
+      negligible[j] =
+          16 * kEpsilon * std::sqrt(static_cast<double>(size) * hessian[j * size + j].hi);
     }
     // L has the singular values of the design with the ridge rows stacked under it.
     const PivotedFactor factor(host, std::move(hessian), negligible, 0);
@@ -47,7 +49,8 @@ class Modes {
   }
 
   Eigen::VectorXd movement(Index steps) const {
-    return directions_ * (singular_ > 0).select(-covered(steps) * residual_ / singular_, 0).matrix();
+    return directions_ *
+           (singular_ > 0).select(-covered(steps) * residual_ / singular_, 0).matrix();
   }
 
   double gradient_norm(Index steps) const {

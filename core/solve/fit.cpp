@@ -21,11 +21,12 @@ std::optional<double> Fit::metric(std::string_view name) const {
 
 Workload workload_of(const Design& design, const FitOptions& options) {
   const MatrixView& columns = design.rows.columns;
-  Workload work{.stored_bytes = static_cast<double>(
-                    columns.rows * (columns.columns * columns.element_bytes() + Index{sizeof(double)})),
-                .rows = static_cast<double>(columns.rows),
-                .terms = static_cast<double>(design.terms.size()),
-                .grams = 1};
+  Workload work{
+      .stored_bytes = static_cast<double>(
+          columns.rows * (columns.columns * columns.element_bytes() + Index{sizeof(double)})),
+      .rows = static_cast<double>(columns.rows),
+      .terms = static_cast<double>(design.terms.size()),
+      .grams = 1};
   if (options.method == Method::plain) {
     work.grams = 2;
     const auto steps = static_cast<double>(options.plain.fast_forward ? 0 : plain_steps(options));

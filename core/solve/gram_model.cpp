@@ -62,7 +62,8 @@ class GramModel final : public LocalModel {
     }
     rank -= std::ssize(free_directions);
     least_norm_.emplace(problem.host(), free_directions, standardised);
-    for (const WideVector& vector : free_directions) note_undetermined(vector, problem.rank_tolerance());
+    for (const WideVector& vector : free_directions)
+      note_undetermined(vector, problem.rank_tolerance());
     std::ranges::sort(undetermined);
     undetermined.erase(std::unique(undetermined.begin(), undetermined.end()), undetermined.end());
   }
@@ -130,7 +131,8 @@ std::unique_ptr<LocalModel> dense_gram_model(const Problem& problem, const Frame
   }
   std::unique_ptr<Factor> factor = dense_factor(problem.host(), std::move(gram), problem.size());
   if (!factor || !(factor->condition() <= most_condition)) return nullptr;
-  if (!penalised && 2 * problem.rank_tolerance() * most_noise * std::sqrt(factor->condition()) > 1) {
+  if (!penalised &&
+      2 * problem.rank_tolerance() * most_noise * std::sqrt(factor->condition()) > 1) {
     return nullptr;
   }
   model->set_factor(std::move(factor));
@@ -145,8 +147,9 @@ std::unique_ptr<LocalModel> extended_gram_model(const Problem& problem, const Fr
   std::vector<double> negligible(size);
   for (Index j = 0; j < size; ++j) {
     // A penalty settles what the data do not, so only the arithmetic's own limit applies.
-    negligible[j] = penalised ? 16 * std::sqrt(static_cast<double>(size)) * kEpsilon * model->norms[j]
-                              : problem.rank_tolerance() * frame.statistics.terms[j].noise;
+    negligible[j] = penalised
+                        ? 16 * std::sqrt(static_cast<double>(size)) * kEpsilon * model->norms[j]
+                        : problem.rank_tolerance() * frame.statistics.terms[j].noise;
   }
   auto factor = std::make_unique<PivotedFactor>(problem.host(), std::move(gram), negligible,
                                                 frame.basis.first_slope());

@@ -13,7 +13,8 @@ using Functional = std::vector<SparseColumns::Entry>;
 std::vector<Functional> coefficient_functionals(const SparseColumns& expansions) {
   std::vector<Functional> functionals(expansions.size());
   for (Index j = 0; j < expansions.size(); ++j) {
-    for (const auto& entry : expansions.column(j)) functionals[entry.row].push_back({j, entry.value});
+    for (const auto& entry : expansions.column(j))
+      functionals[entry.row].push_back({j, entry.value});
   }
   return functionals;
 }
@@ -40,9 +41,11 @@ std::vector<std::optional<Inference>> infer(const Problem& problem, const Optimu
 
   std::vector<Functional> functionals = coefficient_functionals(frame.coordinates.expansions());
   std::vector<double> errors(problem.size());
-#pragma omp parallel for schedule(dynamic) num_threads(problem.host().threads()) if (problem.size() > 200)
+#pragma omp parallel for schedule(dynamic) \
+    num_threads(problem.host().threads()) if (problem.size() > 200)
   for (Index j = 0; j < problem.size(); ++j) {
-    errors[j] = spread_of(*factor, functionals[j], noise, frame.coordinates.exponent(j) - target_exponent);
+    errors[j] =
+        spread_of(*factor, functionals[j], noise, frame.coordinates.exponent(j) - target_exponent);
   }
 
   const boost::math::students_t distribution(freedom);

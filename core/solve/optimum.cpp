@@ -74,7 +74,8 @@ class Search {
     start(Scan::sample);
     if (rough_gram_pays(problem_) && attempt(Gram::rough)) return std::move(optimum_);
     if (attempt(Gram::full)) return std::move(optimum_);
-    if (optimum_.model && std::isfinite(optimum_.totals.target_squares) && !problem_.executor.on_host()) {
+    if (optimum_.model && std::isfinite(optimum_.totals.target_squares) &&
+        !problem_.executor.on_host()) {
       // The matrix looked sound, so descent on it should have converged.
       resident_.reset();
       problem_.executor.abandon_backend("the CPU's pass over the rows rejected its answer");
@@ -99,14 +100,14 @@ class Search {
     optimum_.model.reset();
     if (wide(problem_)) {
       optimum_.model = row_space_model(problem_, frame, kind, most_condition(problem_, kind));
-      return descend(std::nullopt);
+      return descend(target_pass());
     }
     const Index size = problem_.size();
     Sums sums = evaluate_at_zero(kind);
     if (!well_scaled(problem_, frame.basis, sums)) return false;
-    frame.statistics =
-        term_statistics(problem_, frame.basis, frame.coordinates,
-                        [&](Index i, Index j) { return widen(sums.gram[i * size + j]); }, kEpsilon);
+    frame.statistics = term_statistics(
+        problem_, frame.basis, frame.coordinates,
+        [&](Index i, Index j) { return widen(sums.gram[i * size + j]); }, kEpsilon);
     optimum_.model =
         dense_gram_model(problem_, frame, std::move(sums.gram), most_condition(problem_, kind));
     return descend(Pass{{{.loss = sums.loss}, widen(sums.gradient)}, {}});
@@ -119,15 +120,27 @@ class Search {
     } else {
       const Index size = problem_.size();
       WideVector gram = problem_.host().extended_gram(problem_.rows(), frame.basis);
-      frame.statistics = term_statistics(problem_, frame.basis, frame.coordinates,
-                                         [&](Index i, Index j) { return gram[i * size + j]; },
-                                         kExtendedEpsilon);
+      frame.statistics = term_statistics(
+          problem_, frame.basis, frame.coordinates,
+          [&](Index i, Index j) { return gram[i * size + j]; }, kExtendedEpsilon);
       optimum_.model = extended_gram_model(problem_, frame, std::move(gram));
     }
     if (!optimum_.model) {
-      throw InputError("--lambda is too small to be told from 0 for these terms; raise it, or use 0");
+      throw InputError(
+          "--lambda is too small to be told from 0 for these terms; raise it, or use 0");
     }
     descend(std::nullopt);
+  }
+
+  /// All of the pass at zero that the row-space model needs, which takes no stored column.
+  Pass target_pass() const {
+    const Basis& basis = optimum_.frame->basis;
+    RowBlock rows = problem_.rows();
+    rows.columns.columns = 0;
+    Pass pass{{}, std::vector<double>(rows.columns.rows)};
+    pass.audit = problem_.host().audit(rows, {{Term{}}, basis.target_shift, basis.target_scale},
+                                       WideVector(1), Arithmetic::float64, pass.residuals);
+    return pass;
   }
 
   Sums evaluate_at_zero(Gram kind) {

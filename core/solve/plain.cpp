@@ -48,7 +48,8 @@ class PlainFit {
   void run() {
     run_.lp = penalty_scales(problem_, optimum_);
     for (double& strength : run_.lp) {
-      strength = options_.lambda > 0 ? options_.lambda * problem_.divisor() * strength * strength : 0;
+      strength =
+          options_.lambda > 0 ? options_.lambda * problem_.divisor() * strength * strength : 0;
     }
     if (from_gram_ || size_ <= std::min<Index>(problem_.used_rows, 2048)) make_quadratic();
     set_rule(largest_curvature());
@@ -96,21 +97,24 @@ class PlainFit {
     return problem_.executor.run([&](Backend& backend) {
       const auto no_target = backend.load({problem_.rows().columns, {}, problem_.rows().weights},
                                           problem_.design.terms, Loss::squared);
-      return with_ridge([&](auto vector) { return no_target->evaluate(vector, Gram::none).gradient; });
+      return with_ridge(
+          [&](auto vector) { return no_target->evaluate(vector, Gram::none).gradient; });
     });
   }
 
   void set_rule(double curvature) {
     if (!std::isfinite(curvature + least_loss_ + norm(quadratic_.moment))) {
       throw InputError(
-          "the squares of the terms or the target overflow, so plain steps cannot be taken; rescale "
+          "the squares of the terms or the target overflow, so plain steps cannot be taken; "
+          "rescale "
           "the data, or use --method auto");
     }
     const double divisor = problem_.divisor();
     fit_.stable_step = if_finite(2 * divisor / curvature);
     fit_.step = options_.plain.step.value_or(fit_.stable_step.value_or(2) / 2);
     run_.rule.step = *fit_.step / divisor;
-    if (options_.plain.stop_gradient) run_.rule.stop_gradient = *options_.plain.stop_gradient * divisor;
+    if (options_.plain.stop_gradient)
+      run_.rule.stop_gradient = *options_.plain.stop_gradient * divisor;
     if (options_.plain.stop_change) {  // RMSE = √(2 Σ w ℓ / W)
       run_.rule.stop_change = *options_.plain.stop_change * std::sqrt(problem_.total_weight / 2);
     }
@@ -148,7 +152,8 @@ class PlainFit {
       stop(Status::not_converged, "the stop rule was not met; loosen it, or give --steps");
     } else {
       stop(Status::completed, "took the steps asked for");
-      if (has_stop_rule(options_)) fit_.warnings.emplace_back("--steps ran out before the stop rule was met");
+      if (has_stop_rule(options_))
+        fit_.warnings.emplace_back("--steps ran out before the stop rule was met");
     }
   }
 
@@ -221,14 +226,16 @@ std::vector<double> start_weights(const FitOptions& options, Index size) {
   const std::vector<double>& given = options.plain.start;
   if (std::ssize(given) == size) return given;
   if (given.size() > 1) {
-    throw InputError(fmt::format("--start has {} numbers, but there are {} terms, counting any intercept",
-                                 given.size(), size));
+    throw InputError(
+        fmt::format("--start has {} numbers, but there are {} terms, counting any intercept",
+                    given.size(), size));
   }
   std::vector<double> weights(size, given.empty() ? 0 : given.front());
   if (options.plain.random_start) {
     // The engine's output is fixed by the standard; the distributions' is not.
     std::mt19937_64 random(options.seed);
-    for (double& weight : weights) weight = std::ldexp(static_cast<double>(random() >> 11), -53) - 0.5;
+    for (double& weight : weights)
+      weight = std::ldexp(static_cast<double>(random() >> 11), -53) - 0.5;
   }
   return weights;
 }

@@ -18,8 +18,8 @@ double length(const WideVector& vector, const std::vector<double>& norms) {
 /// Double-double passes are taken when they are cheap, or when float64 ones would leave the
 /// weights with fewer than about 13 digits. Rounding errors average out over the rows.
 Arithmetic arithmetic_for(const Problem& problem, double condition) {
-  const double error =
-      kEpsilon * (std::sqrt(condition) + condition / std::sqrt(static_cast<double>(problem.used_rows)));
+  const double error = kEpsilon * (std::sqrt(condition) +
+                                   condition / std::sqrt(static_cast<double>(problem.used_rows)));
   return problem.tiny() || error > 2e-13 ? Arithmetic::double_double : Arithmetic::float64;
 }
 
@@ -50,7 +50,7 @@ Floors rounding_floors(const Optimum& optimum) {
       length(optimum.state, optimum.model->norms) + std::sqrt(optimum.totals.target_squares);
   const double loss = 64 * epsilon * epsilon * reach * reach;
   // Ten digits beyond float64 survive the change to the terms as written.
-  return {reach * (extended ? 1e-26 : 4 * kEpsilon * std::sqrt(condition)), loss,
+  return {reach * (extended ? 1e-26 : 32 * kEpsilon * std::sqrt(condition)), loss,
           loss + 64 * epsilon * epsilon * condition * (optimum.totals.loss + optimum.penalty)};
 }
 
@@ -82,8 +82,8 @@ void refine(const Problem& problem, Optimum& optimum, std::optional<Pass> first,
     const bool rough = optimum.arithmetic == Arithmetic::float64;
     const bool closed = audited && optimum.gap <= problem.options.tol * objective + floors.gap;
     // The error left after this step is about its length times the contraction.
-    const bool polished = step_length * (last_length > 0 ? contraction : 1) <= floors.step ||
-                          contraction > 0.25;
+    const bool polished =
+        step_length * (last_length > 0 ? contraction : 1) <= floors.step || contraction > 0.25;
     // Standard errors need the residuals' own digits, which a near-perfect fit cancels.
     const bool blurred = audited && rough && problem.options.standard_errors &&
                          optimum.totals.loss < 1e14 * floors.loss;
@@ -92,7 +92,8 @@ void refine(const Problem& problem, Optimum& optimum, std::optional<Pass> first,
 
     if (closed && (capped || (polished && !blurred))) {
       optimum.status = Status::converged;
-      if (!rough && optimum.totals.loss <= floors.loss) optimum.totals.loss = optimum.totals.absolute = 0;
+      if (!rough && optimum.totals.loss <= floors.loss)
+        optimum.totals.loss = optimum.totals.absolute = 0;
     } else if (capped || (stalled && !rough)) {
       return;
     } else if (audited && !problem.proceed(optimum.steps)) {

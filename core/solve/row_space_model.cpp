@@ -31,7 +31,9 @@ class RowSpaceModel final : public LocalModel {
   bool factorise(Gram kind, double most_condition) {
     std::vector<double> kernel = problem_.executor.run([&](Backend& backend) {
       return sum_blocks<double>([&](const RowBlock& block, const Basis& basis) {
-        return backend.load(block, basis, Loss::squared)->evaluate(std::vector<double>(rows_), kind).gram;
+        return backend.load(block, basis, Loss::squared)
+            ->evaluate(std::vector<double>(rows_), kind)
+            .gram;
       });
     });
     for (Index i = 0; i < rows_; ++i) kernel[i * rows_ + i] += ridge_;
@@ -39,14 +41,16 @@ class RowSpaceModel final : public LocalModel {
     if (!factor_) return false;
     condition = factor_->condition();
     rank = problem_.used_rows;
-    const double noise = problem_.rank_tolerance() * std::sqrt(noise_squares_ / trace_ * problem_.total_weight);
+    const double noise =
+        problem_.rank_tolerance() * std::sqrt(noise_squares_ / trace_ * problem_.total_weight);
     return condition <= most_condition && (ridge_ > 0 || 2 * noise * std::sqrt(condition) <= 1);
   }
 
   void factorise_extended() {
     HostBackend& host = problem_.host();
-    WideVector kernel = sum_blocks<DoubleDouble>(
-        [&](const RowBlock& block, const Basis& basis) { return host.extended_gram(block, basis); });
+    WideVector kernel = sum_blocks<DoubleDouble>([&](const RowBlock& block, const Basis& basis) {
+      return host.extended_gram(block, basis);
+    });
     std::vector<double> negligible(rows_);
     for (Index i = 0; i < rows_; ++i) {
       negligible[i] = problem_.rank_tolerance() * roots_[i] * std::sqrt(noise_squares_);
@@ -79,7 +83,8 @@ class RowSpaceModel final : public LocalModel {
 
     Proposal proposal{slope_step(dual_step)};
     proposal.gap = (problem_.host().dot(excess.data(), excess.data(), rows_).hi +
-                    problem_.total_weight * mean_residual * mean_residual) / 2;
+                    problem_.total_weight * mean_residual * mean_residual) /
+                   2;
     double mean_change = 0;
     for (Index j = frame_.basis.first_slope(); j < problem_.size(); ++j) {
       const double standardised = state[j].hi * frame_.statistics.terms[j].scale;
@@ -140,7 +145,8 @@ class RowSpaceModel final : public LocalModel {
     const DoubleDouble total = frame_.basis.intercept() ? step[0] : DoubleDouble{};
     for (Index j = frame_.basis.first_slope(); j < problem_.size(); ++j) {
       const TermStatistics::Entry& term = frame_.statistics.terms[j];
-      step[j] = widen(term.constant ? 0 : (step[j] - total * means_[j]).hi / term.scale / term.scale);
+      step[j] =
+          widen(term.constant ? 0 : (step[j] - total * means_[j]).hi / term.scale / term.scale);
     }
     return step;
   }

@@ -11,7 +11,9 @@ namespace {
 
 constexpr Index kMedianSample = 15;
 
-bool counted(const RowBlock& rows, Index row) { return rows.weights.empty() || rows.weights[row] > 0; }
+bool counted(const RowBlock& rows, Index row) {
+  return rows.weights.empty() || rows.weights[row] > 0;
+}
 
 /// Rows spread in proportion to their weight. Golden-ratio spacing does not fall in step with
 /// periodic data.
@@ -55,7 +57,7 @@ Placement place(const Problem& problem, const MatrixView& matrix, Index column,
   const Index count = std::ssize(sample);
   for (Index k = 0; k < count; ++k) {
     values[k] = matrix(sample[k], column);
-    if (!std::isfinite(values[k])) problem.require_finite();
+    if (!std::isfinite(values[k])) return {};  // The sums will show it.
   }
   Placement placement;
   if (problem.design.terms.intercept()) {
@@ -63,7 +65,8 @@ Placement place(const Problem& problem, const MatrixView& matrix, Index column,
     placement.shift = values[count / 2];
   }
   for (Index k = 0; k < count; ++k) {
-    placement.half_reach = std::max(placement.half_reach, half_distance(values[k], placement.shift));
+    placement.half_reach =
+        std::max(placement.half_reach, half_distance(values[k], placement.shift));
   }
   return placement;
 }
@@ -71,8 +74,14 @@ Placement place(const Problem& problem, const MatrixView& matrix, Index column,
 std::vector<Placement> place_columns(const Problem& problem, const MatrixView& matrix,
                                      const std::vector<Index>& sample, Scan scan) {
   std::vector<Placement> placements(matrix.columns);
-  for (Index column = 0; column < matrix.columns; ++column) {
+  const auto place_column = [&](Index column) {
     placements[column] = place(problem, matrix, column, sample);
+  };
+  if (matrix.columns < 2000) {
+    for (Index column = 0; column < matrix.columns; ++column) place_column(column);
+  } else {
+#pragma omp parallel for num_threads(problem.host().threads())
+    for (Index column = 0; column < matrix.columns; ++column) place_column(column);
   }
   if (scan == Scan::all_rows) {
     visit_entries(matrix, [&](Index row, Index column, double value) {
@@ -88,7 +97,7 @@ std::vector<Placement> place_columns(const Problem& problem, const MatrixView& m
 /// sample would miss and in which high powers are largest.
 std::vector<double> stretch_extremes(const Problem& problem, Index column, double middle) {
   constexpr Index kStretches = 256;
-  constexpr Index kChains = 8;
+
   const RowBlock& rows = problem.rows();
   const MatrixView& matrix = rows.columns;
   std::vector<double> extremes(2 * kStretches);
@@ -96,25 +105,33 @@ std::vector<double> stretch_extremes(const Problem& problem, Index column, doubl
     const auto* first = values + column * matrix.column_stride;
 #pragma omp parallel for num_threads(problem.host().threads()) if (matrix.rows > 200'000)
     for (Index stretch = 0; stretch < kStretches; ++stretch) {
-      std::array<double, kChains> least{};
-      least.fill(middle);
-      std::array<double, kChains> greatest = least;
-      const Index end = matrix.rows * (stretch + 1) / kStretches;
-      for (Index row = matrix.rows * stretch / kStretches; row + kChains <= end; row += kChains) {
-        for (Index k = 0; k < kChains; ++k) {
-          const double value = counted(rows, row + k) ? first[(row + k) * matrix.row_stride] : middle;
-          least[k] = std::min(least[k], value);
-          greatest[k] = std::max(greatest[k], value);
+      const Index begin = matrix.rows * stretch / kStretches;
+      const Index count = matrix.rows * (stretch + 1) / kStretches - begin;
+      const auto* from = first + begin * matrix.row_stride;
+      double least = middle;
+      double greatest = middle;
+      if (matrix.row_stride == 1 && rows.weights.empty()) {
+#pragma omp simd simdlen(8) reduction(min : least) reduction(max : greatest)
+        for (Index i = 0; i < count; ++i) {
+          least = from[i] < least ? from[i] : least;
+          greatest = from[i] > greatest ? from[i] : greatest;
+        }
+      } else {
+        for (Index i = 0; i < count; ++i) {
+          if (!counted(rows, begin + i)) continue;
+          least = std::min<double>(least, from[i * matrix.row_stride]);
+          greatest = std::max<double>(greatest, from[i * matrix.row_stride]);
         }
       }
-      extremes[2 * stretch] = std::ranges::min(least);
-      extremes[2 * stretch + 1] = std::ranges::max(greatest);
+      extremes[2 * stretch] = least;
+      extremes[2 * stretch + 1] = greatest;
     }
   });
   return extremes;
 }
 
-std::vector<double> node_candidates(const Problem& problem, Index column, double middle, Scan scan) {
+std::vector<double> node_candidates(const Problem& problem, Index column, double middle,
+                                    Scan scan) {
   constexpr Index kEdgeRows = 64;
   const RowBlock& rows = problem.rows();
   const Index count = rows.columns.rows;

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "talweg/backend/large_vector.hpp"
+
 namespace talweg {
 namespace {
 
@@ -17,7 +19,8 @@ void make_monomials(const Problem& problem, const Coordinates& coordinates, Inde
   const std::vector<Term>& terms = problem.design.terms.terms;
   const auto unit = [&](Index j) {
     const Index parent = terms[j].parent;
-    return std::ldexp(1.0, coordinates.exponent(j) - (parent == kNone ? 0 : coordinates.exponent(parent)));
+    return std::ldexp(
+        1.0, coordinates.exponent(j) - (parent == kNone ? 0 : coordinates.exponent(parent)));
   };
   matrix.visit([&](const auto* values) {
     for (Index k = 0; k < block.cols(); ++k) {
@@ -43,8 +46,8 @@ std::vector<double> for_each_standardised_block(
   const Index size = problem.size();
   const bool intercept = frame.basis.intercept();
   const std::span<const double> given = problem.rows().weights;
-  const Eigen::ArrayXd weights =
-      given.empty() ? Eigen::ArrayXd::Ones(rows).eval() : Eigen::ArrayXd::Map(given.data(), rows).eval();
+  const Eigen::ArrayXd weights = given.empty() ? Eigen::ArrayXd::Ones(rows).eval()
+                                               : Eigen::ArrayXd::Map(given.data(), rows).eval();
   const Eigen::ArrayXd roots = weights.sqrt();
   Index heaviest = 0;
   weights.maxCoeff(&heaviest);
@@ -55,7 +58,8 @@ std::vector<double> for_each_standardised_block(
     if (problem.used_rows < rows) column = (weights > 0).select(column, 0);
     // Measured from one of its own values, a constant column is exactly zero.
     const double origin = intercept ? column[heaviest] : 0;
-    const double offset = intercept ? ((column - origin) * weights).sum() / problem.total_weight : 0;
+    const double offset =
+        intercept ? ((column - origin) * weights).sum() / problem.total_weight : 0;
     column = (column - origin - offset) * roots;
     means[j] = origin + offset;
     const double deviation = std::sqrt(column.square().sum() / problem.total_weight);
@@ -66,11 +70,13 @@ std::vector<double> for_each_standardised_block(
     column *= entry.constant ? 0 : 1 / entry.scale;
   };
 
-  const Index block_terms = std::min(size, std::max<Index>(2048, (Index{1} << 20) / rows));
+  const Index block_terms = std::min(size, std::max<Index>(4096, (Index{1} << 21) / rows));
   Eigen::MatrixXd block(rows, block_terms);
+  prefer_huge_pages(block.data(), sizeof(double) * block.size());
   for (Index first = frame.basis.first_slope(); first < size; first += block_terms) {
     const Index count = std::min(block_terms, size - first);
-#pragma omp parallel for num_threads(problem.host().threads()) if (rows * count > 100'000)
+#pragma omp parallel for schedule(dynamic, 4) \
+    num_threads(problem.host().threads()) if (rows * count > 100'000)
     for (Index group = 0; group < count; group += kGroup) {
       const Index width = std::min(kGroup, count - group);
       make_monomials(problem, frame.coordinates, first + group, block.middleCols(group, width));

@@ -19,7 +19,8 @@ double relative(double difference, double size) {
 /// The root mean square of the predictions' parts, which their rounding is relative to.
 double bulk(const ClosedForm& closed_form, std::span<const double> coefficients) {
   double sum = closed_form.target_size();
-  for (std::size_t j = 0; j < coefficients.size(); ++j) sum += closed_form.sizes()[j] * std::abs(coefficients[j]);
+  for (std::size_t j = 0; j < coefficients.size(); ++j)
+    sum += closed_form.sizes()[j] * std::abs(coefficients[j]);
   return sum;
 }
 
@@ -32,9 +33,12 @@ Tolerances optimum_tolerances(const Problem& problem, const ClosedForm& closed_f
   const double condition = closed_form.condition();
   const double own = 64 * kExtendedEpsilon * condition * static_cast<double>(problem.size());
   // Stored in float64, weights that cancel each other lose digits of the predictions.
-  const double cancellation = problem.design.terms.chain() && problem.options.lambda == 0 ? 1 : condition;
-  return {solver + own + 16 * kEpsilon * cancellation, solver + own * std::max(1.0, condition * kEpsilon),
-          fmt::format("13-digit solves of {} terms, at condition {:.2g}", problem.size(), condition)};
+  const double cancellation =
+      problem.design.terms.chain() && problem.options.lambda == 0 ? 1 : condition;
+  return {
+      solver + own + 16 * kEpsilon * cancellation,
+      solver + own * std::max(1.0, condition * kEpsilon),
+      fmt::format("13-digit solves of {} terms, at condition {:.2g}", problem.size(), condition)};
 }
 
 Tolerances step_tolerances(const Problem& problem, const ClosedForm& closed_form, const Fit& fit,
@@ -46,15 +50,18 @@ Tolerances step_tolerances(const Problem& problem, const ClosedForm& closed_form
   const double fastest = fit.stable_step ? 2 * step / *fit.stable_step : 1;
   const double slow = std::min(steps, problem.divisor() / (step * least_curvature));
   const double ringing = std::min(steps, 1 / std::max(2 - fastest, 0.0));
-  const double rounding = kEpsilon * (16 + std::sqrt(static_cast<double>(problem.used_rows + problem.size())));
+  const double rounding =
+      kEpsilon * (16 + std::sqrt(static_cast<double>(problem.used_rows + problem.size())));
   const bool real = !fit.fast_forward;
 
   double norm = 0;
-  for (const double weight : start_weights(problem.options, problem.size())) norm = std::hypot(norm, weight);
+  for (const double weight : start_weights(problem.options, problem.size()))
+    norm = std::hypot(norm, weight);
   for (const double weight : fit.coefficients) norm = std::hypot(norm, weight);
   double size = 0;
   for (const double term : closed_form.sizes()) size = std::hypot(size, term);
-  const double reach = 1 + (closed_form.target_size() > 0 ? size * norm / closed_form.target_size() : size * norm);
+  const double reach =
+      1 + (closed_form.target_size() > 0 ? size * norm / closed_form.target_size() : size * norm);
   // An error along a slow direction moves the predictions by only the root of its curvature.
   return {rounding * (16 + ringing + (real ? std::sqrt(slow / fastest) : 0)) * reach,
           rounding * (16 + ringing + (real ? slow : std::sqrt(slow))),
@@ -78,21 +85,26 @@ std::vector<Check> compare_answers(const Problem& problem, const ClosedForm& clo
   double size = 0;
   const std::vector<double> start = start_weights(problem.options, problem.size());
   for (std::size_t j = 0; j < a.coefficients.size(); ++j) {
-    difference = std::hypot(difference, (plain ? 1 : closed_form.sizes()[j]) * (a.coefficients[j] - b.coefficients[j]));
+    difference = std::hypot(
+        difference, (plain ? 1 : closed_form.sizes()[j]) * (a.coefficients[j] - b.coefficients[j]));
     size = std::hypot(size, b.coefficients[j], start[j]);
   }
-  const double coefficients = relative(difference, plain ? size : bulk(closed_form, b.coefficients));
+  const double coefficients =
+      relative(difference, plain ? size : bulk(closed_form, b.coefficients));
 
   // J moves by the residuals times the change in the predictions, and likewise for the penalty.
   const double whole = target * target * problem.total_weight / problem.divisor() / 2;
-  const double scale = std::max({a.objective, b.objective, whole * tolerances.predictions * tolerances.predictions});
-  const double objective_tolerance = 4 * tolerances.predictions * std::sqrt(whole / scale) +
-                                     (problem.options.lambda > 0 ? 4 * tolerances.coefficients : 0) + 1e-13;
-  std::vector<Check> checks{{"predictions", predictions, tolerances.predictions, tolerances.source},
-                            {"coefficients", coefficients, tolerances.coefficients, tolerances.source}};
+  const double scale =
+      std::max({a.objective, b.objective, whole * tolerances.predictions * tolerances.predictions});
+  const double objective_tolerance =
+      4 * tolerances.predictions * std::sqrt(whole / scale) +
+      (problem.options.lambda > 0 ? 4 * tolerances.coefficients : 0) + 1e-13;
+  std::vector<Check> checks{
+      {"predictions", predictions, tolerances.predictions, tolerances.source},
+      {"coefficients", coefficients, tolerances.coefficients, tolerances.source}};
   if (std::isfinite(whole)) {
-    checks.push_back({"objective", relative(std::abs(a.objective - b.objective), scale), objective_tolerance,
-                      "the predictions' tolerance, times the residuals"});
+    checks.push_back({"objective", relative(std::abs(a.objective - b.objective), scale),
+                      objective_tolerance, "the predictions' tolerance, times the residuals"});
   }
   return checks;
 }

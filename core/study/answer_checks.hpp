@@ -22,7 +22,8 @@ struct Tolerances {
 /// For two optima.
 Tolerances optimum_tolerances(const Problem& problem, const ClosedForm& closed_form);
 
-/// For the ends of two plain runs like `fit`. `least_curvature` is a lower bound, for sums over rows.
+/// For the ends of two plain runs like `fit`. `least_curvature` is a lower bound, for sums over
+/// rows.
 Tolerances step_tolerances(const Problem& problem, const ClosedForm& closed_form, const Fit& fit,
                            double least_curvature);
 

@@ -47,7 +47,9 @@ ClosedForm::ClosedForm(const Problem& problem)
   problem.require_finite();
   choose_basis();
   relate_terms();
-  for_each_exact_block(problem, basis_, [&](const WideMatrix& block) { absorb_rows(problem.host(), triangle_, block); });
+  for_each_exact_block(problem, basis_, [&](const WideMatrix& block) {
+    absorb_rows(problem.host(), triangle_, block);
+  });
   describe_terms();
   if (problem.options.lambda > 0) {
     solve_ridge();
@@ -63,15 +65,18 @@ ClosedForm::ClosedForm(const Problem& problem)
 void ClosedForm::choose_basis() {
   const RowBlock& rows = problem_.rows();
   std::vector<Term> columns;
-  for (Index column = 0; column < rows.columns.columns; ++column) columns.push_back(centring(problem_, rows.columns, column));
+  for (Index column = 0; column < rows.columns.columns; ++column)
+    columns.push_back(centring(problem_, rows.columns, column));
   for (Index j = basis_.first_slope(); j < size_; ++j) {
     Term& term = basis_.terms[j];
     term.shift = columns[term.column].shift;
     term.scale = columns[term.column].scale;
     if (basis_.chain()) continue;
-    offsets_[j] = std::max(std::hypot(1.0, term.shift * term.scale), term.parent == kNone ? 1 : offsets_[term.parent]);
+    offsets_[j] = std::max(std::hypot(1.0, term.shift * term.scale),
+                           term.parent == kNone ? 1 : offsets_[term.parent]);
   }
-  const Term target = centring(problem_, MatrixView::by_columns(rows.target.data(), rows.columns.rows, 1), 0);
+  const Term target =
+      centring(problem_, MatrixView::by_columns(rows.target.data(), rows.columns.rows, 1), 0);
   basis_.target_shift = target.shift;
   basis_.target_scale = target.scale;
 }
@@ -104,7 +109,8 @@ void ClosedForm::describe_terms() {
     for (Index k = 0; k <= j; ++k) {
       if (written_(k, j).hi == 0) continue;
       problem_.host().add_scaled(column.data(), written_(k, j), triangle_.column(k), k + 1);
-      if (k >= first) bulk += std::abs(written_(k, j).hi) * norm(triangle_.column(k), k + 1) / root_weight;
+      if (k >= first)
+        bulk += std::abs(written_(k, j).hi) * norm(triangle_.column(k), k + 1) / root_weight;
     }
     // The triangle's first row is the part along the intercept, so the rest is centred.
     const double deviation = norm(column.data() + first, size_ - first) / root_weight;
@@ -123,7 +129,8 @@ void ClosedForm::solve_least_squares() {
   std::vector<double> negligible(size_);
   for (Index j = 0; j < size_; ++j) {
     // One column's powers are dependent only if they are so exactly.
-    const double tolerance = basis_.chain() ? 1e3 * kExtendedEpsilon : problem_.rank_tolerance() * offsets_[j];
+    const double tolerance =
+        basis_.chain() ? 1e3 * kExtendedEpsilon : problem_.rank_tolerance() * offsets_[j];
     negligible[j] = tolerance * norm(triangle_.column(j), j + 1);
   }
   const PivotedQr qr(host, triangle_, negligible, basis_.first_slope());
@@ -146,15 +153,19 @@ void ClosedForm::solve_least_squares() {
   WideMatrix system(size_, count + 1);
   for (Index k = 0; k <= count; ++k) {
     for (Index j = basis_.first_slope(); j < size_; ++j) {
-      system(j, k) = vectors[k][j] * (scales_[j] > 0 ? scales_[j] : std::max(sizes_[j], std::abs(written_(j, j).hi)));
+      system(j, k) =
+          vectors[k][j] *
+          (scales_[j] > 0 ? scales_[j] : std::max(sizes_[j], std::abs(written_(j, j).hi)));
     }
   }
   const PivotedQr least(host, std::move(system), std::vector<double>(count, 1e-300), 0);
   const WideVector amounts = least.solution();
-  for (Index k = 0; k < count; ++k) host.add_scaled(optimum_.data(), -amounts[k], vectors[k].data(), size_);
+  for (Index k = 0; k < count; ++k)
+    host.add_scaled(optimum_.data(), -amounts[k], vectors[k].data(), size_);
 }
 
-/// One QR of the terms as written, each over its root mean square, with the penalty rows under them.
+/// One QR of the terms as written, each over its root mean square, with the penalty rows under
+/// them.
 void ClosedForm::solve_ridge() {
   const double strength = std::sqrt(problem_.options.lambda * problem_.divisor());
   WideMatrix system(2 * size_ + 1, size_ + 1);
@@ -164,11 +175,13 @@ void ClosedForm::solve_ridge() {
     if (constant_[j]) continue;
     units[j] = std::ldexp(1.0, -std::ilogb(sizes_[j]));
     for (Index k = 0; k <= j; ++k) {
-      problem_.host().add_scaled(system.column(j), written_(k, j) * units[j], triangle_.column(k), k + 1);
+      problem_.host().add_scaled(system.column(j), written_(k, j) * units[j], triangle_.column(k),
+                                 k + 1);
     }
     system(size_ + 1 + j, j) = widen(strength * scales_[j] * units[j]);
   }
-  const PivotedQr qr(problem_.host(), std::move(system), std::vector<double>(size_, 1e-300), basis_.first_slope());
+  const PivotedQr qr(problem_.host(), std::move(system), std::vector<double>(size_, 1e-300),
+                     basis_.first_slope());
   condition_ = qr.condition();
   optimum_ = qr.solution();
   for (Index j = 0; j < size_; ++j) optimum_[j] = optimum_[j] * units[j];
@@ -176,7 +189,8 @@ void ClosedForm::solve_ridge() {
 
 std::vector<double> ClosedForm::ridge() const {
   std::vector<double> ridge = scales_;
-  for (double& strength : ridge) strength *= problem_.options.lambda * problem_.divisor() * strength;
+  for (double& strength : ridge)
+    strength *= problem_.options.lambda * problem_.divisor() * strength;
   return ridge;
 }
 
@@ -194,10 +208,14 @@ double ClosedForm::objective(const WideVector& coefficients) const {
   WideVector residual(triangle_.column(size_), triangle_.column(size_) + size_ + 1);
   double penalty = 0;
   for (Index j = 0; j < size_; ++j) {
-    problem_.host().add_scaled(residual.data(), -weights[j] * basis_.target_scale, triangle_.column(j), j + 1);
-    if (problem_.options.lambda > 0) penalty += problem_.options.lambda * std::pow(scales_[j] * coefficients[j].hi, 2) / 2;
+    problem_.host().add_scaled(residual.data(), -weights[j] * basis_.target_scale,
+                               triangle_.column(j), j + 1);
+    if (problem_.options.lambda > 0)
+      penalty += problem_.options.lambda * std::pow(scales_[j] * coefficients[j].hi, 2) / 2;
   }
-  return std::pow(norm(residual.data(), size_ + 1) / basis_.target_scale, 2) / 2 / problem_.divisor() + penalty;
+  return std::pow(norm(residual.data(), size_ + 1) / basis_.target_scale, 2) / 2 /
+             problem_.divisor() +
+         penalty;
 }
 
 std::vector<double> ClosedForm::predictions(const WideVector& coefficients) const {
@@ -206,7 +224,8 @@ std::vector<double> ClosedForm::predictions(const WideVector& coefficients) cons
   std::vector<double> predictions;
   for_each_exact_block(problem_, basis_, [&](const WideMatrix& block) {
     WideVector sums(block.rows());
-    for (Index j = 0; j < size_; ++j) problem_.host().add_scaled(sums.data(), weights[j], block.column(j), block.rows());
+    for (Index j = 0; j < size_; ++j)
+      problem_.host().add_scaled(sums.data(), weights[j], block.column(j), block.rows());
     for (const DoubleDouble& sum : sums) {
       const double weight = row_weights.empty() ? 1 : row_weights[predictions.size()];
       predictions.push_back(weight > 0 ? sum.hi / std::sqrt(weight) : 0);

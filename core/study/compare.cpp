@@ -36,7 +36,8 @@ class Comparator {
 
   Comparison run() {
     if (design_.terms.size() > kMostTerms) {
-      throw InputError(fmt::format("compare takes at most {} terms, and there are {}", kMostTerms, design_.terms.size()));
+      throw InputError(fmt::format("compare takes at most {} terms, and there are {}", kMostTerms,
+                                   design_.terms.size()));
     }
     warn_if_long();
     try {
@@ -45,7 +46,8 @@ class Comparator {
       result_.interrupted = true;
     }
     const auto passed = [](const Pair& pair) { return pair.worst().passed(); };
-    result_.agree = !result_.interrupted && !result_.pairs.empty() && std::ranges::all_of(result_.pairs, passed);
+    result_.agree = !result_.interrupted && !result_.pairs.empty() &&
+                    std::ranges::all_of(result_.pairs, passed);
     return std::move(result_);
   }
 
@@ -53,23 +55,29 @@ class Comparator {
   void warn_if_long() const {
     const Workload work = workload_of(design_, options_);
     // A QR and a Gram matrix in double-double, at about a nanosecond for each product.
-    const double squarings = plain_ ? std::log2(static_cast<double>(plain_steps(options_)) + 1) / 2 : 0;
-    double seconds = 1e-9 * work.terms * work.terms * (2 * work.rows + (3 + squarings) * work.terms) /
-                         executors_.front().host().threads() + 5e-8 * work.rows * work.terms;
-    for (const Executor& executor : executors_) seconds += estimated_seconds(work, executor.backend().throughput());
+    const double squarings =
+        plain_ ? std::log2(static_cast<double>(plain_steps(options_)) + 1) / 2 : 0;
+    double seconds = 1e-9 * work.terms * work.terms *
+                         (2 * work.rows + (3 + squarings) * work.terms) /
+                         executors_.front().host().threads() +
+                     5e-8 * work.rows * work.terms;
+    for (const Executor& executor : executors_)
+      seconds += estimated_seconds(work, executor.backend().throughput());
     if (seconds < 5 || !options_.on_notice) return;
-    options_.on_notice(fmt::format("this comparison will take about {:.0f} s{}", seconds,
-                                   work.gram_steps + work.row_steps > 1e7 ? "; fewer --steps would check the same code" : ""));
+    options_.on_notice(fmt::format(
+        "this comparison will take about {:.0f} s{}", seconds,
+        work.gram_steps + work.row_steps > 1e7 ? "; fewer --steps would check the same code" : ""));
   }
 
   /// Returns false if some fit gave no answer to compare.
   bool run_fits() {
     for (Executor& executor : executors_) {
       const Fit& fit = fits_.emplace_back(fit_on(executor, design_, options_));
-      result_.contenders.push_back({fit.backend, executor.backend().device(), fit.status, fit.seconds, fit.objective,
-                                    fit.coefficients, fit.distance});
+      result_.contenders.push_back({fit.backend, executor.backend().device(), fit.status,
+                                    fit.seconds, fit.objective, fit.coefficients, fit.distance});
       if (fit.status == Status::interrupted) throw Interruption();
-      if (!usable(fit.status)) result_.warnings.push_back(fmt::format("{}: {}", fit.backend, fit.message));
+      if (!usable(fit.status))
+        result_.warnings.push_back(fmt::format("{}: {}", fit.backend, fit.message));
     }
     if (!result_.warnings.empty()) return false;
     result_.warnings = fits_.front().warnings;
@@ -77,55 +85,70 @@ class Comparator {
   }
 
   /// The closed form of the optimum, or of as many steps as `fit` took.
-  Answer exact_answer(const Problem& problem, const ClosedForm& closed_form, const RawChecks& raw, const Fit& fit) const {
+  Answer exact_answer(const Problem& problem, const ClosedForm& closed_form, const RawChecks& raw,
+                      const Fit& fit) const {
     WideVector coefficients = closed_form.optimum();
     if (plain_) {
-      coefficients = exact_steps(problem.host(), raw.moments(), closed_form.ridge(), *fit.step / problem.divisor(),
+      coefficients = exact_steps(problem.host(), raw.moments(), closed_form.ridge(),
+                                 *fit.step / problem.divisor(),
                                  start_weights(options_, problem.size()), fit.steps);
     }
-    return {narrow(coefficients), closed_form.predictions(coefficients), closed_form.objective(coefficients)};
+    return {narrow(coefficients), closed_form.predictions(coefficients),
+            closed_form.objective(coefficients)};
   }
 
   void check(const Problem& problem) {
     const Stopwatch clock;
     const ClosedForm closed_form(problem);
     const RawChecks raw(problem);
-    const double slowest = plain_ ? least_curvature(problem.host(), raw.moments(), closed_form.ridge()) : 0;
+    const double slowest =
+        plain_ ? least_curvature(problem.host(), raw.moments(), closed_form.ridge()) : 0;
     const auto tolerances_for = [&](const Fit& fit) {
-      return plain_ ? step_tolerances(problem, closed_form, fit, slowest) : optimum_tolerances(problem, closed_form);
+      return plain_ ? step_tolerances(problem, closed_form, fit, slowest)
+                    : optimum_tolerances(problem, closed_form);
     };
     const Fit& first = fits_.front();
-    Entry exact{"closed_form", exact_answer(problem, closed_form, raw, first), raw.exact(), tolerances_for(first)};
-    result_.contenders.push_back({exact.name, "double-double", first.status, clock.seconds(), exact.answer.objective,
-                                  exact.answer.coefficients, distance(exact.answer, closed_form, first)});
+    Entry exact{"closed_form", exact_answer(problem, closed_form, raw, first), raw.exact(),
+                tolerances_for(first)};
+    result_.contenders.push_back({exact.name, "double-double", first.status, clock.seconds(),
+                                  exact.answer.objective, exact.answer.coefficients,
+                                  distance(exact.answer, closed_form, first)});
     // A check that almost anything would pass is not reported as one.
     const bool exact_is_sharp = plain_ || exact.tolerances.coefficients < 1e-3;
     if (!exact_is_sharp) {
-      result_.not_checked.push_back({exact.name, fmt::format("at condition {:.2g}, double-double has too few digits "
-                                                             "to check the answers; only the backends' sums were",
-                                                             closed_form.condition())});
+      result_.not_checked.push_back(
+          {exact.name, fmt::format("at condition {:.2g}, double-double has too few digits "
+                                   "to check the answers; only the backends' sums were",
+                                   closed_form.condition())});
     }
 
     std::vector<Entry> entries;
     const auto add_pair = [&](const Entry& a, const Entry& b, bool answers) {
       Pair& pair = result_.pairs.emplace_back(Pair{a.name, b.name, {}});
-      if (answers) pair.checks = compare_answers(problem, closed_form, a.tolerances, a.answer, b.answer);
+      if (answers)
+        pair.checks = compare_answers(problem, closed_form, a.tolerances, a.answer, b.answer);
       std::ranges::copy(raw.compare(a.raw, b.raw), std::back_inserter(pair.checks));
     };
     for (std::size_t k = 0; k < fits_.size(); ++k) {
       const Fit& fit = fits_[k];
-      entries.push_back({fit.backend,
-                         {fit.coefficients, predict(fit.model, design_.rows.columns, options_.threads), fit.objective.value_or(HUGE_VAL)},
-                         raw.measure(executors_[k].backend()),
-                         tolerances_for(fit)});
+      entries.push_back(
+          {fit.backend,
+           {fit.coefficients, predict(fit.model, design_.rows.columns, options_.threads),
+            fit.objective.value_or(HUGE_VAL)},
+           raw.measure(executors_[k].backend()),
+           tolerances_for(fit)});
       // Rounding can move a stop rule's verdict by some steps.
-      if (plain_ && fit.steps != first.steps) exact.answer = exact_answer(problem, closed_form, raw, fit);
+      if (plain_ && fit.steps != first.steps)
+        exact.answer = exact_answer(problem, closed_form, raw, fit);
       add_pair(entries.back(), exact, exact_is_sharp);
     }
-    if (entries.size() == 2) add_pair(entries[0], entries[1], exact_is_sharp && (!plain_ || fits_[1].steps == first.steps));
+    if (entries.size() == 2)
+      add_pair(entries[0], entries[1],
+               exact_is_sharp && (!plain_ || fits_[1].steps == first.steps));
   }
 
-  static std::optional<double> distance(const Answer& answer, const ClosedForm& closed_form, const Fit& like) {
+  static std::optional<double> distance(const Answer& answer, const ClosedForm& closed_form,
+                                        const Fit& like) {
     if (!like.distance) return std::nullopt;
     double offset = 0;
     double size = 0;
@@ -148,16 +171,19 @@ class Comparator {
 
 const Check& Pair::worst() const {
   return *std::ranges::max_element(checks, {}, [](const Check& check) {
-    return check.passed() ? check.difference / check.tolerance : std::max(2.0, check.difference / check.tolerance);
+    return check.passed() ? check.difference / check.tolerance
+                          : std::max(2.0, check.difference / check.tolerance);
   });
 }
 
-Comparison compare_with(const std::shared_ptr<Backend>& other, const Design& design, const FitOptions& options) {
+Comparison compare_with(const std::shared_ptr<Backend>& other, const Design& design,
+                        const FitOptions& options) {
   validate(options);
   return Comparator(other, design, options).run();
 }
 
-Comparison compare(const Design& design, const FitOptions& options, const CompareOptions& compare_options) {
+Comparison compare(const Design& design, const FitOptions& options,
+                   const CompareOptions& compare_options) {
   validate(options);
   const bool required = compare_options.require_cuda || options.backend == BackendChoice::cuda;
   std::shared_ptr<Backend> cuda;

@@ -8,6 +8,7 @@
 namespace talweg {
 
 /// `compare`, between the CPU, `other` if it is not null, and the closed form.
-Comparison compare_with(const std::shared_ptr<Backend>& other, const Design& design, const FitOptions& options);
+Comparison compare_with(const std::shared_ptr<Backend>& other, const Design& design,
+                        const FitOptions& options);
 
 }  // namespace talweg

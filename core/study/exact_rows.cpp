@@ -9,7 +9,9 @@ void for_each_exact_block(const Problem& problem, const Basis& basis,
   constexpr Index kBlockRows = 512;
   const RowBlock& rows = problem.rows();
   const Index size = basis.size();
-  const auto mapped = [](double value, double shift, double scale) { return two_sum(value * scale, -shift * scale); };
+  const auto mapped = [](double value, double shift, double scale) {
+    return two_sum(value * scale, -shift * scale);
+  };
   for (Index first = 0; first < rows.columns.rows; first += kBlockRows) {
     WideMatrix block(std::min(kBlockRows, rows.columns.rows - first), size + 1);
     for (Index i = 0; i < block.rows(); ++i) {

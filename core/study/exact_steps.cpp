@@ -4,8 +4,9 @@
 
 namespace talweg {
 
-WideVector exact_steps(const HostBackend& host, const WideMatrix& moments, std::span<const double> ridge,
-                       double step, std::span<const double> start, Index steps) {
+WideVector exact_steps(const HostBackend& host, const WideMatrix& moments,
+                       std::span<const double> ridge, double step, std::span<const double> start,
+                       Index steps) {
   const Index size = std::ssize(start);
   // 2ᵏ steps are w ← power × w + offset. The powers are symmetric, so columns serve as rows.
   WideMatrix power(size, size);
@@ -28,14 +29,16 @@ WideVector exact_steps(const HostBackend& host, const WideMatrix& moments, std::
     WideMatrix squared(size, size);
 #pragma omp parallel for schedule(dynamic) num_threads(host.threads()) if (size > 64)
     for (Index j = 0; j < size; ++j) {
-      for (Index i = 0; i <= j; ++i) squared(i, j) = squared(j, i) = host.dot(power.column(i), power.column(j), size);
+      for (Index i = 0; i <= j; ++i)
+        squared(i, j) = squared(j, i) = host.dot(power.column(i), power.column(j), size);
     }
     power = std::move(squared);
   }
   return weights;
 }
 
-double least_curvature(const HostBackend& host, const WideMatrix& moments, std::span<const double> ridge) {
+double least_curvature(const HostBackend& host, const WideMatrix& moments,
+                       std::span<const double> ridge) {
   const Index size = std::ssize(ridge);
   WideVector hessian;
   std::vector<double> negligible;

@@ -46,7 +46,8 @@ void absorb_rows(const HostBackend& host, WideMatrix& triangle, WideMatrix block
   }
 }
 
-PivotedQr::PivotedQr(const HostBackend& host, WideMatrix system, std::span<const double> negligible, Index leading)
+PivotedQr::PivotedQr(const HostBackend& host, WideMatrix system, std::span<const double> negligible,
+                     Index leading)
     : system_(std::move(system)), order_(negligible.size()) {
   const Index unknowns = std::ssize(order_);
   const Index rows = system_.rows();
@@ -62,13 +63,17 @@ PivotedQr::PivotedQr(const HostBackend& host, WideMatrix system, std::span<const
       significance[*j] = distance > 0 ? distance / negligible[*j] : 0;
     }
     if (rank_ >= leading) {
-      std::iter_swap(next, std::ranges::max_element(next, order_.end(), {}, [&](Index j) { return significance[j]; }));
+      std::iter_swap(next, std::ranges::max_element(next, order_.end(), {},
+                                                    [&](Index j) { return significance[j]; }));
     }
     const Index pivot = *next;
     if (!(significance[pivot] > 1)) break;
     condition_ = std::max(condition_, norm_from(0, pivot) / norm_from(rank_, pivot));
-    const Reflection reflection(host, system_(rank_, pivot), system_.column(pivot) + rank_ + 1, rows - rank_ - 1);
-    const auto reflect = [&](Index j) { reflection.apply(system_(rank_, j), system_.column(j) + rank_ + 1); };
+    const Reflection reflection(host, system_(rank_, pivot), system_.column(pivot) + rank_ + 1,
+                                rows - rank_ - 1);
+    const auto reflect = [&](Index j) {
+      reflection.apply(system_(rank_, j), system_.column(j) + rank_ + 1);
+    };
     std::for_each(next + 1, order_.end(), reflect);
     reflect(unknowns);
   }

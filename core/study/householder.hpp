@@ -13,7 +13,8 @@ class PivotedQr {
  public:
   /// The last column of `system` is the right-hand side. Column j is dependent once its distance
   /// from those taken is at most `negligible[j]`. The first `leading` columns are taken first.
-  PivotedQr(const HostBackend& host, WideMatrix system, std::span<const double> negligible, Index leading);
+  PivotedQr(const HostBackend& host, WideMatrix system, std::span<const double> negligible,
+            Index leading);
 
   Index rank() const { return rank_; }
 

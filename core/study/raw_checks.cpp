@@ -31,7 +31,8 @@ double greatest_difference(const WideVector& a, const WideVector& b, Unit unit) 
 RawChecks::RawChecks(const Problem& problem)
     : problem_(problem),
       size_(problem.size()),
-      basis_(problem.options.method == Method::plain ? problem.design.terms : stable_basis(problem, Scan::all_rows)),
+      basis_(problem.options.method == Method::plain ? problem.design.terms
+                                                     : stable_basis(problem, Scan::all_rows)),
       moments_(exact_moments(problem, basis_)),
       norms_(size_ + 1),
       probe_(size_) {
@@ -41,7 +42,8 @@ RawChecks::RawChecks(const Problem& problem)
   for (Index j = 0; j < size_; ++j) {
     trace += moments_(j, j).hi;
     if (norms_[j] == 0) continue;
-    probe_[j] = std::cos(static_cast<double>(j)) * norms_[size_] / norms_[j] / static_cast<double>(size_);
+    probe_[j] =
+        std::cos(static_cast<double>(j)) * norms_[size_] / norms_[j] / static_cast<double>(size_);
   }
   step_ = trace > 0 ? 1 / trace : 1;
 }
@@ -51,13 +53,16 @@ RawResults RawChecks::exact() const {
   const WideVector probe = widen(probe_);
   for (Index j = 0; j < size_; ++j) {
     results.gram.insert(results.gram.end(), moments_.column(j), moments_.column(j) + size_);
-    results.gradient.push_back(problem_.host().dot(moments_.column(j), probe.data(), size_) - moments_(j, size_));
+    results.gradient.push_back(problem_.host().dot(moments_.column(j), probe.data(), size_) -
+                               moments_(j, size_));
   }
   results.stepped = probe;
   for (Index count = 0; count < 2 * kSteps; ++count) {
     const WideVector before = results.stepped;
     for (Index j = 0; j < size_; ++j) {
-      results.stepped[j] -= (problem_.host().dot(moments_.column(j), before.data(), size_) - moments_(j, size_)) * step_;
+      results.stepped[j] -=
+          (problem_.host().dot(moments_.column(j), before.data(), size_) - moments_(j, size_)) *
+          step_;
     }
   }
   results.unrefined = unrefined_weights(results, nullptr);
@@ -73,7 +78,8 @@ RawResults RawChecks::measure(Backend& backend) const {
 
   for (double& entry : sums.gradient) entry = -entry;
   Run run{{.step = step_}, {}, probe_, zeros, zeros};
-  backend.load(Quadratic{std::move(sums.gram), std::move(sums.gradient), zeros, zeros})->advance({&run, 1}, kSteps);
+  backend.load(Quadratic{std::move(sums.gram), std::move(sums.gradient), zeros, zeros})
+      ->advance({&run, 1}, kSteps);
   rows->advance({&run, 1}, kSteps);
   results.stepped = widen(run.weights);
   return results;
@@ -94,24 +100,32 @@ std::vector<Check> RawChecks::compare(const RawResults& a, const RawResults& b) 
     for (Index k = j; k != kNone; k = basis_.terms[k].parent) depth = std::max(depth, ++length);
   }
   const double rounding =
-      kEpsilon * (16 + 4 * static_cast<double>(depth) + 4 * std::sqrt(static_cast<double>(problem_.used_rows + size_)));
+      kEpsilon * (16 + 4 * static_cast<double>(depth) +
+                  4 * std::sqrt(static_cast<double>(problem_.used_rows + size_)));
   const std::string source = fmt::format("float64 rounding over {} rows", problem_.used_rows);
   const double target = norms_[size_];
   std::vector<Check> checks{
-      {"Gram matrix", greatest_difference(a.gram, b.gram, [&](Index k) { return norms_[k / size_] * norms_[k % size_]; }),
+      {"Gram matrix",
+       greatest_difference(a.gram, b.gram,
+                           [&](Index k) { return norms_[k / size_] * norms_[k % size_]; }),
        rounding, source},
-      {"gradient", greatest_difference(a.gradient, b.gradient, [&](Index j) { return 2 * norms_[j] * target; }), rounding,
-       source},
+      {"gradient",
+       greatest_difference(a.gradient, b.gradient, [&](Index j) { return 2 * norms_[j] * target; }),
+       rounding, source},
       {fmt::format("weights after {} steps", 2 * kSteps),
-       greatest_difference(a.stepped, b.stepped, [&](Index j) { return 2 * kSteps * target / norms_[j]; }), rounding, source}};
+       greatest_difference(a.stepped, b.stepped,
+                           [&](Index j) { return 2 * kSteps * target / norms_[j]; }),
+       rounding, source}};
   if (!a.unrefined.empty() && !b.unrefined.empty()) {
     double condition = 1;
     unrefined_weights(b, &condition);
     double reach = target;
     for (Index j = 0; j < size_; ++j) reach += norms_[j] * std::abs(b.unrefined[j].hi);
-    checks.push_back({"unrefined weights",
-                      greatest_difference(a.unrefined, b.unrefined, [&](Index j) { return reach / norms_[j]; }),
-                      4 * rounding * condition, fmt::format("that rounding, times condition {:.2g}", condition)});
+    checks.push_back(
+        {"unrefined weights",
+         greatest_difference(a.unrefined, b.unrefined, [&](Index j) { return reach / norms_[j]; }),
+         4 * rounding * condition,
+         fmt::format("that rounding, times condition {:.2g}", condition)});
   }
   return checks;
 }

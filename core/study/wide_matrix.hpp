@@ -7,7 +7,8 @@ namespace talweg {
 /// A dense double-double matrix, stored by columns.
 class WideMatrix {
  public:
-  WideMatrix(Index rows, Index columns) : rows_(rows), columns_(columns), entries_(rows * columns) {}
+  WideMatrix(Index rows, Index columns)
+      : rows_(rows), columns_(columns), entries_(rows * columns) {}
 
   Index rows() const { return rows_; }
   Index columns() const { return columns_; }

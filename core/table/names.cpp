@@ -50,7 +50,8 @@ std::string folded(std::string_view text) {
                                      UTF8PROC_IGNORE));
   const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> owner(mapped, std::free);
   if (length < 0) return std::string(text);
-  return std::string(trimmed({reinterpret_cast<const char*>(mapped), static_cast<std::size_t>(length)}));
+  return std::string(
+      trimmed({reinterpret_cast<const char*>(mapped), static_cast<std::size_t>(length)}));
 }
 
 ColumnNames::ColumnNames(std::vector<std::string> names) : names_(std::move(names)) {
@@ -60,7 +61,8 @@ ColumnNames::ColumnNames(std::vector<std::string> names) : names_(std::move(name
 ColumnNames::ColumnNames(const Table& table) : ColumnNames(names_of(table)) {}
 
 std::optional<Index> ColumnNames::find(std::string_view name) const {
-  if (const auto exact = exact_.find(std::string(name)); exact != exact_.end()) return exact->second;
+  if (const auto exact = exact_.find(std::string(name)); exact != exact_.end())
+    return exact->second;
   const std::string key = folded(name);
   std::optional<Index> found;
   for (Index j = 0; j < std::ssize(names_); ++j) {

@@ -30,7 +30,8 @@ Table read_table(const std::vector<std::string>& paths, const ReadOptions& optio
   const std::string& path = paths.front();
   std::ifstream file(path);
   std::string line;
-  if (!std::getline(file, line)) throw InputError(fmt::format("{} is empty or cannot be read", path));
+  if (!std::getline(file, line))
+    throw InputError(fmt::format("{} is empty or cannot be read", path));
   const std::vector<std::string> names = split(line);
   const std::vector<ColumnUse> uses =
       options.select ? options.select(names) : std::vector(names.size(), ColumnUse::infer);
@@ -41,8 +42,8 @@ Table read_table(const std::vector<std::string>& paths, const ReadOptions& optio
   for (; std::getline(file, line); ++table.rows) {
     const std::vector<std::string> fields = split(line);
     if (fields.size() != names.size()) {
-      throw InputError(fmt::format("{} has {} fields, but the header has {}", table.place(table.rows),
-                                   fields.size(), names.size()));
+      throw InputError(fmt::format("{} has {} fields, but the header has {}",
+                                   table.place(table.rows), fields.size(), names.size()));
     }
     for (std::size_t j = 0; j < names.size(); ++j) {
       if (uses[j] == ColumnUse::skip) continue;
@@ -57,8 +58,11 @@ Table read_table(const std::vector<std::string>& paths, const ReadOptions& optio
     }
   }
   for (std::size_t j = 0; j < names.size(); ++j) {
-    table.columns.push_back({names[j], uses[j] == ColumnUse::skip ? ColumnKind::unread : ColumnKind::number,
-                             MatrixView::by_columns((*values)[j].data(), table.rows, 1), true, {}});
+    table.columns.push_back({names[j],
+                             uses[j] == ColumnUse::skip ? ColumnKind::unread : ColumnKind::number,
+                             MatrixView::by_columns((*values)[j].data(), table.rows, 1),
+                             true,
+                             {}});
   }
   table.storage = values;
   return table;

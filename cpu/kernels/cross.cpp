@@ -51,7 +51,7 @@ HWY_INLINE void sum_each(Tag tag, const hn::Vec<Tag> (&sums)[kRows], T* totals) 
 }
 
 template <class T>
-HWY_INLINE void cross_block(const CrossProducts& work, Index row, Index column) {
+HWY_INLINE void cross_block(const CrossProducts& work, Index row, Index column, Index column_end) {
   const hn::ScalableTag<T> tag;
   using Vector = hn::Vec<decltype(tag)>;
   const T* columns = static_cast<const T*>(work.columns);
@@ -64,7 +64,7 @@ HWY_INLINE void cross_block(const CrossProducts& work, Index row, Index column) 
   }
   TALWEG_UNROLL
   for (Index j = 0; j < kColumns; ++j) {
-    const Index at = std::min(column + j, work.last_column - 1);
+    const Index at = std::min(column + j, column_end - 1);
     right[j] = columns + at * work.stride;
     __builtin_prefetch(work.result + at * work.result_stride + row, 1);
   }
@@ -82,7 +82,8 @@ HWY_INLINE void cross_block(const CrossProducts& work, Index row, Index column) 
       asm("" : "+v"(operand.raw));  // Or the compiler loads it again for each product.
 #endif
       TALWEG_UNROLL
-      for (Index j = 0; j < kColumns; ++j) sums[j][i] = hn::MulAdd(operand, operands[j], sums[j][i]);
+      for (Index j = 0; j < kColumns; ++j)
+        sums[j][i] = hn::MulAdd(operand, operands[j], sums[j][i]);
     }
   }
 
@@ -91,7 +92,7 @@ HWY_INLINE void cross_block(const CrossProducts& work, Index row, Index column) 
   for (Index j = 0; j < kColumns; ++j) sum_each(tag, sums[j], totals[j]);
   const double sign = work.sign;
   const Index rows = std::min(kRows, work.last_row - row);
-  for (Index j = 0; j < std::min(kColumns, work.last_column - column); ++j) {
+  for (Index j = 0; j < column_end - column; ++j) {
     double* result = work.result + (column + j) * work.result_stride + row;
     if (rows == kRows) {
       for (Index i = 0; i < kRows; ++i) result[i] += sign * totals[j][i];
@@ -105,11 +106,21 @@ template <class T>
 void cross_typed(const CrossProducts& work, Prefetcher& ahead) {
   for (Index held = work.first_row; held < work.last_row; held += kHeld) {
     const Index held_end = std::min(work.last_row, held + kHeld);
-    for (Index column = std::max(held, work.first_column); column < work.last_column;
-         column += kColumns) {
-      for (Index row = held; row < std::min(held_end, column + kColumns); row += kRows) {
+    // The next columns to be held are fetched a few lines at a time, during these ones' work.
+    const auto* columns = static_cast<const T*>(work.columns);
+    Index fetched = held_end * work.stride;
+    const Index fetch_end =
+        work.stride > 2 * work.depth ? 0 : std::min(work.last_row, held_end + kHeld) * work.stride;
+    // From the right, so that a ragged block falls on the diagonal, where it is shortest.
+    const Index leftmost = std::max(held, work.first_column);
+    for (Index end = work.last_column; end > leftmost; end -= kColumns) {
+      for (Index row = held; row < std::min(held_end, end); row += kRows) {
         ahead.advance();
-        cross_block<T>(work, row, column);
+        for (int line = 0; line < 4 && fetched < fetch_end;
+             ++line, fetched += kCacheLine / sizeof(T)) {
+          __builtin_prefetch(columns + fetched, 0, 2);
+        }
+        cross_block<T>(work, row, std::max(leftmost, end - kColumns), end);
       }
     }
   }

@@ -6,8 +6,8 @@
 #define TALWEG_UNROLL _Pragma("GCC unroll 16")
 
 /// The address of `symbol` in the Highway target for an InstructionSet.
-#define TALWEG_FOR_INSTRUCTION_SET(set, symbol)                \
-  ((set) == InstructionSet::avx512 ? HWY_CHOOSE_AVX3(symbol)   \
-   : (set) == InstructionSet::avx2 ? HWY_CHOOSE_AVX2(symbol)   \
-   : (set) == InstructionSet::sse4 ? HWY_CHOOSE_SSE4(symbol)   \
+#define TALWEG_FOR_INSTRUCTION_SET(set, symbol)              \
+  ((set) == InstructionSet::avx512 ? HWY_CHOOSE_AVX3(symbol) \
+   : (set) == InstructionSet::avx2 ? HWY_CHOOSE_AVX2(symbol) \
+   : (set) == InstructionSet::sse4 ? HWY_CHOOSE_SSE4(symbol) \
                                    : &HWY_STATIC_DISPATCH(symbol))

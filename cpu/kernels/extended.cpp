@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "cpu/kernels/dispatch.hpp"
-#include "cpu/prefetcher.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernels/extended.cpp"
@@ -61,7 +60,9 @@ TALWEG_SHARED void store_wide(Wide value, DoubleDouble* to) {
   store(pairs.lo, parts + kLanes);
 }
 
-TALWEG_SHARED Wide broadcast(DoubleDouble value) { return {constant(value.hi), constant(value.lo)}; }
+TALWEG_SHARED Wide broadcast(DoubleDouble value) {
+  return {constant(value.hi), constant(value.lo)};
+}
 
 /// (x − shift) × scale, exactly.
 TALWEG_SHARED Wide shifted(const Affine& map, Real x) { return two_sum(x * map.scale, map.offset); }
@@ -95,14 +96,13 @@ void add_scaled(DoubleDouble* y, DoubleDouble factor, const DoubleDouble* x, Ind
 /// Fills the tile with the terms, and returns the row weights.
 const double* make_terms(const RowSource& source, const TileShape& shape, ExtendedSpace& space) {
   const MatrixView& columns = source.rows.columns;
-  Prefetcher none;
-  gather_columns(columns, shape, 0, columns.columns, nullptr, space.scratch.data(), none);
-  const double* row_weights = gather_vector(source.rows.weights, 1, shape,
-                                            &space.scratch[columns.columns * shape.stride]);
+  gather_columns(columns, shape, 0, columns.columns, space.scratch.data());
+  const double* row_weights =
+      gather_vector(source.rows.weights, 1, shape, &space.scratch[columns.columns * shape.stride]);
   const Real zero = constant(0);
   for (Index j = 0; j < source.basis.size(); ++j) {
     const Term& term = source.basis.terms[j];
-    const Affine map = Affine::of(term);
+    const Affine map = Affine::of(source.scales()[j], source.offsets()[j]);
     DoubleDouble* to = &space.tile[j * shape.stride];
     for (Index i = 0; i < shape.padded_rows; i += kLanes) {
       Wide value{constant(1), zero};
@@ -110,7 +110,8 @@ const double* make_terms(const RowSource& source, const TileShape& shape, Extend
         const Real x = load(&space.scratch[term.column * shape.stride + i]);
         value = shifted(map, select(load(row_weights + i) > zero, x, constant(term.shift)));
       }
-      if (term.parent != kNone) value = value * load_wide(&space.tile[term.parent * shape.stride + i]);
+      if (term.parent != kNone)
+        value = value * load_wide(&space.tile[term.parent * shape.stride + i]);
       store_wide(value, to + i);
     }
   }
@@ -121,7 +122,7 @@ void sweep(const RowSource& source, const DoubleDouble* weights, Index begin, In
            ExtendedSpace& space, double* residuals) {
   const Basis& basis = source.basis;
   const Index size = basis.size();
-  const Affine map = Affine::of({kNone, kNone, basis.target_shift, basis.target_scale});
+  const Affine map = Affine::of(basis.target_scale, source.target_offset());
   const Real zero = constant(0);
   for (Index row = begin; row < end; row += space.tile_rows) {
     const TileShape shape = tile_shape(row, end, space.tile_rows);

@@ -1,4 +1,4 @@
-// Copies rows of the caller's matrix into a tile. Included inside each Highway target.
+// Reads the caller's matrix as vectors of rows. Included inside each Highway target.
 
 template <class Tag>
 TALWEG_SHARED hn::Vec<Tag> load_as_double(Tag tag, const double* from) {
@@ -10,30 +10,83 @@ TALWEG_SHARED hn::Vec<Tag> load_as_double(Tag tag, const float* from) {
   return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<float, Tag>(), from));
 }
 
-#if HWY_TARGET != HWY_SCALAR
-/// Two neighbouring columns, from every second row.
-template <class Tag, class T>
-TALWEG_SHARED hn::Vec<Tag> load_pairs(Tag tag, const T* from, Index row_stride) {
-  constexpr auto kCount = static_cast<Index>(hn::MaxLanes(Tag()));
-  if constexpr (kCount == 2) {
-    return load_as_double(tag, from);
-  } else {
-    const hn::Half<Tag> half;
-    return hn::Combine(tag, load_pairs(half, from + kCount / 2 * row_stride, row_stride),
-                       load_pairs(half, from, row_stride));
-  }
-}
-#endif
-
-/// x ↦ (x − shift) × scale, rounded once. Scaling first keeps the difference from overflowing.
 struct Affine {
   Real scale;
   Real offset;
 
-  static TALWEG_SHARED Affine of(const Term& term) {
-    return {constant(term.scale), constant(-term.shift * term.scale)};
+  static TALWEG_SHARED Affine of(double scale, double offset) {
+    return {constant(scale), constant(offset)};
   }
   TALWEG_SHARED Real operator()(Real x) const { return mul_add(x, scale, offset); }
+};
+
+/// The same rows of two neighbouring columns.
+struct Pair {
+  Real of[2];
+};
+
+/// Columns that are each contiguous. `column` and the next are read, so a lone one has stride 0.
+template <class T>
+struct ByColumns {
+  const T* corner;
+  Index stride;
+
+  TALWEG_SHARED Pair operator()(Index row, Index column) const {
+    const T* from = corner + column * stride + row;
+    return {{load_as_double(kTag, from), load_as_double(kTag, from + stride)}};
+  }
+
+  TALWEG_SHARED void look_ahead(Index, Index) const {}
+
+  /// Asks for these rows of the next four columns, two at a time: a run is over before the
+  /// processor's own prefetcher is up to speed.
+  TALWEG_SHARED void look_at_next_group(Index row, Index column) const {
+    const T* next =
+        corner + (column + 4 + (kLanes < kMaxLanes ? row / kLanes % 2 * 2 : 0)) * stride + row;
+    for (Index k = 0; k < (kLanes < kMaxLanes ? 2 : 4); ++k) __builtin_prefetch(next + k * stride);
+  }
+};
+
+/// Rows that are each contiguous.
+template <class T>
+struct ByRows {
+  const T* corner;
+  Index stride;
+
+  TALWEG_SHARED Pair operator()(Index row, Index column) const {
+    const T* from = corner + row * stride + column;
+#if HWY_TARGET == HWY_SCALAR
+    return {{load_as_double(kTag, from), load_as_double(kTag, from + 1)}};
+#else
+    const Real even = every_second_row(kTag, from);
+    const Real odd = every_second_row(kTag, from + stride);
+    return {{hn::InterleaveLower(kTag, even, odd), hn::InterleaveUpper(kTag, even, odd)}};
+#endif
+  }
+
+  /// Asks for columns soon to be read, from one of the vector's rows in turn. The processor's own
+  /// prefetcher cannot follow so many rows.
+  TALWEG_SHARED void look_ahead(Index row, Index column) const {
+    __builtin_prefetch(corner + (row + column / 2 % kLanes) * stride + column +
+                       3 * kCacheLine / sizeof(T));
+  }
+
+  TALWEG_SHARED void look_at_next_group(Index, Index) const {}
+
+#if HWY_TARGET != HWY_SCALAR
+ private:
+  template <class Tag>
+  TALWEG_SHARED hn::Vec<Tag> every_second_row(Tag tag, const T* from) const {
+    constexpr auto kCount = static_cast<Index>(hn::MaxLanes(Tag()));
+    if constexpr (kCount == 2) {
+      return load_as_double(tag, from);
+    } else {
+      const hn::Half<Tag> half;
+      return hn::Combine(tag, every_second_row(half, from + kCount / 2 * stride),
+                         every_second_row(half, from));
+    }
+  }
+#endif
 };
 
 struct TileShape {
@@ -48,64 +101,48 @@ TALWEG_SHARED TileShape tile_shape(Index first_row, Index end, Index stride) {
   return {first_row, rows, round_up(rows, kTileUnit), stride};
 }
 
-/// Copies `count` columns from `first` on, mapping column first + c by terms[c] if there are terms.
 template <class T>
 void gather_typed(const T* values, const MatrixView& matrix, const TileShape& shape, Index first,
-                  Index count, const Term* terms, double* tile, Prefetcher& ahead) {
-  static constexpr Term kUnchanged;
-  const Index row_stride = matrix.row_stride;
-  const Index column_stride = matrix.column_stride;
-  const T* corner = values + shape.first_row * row_stride + first * column_stride;
+                  Index count, double* tile) {
+  const T* corner = values + shape.first_row * matrix.row_stride + first * matrix.column_stride;
   Index done = shape.rows / kLanes * kLanes;
-  if (row_stride == 1) {
+  if (matrix.row_stride == 1) {
     for (Index c = 0; c < count; ++c) {
-      const Affine map = Affine::of(terms != nullptr ? terms[c] : kUnchanged);
-      const T* from = corner + c * column_stride;
+      const T* from = corner + c * matrix.column_stride;
       double* to = tile + c * shape.stride;
-      for (Index i = 0; i < done; i += kLanes) store(map(load_as_double(kTag, from + i)), to + i);
-      ahead.advance();
+      for (Index i = 0; i < done; i += kLanes) store(load_as_double(kTag, from + i), to + i);
     }
-#if HWY_TARGET != HWY_SCALAR
-  } else if (column_stride == 1 && count >= 2) {
-    for (Index pair = 0; pair < count; pair += 2) {
-      const Index c = std::min(pair, count - 2);  // An odd last column repeats its neighbour.
-      const Affine left = Affine::of(terms != nullptr ? terms[c] : kUnchanged);
-      const Affine right = Affine::of(terms != nullptr ? terms[c + 1] : kUnchanged);
-      double* to_left = tile + c * shape.stride;
-      double* to_right = to_left + shape.stride;
+  } else if (matrix.column_stride == 1 && count >= 2) {
+    const ByRows<T> read{corner, matrix.row_stride};
+    const Index stride = shape.stride;
+    for (Index next = 0; next < count; next += 2) {
+      const Index c = std::min(next, count - 2);
       for (Index i = 0; i < done; i += kLanes) {
-        const T* from = corner + i * row_stride + c;
-        const Real even = load_pairs(kTag, from, row_stride);
-        const Real odd = load_pairs(kTag, from + row_stride, row_stride);
-        store(left(hn::InterleaveLower(kTag, even, odd)), to_left + i);
-        store(right(hn::InterleaveUpper(kTag, even, odd)), to_right + i);
+        const Pair pair = read(i, c);
+        store(pair.of[0], tile + c * stride + i);
+        store(pair.of[1], tile + (c + 1) * stride + i);
       }
-      ahead.advance();
-      ahead.advance();
     }
-#endif
   } else {
     done = 0;
   }
   for (Index c = 0; c < count && done < shape.padded_rows; ++c) {
-    const Term& term = terms != nullptr ? terms[c] : kUnchanged;
     double* to = tile + c * shape.stride;
-    for (Index i = done; i < shape.rows; ++i) {
-      to[i] = corner[i * row_stride + c * column_stride] * term.scale - term.shift * term.scale;
-    }
-    std::fill(to + shape.rows, to + shape.padded_rows, 0.0);
+    for (Index i = shape.rows / kLanes * kLanes; i < shape.padded_rows; i += kLanes)
+      store(constant(0), to + i);
+    for (Index i = done; i < shape.rows; ++i)
+      to[i] = corner[i * matrix.row_stride + c * matrix.column_stride];
   }
 }
 
+/// Copies `count` columns from `first` on into a tile stored by columns.
 inline void gather_columns(const MatrixView& matrix, const TileShape& shape, Index first,
-                           Index count, const Term* terms, double* tile, Prefetcher& ahead) {
+                           Index count, double* tile) {
   if (count == 0) return;
   if (matrix.precision == Precision::float32) {
-    gather_typed(static_cast<const float*>(matrix.data), matrix, shape, first, count, terms, tile,
-                 ahead);
+    gather_typed(static_cast<const float*>(matrix.data), matrix, shape, first, count, tile);
   } else {
-    gather_typed(static_cast<const double*>(matrix.data), matrix, shape, first, count, terms, tile,
-                 ahead);
+    gather_typed(static_cast<const double*>(matrix.data), matrix, shape, first, count, tile);
   }
 }
 

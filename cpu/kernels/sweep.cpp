@@ -23,244 +23,209 @@ namespace {
 #include "cpu/kernels/gather.inl"
 #include "talweg/backend/losses.inl"
 
-/// Independent sums that hide the latency of a multiply-add.
-constexpr Index kChains = 4;
+#include "cpu/kernels/row_losses.inl"
+#include "cpu/kernels/streams.inl"
+#include "cpu/kernels/tile_terms.inl"
+
+struct Request {
+  const RowSource& source;
+  Loss loss;
+  const double* weights;
+  SweepSpace& space;
+  const Panel* panel;
+  Index panel_first_row;
+  double* residuals;
+};
 
 /// One tile of rows on its way through the pass.
 class Tile {
  public:
-  Tile(const RowSource& source, SweepSpace& space, const TileShape& shape, Prefetcher& ahead)
-      : source_(source),
-        space_(space),
+  Tile(const Request& request, const TileShape& shape)
+      : request_(request),
+        source_(request.source),
         shape_(shape),
-        ahead_(ahead),
-        margins_(space.scratch.data() + space.scratch.size() - 4 * shape.stride),
-        root_curvatures_(margins_ + shape.stride),
-        targets_(gather_vector(source.rows.target, 0, shape, margins_ + 2 * shape.stride)),
-        row_weights_(gather_vector(source.rows.weights, 1, shape, margins_ + 3 * shape.stride)) {}
+        margins_(request.space.by_row.data()),
+        roots_(margins_ + shape.stride),
+        targets_(gather_vector(source_.rows.target, 0, shape, margins_ + 2 * shape.stride)),
+        row_weights_(gather_vector(source_.rows.weights, 1, shape, margins_ + 3 * shape.stride)) {
+    const Real intercept =
+        constant(request.weights != nullptr && source_.basis.intercept() ? request.weights[0] : 0);
+    for (Index i = 0; i < shape.padded_rows; i += kLanes) store(intercept, margins_ + i);
+  }
 
-  /// Fills the tile with terms [first, last).
-  void make_terms(Index first, Index last) {
-    const Basis& basis = source_.basis;
-    const Index slope = std::max(first, basis.first_slope());
-    if (slope > first) {
-      for (Index i = 0; i < shape_.padded_rows; i += kLanes) store(constant(1), term(0) + i);
+  template <class T>
+  void read_in_place(const T* values) {
+    const MatrixView& matrix = source_.rows.columns;
+    const T* corner = values + shape_.first_row * matrix.row_stride;
+    if (request_.space.reading == Reading::by_columns) {
+      pass_over(stored(ByColumns<T>{corner, matrix.columns > 1 ? matrix.column_stride : 0}, 0,
+                       matrix.columns));
+    } else {
+      pass_over(stored(ByRows<T>{corner, matrix.row_stride}, 0, matrix.columns));
     }
-    if (source_.linear) {
-      gather_columns(source_.rows.columns, shape_, slope - basis.first_slope(), last - slope,
-                     basis.terms.data() + slope, term(slope - first), ahead_);
-      return;
+  }
+
+  /// For any layout, and for a tile that ends raggedly.
+  void read_gathered() {
+    const Index columns = source_.rows.columns.columns;
+    const Index most = request_.space.columns.size() / shape_.padded_rows;
+    if (columns <= most) return pass_over(gathered(0, columns));
+    for (Index c = 0; c < columns && request_.weights != nullptr; c += most) {
+      gathered(c, std::min(most, columns - c)).add_margins(request_.weights, margins_);
     }
-    const MatrixView& columns = source_.rows.columns;
-    gather_columns(columns, shape_, 0, columns.columns, nullptr, space_.scratch.data(), ahead_);
-    for (Index j = slope; j < last; ++j) multiply_out(basis.terms[j], term(j));
+    apply_loss();
+    for (Index c = 0; c < columns; c += most) add_sums(gathered(c, std::min(most, columns - c)));
   }
 
-  void clear_margins() {
-    for (Index i = 0; i < shape_.padded_rows; i += kLanes) store(constant(0), margins_ + i);
+  void multiply_out() {
+    const MatrixView& matrix = source_.rows.columns;
+    const Panel* panel = request_.panel;
+    const Index first = source_.basis.first_slope();
+    // Terms that need no weighting are made where the Gram kernel will read them.
+    const bool in_panel =
+        panel != nullptr && panel->precision == Precision::float64 && unit_curvature();
+    double* terms = in_panel ? panel_rows<double>() : request_.space.terms.data();
+    const Index stride = in_panel ? panel->stride : shape_.stride;
+    gather_columns(matrix, shape_, 0, matrix.columns, request_.space.columns.data());
+    (request_.weights != nullptr ? make_terms<true>
+                                 : make_terms<false>)(source_, shape_,
+                                                      request_.space.columns.data(), row_weights_,
+                                                      request_.weights, margins_, terms, stride);
+    apply_loss();
+    const Index count = source_.basis.size() - first;
+    const TileTerms<ByColumns<double>, false> made{{terms + first * stride, count > 1 ? stride : 0},
+                                                   shape_.padded_rows,
+                                                   first,
+                                                   count,
+                                                   source_};
+    in_panel ? made.add_gradient(margins_, request_.space.lane_sums.data()) : add_sums(made);
   }
 
-  /// margins += tile × weights
-  void add_margins(const double* weights, Index count) {
-    constexpr Index kWide = 2 * kChains * kLanes;
-    Index i = 0;
-    for (; i + kWide <= shape_.padded_rows; i += kWide) add_margins<2 * kChains>(weights, count, i);
-    if (i < shape_.padded_rows) add_margins<kChains>(weights, count, i);
+ private:
+  bool unit_curvature() const {
+    return request_.loss == Loss::squared && source_.rows.weights.empty();
   }
 
-  void write_residuals(double* residuals) const {
-    const Basis& basis = source_.basis;
-    const double offset = basis.target_shift * basis.target_scale;
-    for (Index i = 0; i < shape_.rows; ++i) {
-      residuals[shape_.first_row + i] = margins_[i] - (targets_[i] * basis.target_scale - offset);
+  template <class T>
+  T* panel_rows() const {
+    return static_cast<T*>(request_.panel->data) + (shape_.first_row - request_.panel_first_row);
+  }
+
+  template <class Reader>
+  TileTerms<Reader, true> stored(Reader read, Index first_column, Index count) const {
+    return {read, shape_.padded_rows, source_.basis.first_slope() + first_column, count, source_};
+  }
+
+  TileTerms<ByColumns<double>, true> gathered(Index first_column, Index count) const {
+    double* tile = request_.space.columns.data();
+    const TileShape tight{shape_.first_row, shape_.rows, shape_.padded_rows, shape_.padded_rows};
+    gather_columns(source_.rows.columns, tight, first_column, count, tile);
+    return stored(ByColumns<double>{tile, count > 1 ? tight.stride : 0}, first_column, count);
+  }
+
+  template <class Terms>
+  void pass_over(const Terms& terms) {
+    if (request_.weights != nullptr) terms.add_margins(request_.weights, margins_);
+    apply_loss();
+    add_sums(terms);
+  }
+
+  template <class Terms>
+  void add_sums(const Terms& terms) {
+    double* sums = request_.space.lane_sums.data();
+    const Panel* panel = request_.panel;
+    if (panel == nullptr) {
+      terms.add_gradient(margins_, sums);
+    } else if (panel->precision == Precision::float32) {
+      terms.stage(margins_, roots_, sums, panel_rows<float>(), panel->stride);
+    } else {
+      terms.stage(margins_, roots_, sums, panel_rows<double>(), panel->stride);
     }
   }
 
   /// Adds to the totals, and replaces each margin by w ℓ′.
-  template <bool Curvature>
-  void apply_loss(Loss loss) {
-    const Affine map = Affine::of({kNone, kNone, source_.basis.target_shift,
-                                   source_.basis.target_scale});
-    Real weight = constant(0);
-    Real value = weight;
-    Real absolute = weight;
-    Real target_sum = weight;
-    Real target_squares = weight;
-    for (Index i = 0; i < shape_.padded_rows; i += kLanes) {
-      const Real row_weight = load(row_weights_ + i);
-      const Real target = select(row_weight > constant(0), map(load(targets_ + i)), constant(0));
-      const LossTerms terms = weighted_loss(loss, load(margins_ + i), target, row_weight);
-      store(terms.slope, margins_ + i);
-      if constexpr (Curvature) {
-        const bool unit = loss == Loss::squared && source_.rows.weights.empty();
-        store(unit ? terms.curvature : hn::Sqrt(terms.curvature), root_curvatures_ + i);
-      }
-      weight = weight + row_weight;
-      value = value + terms.value;
-      absolute = absolute + magnitude(terms.slope);
-      target_sum = mul_add(row_weight, target, target_sum);
-      target_squares = mul_add(row_weight * target, target, target_squares);
+  void apply_loss() {
+    for (Index i = 0; request_.residuals != nullptr && i < shape_.rows; ++i) {
+      request_.residuals[shape_.first_row + i] =
+          margins_[i] - (targets_[i] * source_.basis.target_scale + source_.target_offset());
     }
-    space_.totals += {sum_lanes(weight), sum_lanes(value), sum_lanes(absolute),
-                      sum_lanes(target_sum), sum_lanes(target_squares)};
+    request_.loss == Loss::squared ? apply_loss<true>() : apply_loss<false>();
+    if (request_.panel == nullptr) return;
+    for (Index i = 0; !unit_curvature() && i < shape_.padded_rows; i += kLanes)
+      store(hn::Sqrt(load(roots_ + i)), roots_ + i);
+    if (!source_.basis.intercept()) return;
+    request_.panel->precision == Precision::float32 ? stage_intercept<float>()
+                                                    : stage_intercept<double>();
   }
 
-  /// gradient += tileᵀ × w ℓ′, for terms [first, last).
-  void add_gradient(Index first, Index last) {
-    Index j = first;
-    for (; j + kChains <= last; j += kChains) add_gradient<kChains>(j - first, j);
-    for (; j < last; ++j) add_gradient<1>(j - first, j);
+  /// Squared loss has a loop of its own, in which all the sums fit in registers.
+  template <bool Squared>
+  void apply_loss() {
+    RowLosses losses = RowLosses::of(source_, Squared ? Loss::squared : request_.loss);
+    const Tile tile = *this;  // Vector stores may alias anything whose address is known.
+    for (Index i = 0; i < tile.shape_.padded_rows; i += kLanes) {
+      const LossTerms terms =
+          losses.add(load(tile.margins_ + i), load(tile.targets_ + i), load(tile.row_weights_ + i));
+      store(terms.slope, tile.margins_ + i);
+      store(terms.curvature, tile.roots_ + i);
+    }
+    losses.save(source_, request_.space);
   }
 
-  /// As add_gradient, and copies the terms times √(w ℓ″) to a panel.
   template <class T>
-  void add_gradient_and_stage(Index first, Index last, T* panel, Index panel_stride) {
-    const Index kind_stride = source_.basis.size() * kMaxLanes;
-    const Index rows = shape_.padded_rows;
-    const double* slopes = margins_;
-    const double* roots = root_curvatures_;
-    for (Index j = first; j < last; ++j) {
-      const double* from = term(j - first);
-      T* to = panel + j * panel_stride;
-      Real sums[3][2] = {};
-      for (Index pair = 0; pair < rows; pair += 2 * kLanes) {
-        TALWEG_UNROLL
-        for (Index k = 0; k < 2; ++k) {
-          const Index i = pair + k * kLanes;
-          const Real value = load(from + i);
-          const Real root = load(roots + i);
-          const Real staged = value * root;
-          sums[0][k] = mul_add(value, load(slopes + i), sums[0][k]);
-          sums[1][k] = mul_add(staged, root, sums[1][k]);
-          sums[2][k] = mul_add(staged, staged, sums[2][k]);
-          store_as(staged, to + i);
-        }
-      }
-      TALWEG_UNROLL
-      for (Index kind = 0; kind < 3; ++kind) {
-        double* total = &space_.lane_sums[kind * kind_stride + j * kMaxLanes];
-        store(load(total) + (sums[kind][0] + sums[kind][1]), total);
-      }
+  void stage_intercept() {
+    T* to = panel_rows<T>();
+    Real squares = constant(0);
+    for (Index i = 0; i < shape_.padded_rows; i += kLanes) {
+      const Real root = load(roots_ + i);
+      squares = squares + root * root;
+      store_as(root, to + i);
+    }
+    for (const Index kind : {1, 2}) {
+      double* total = &request_.space.lane_sums[kind * source_.basis.size() * kMaxLanes];
+      store(load(total) + squares, total);
     }
   }
 
- private:
-  double* term(Index j) const { return space_.tile.data() + j * shape_.stride; }
-
-  static TALWEG_SHARED void store_as(Real value, double* to) { store(value, to); }
-  static TALWEG_SHARED void store_as(Real value, float* to) {
-    const hn::Rebind<float, Lanes> tag;
-    hn::StoreU(hn::DemoteTo(tag, value), tag, to);
-  }
-
-  TALWEG_SHARED void multiply_out(const Term& definition, double* to) const {
-    const Affine map = Affine::of(definition);
-    const double* column = space_.scratch.data() + definition.column * shape_.stride;
-    const Index rows = shape_.padded_rows;
-    if (definition.parent == kNone) {
-      // A row of weight 0 starts from zero, so that its powers cannot overflow.
-      const double* row_weights = row_weights_;
-      for (Index i = 0; i < rows; i += kLanes) {
-        const Mask counted = load(row_weights + i) > constant(0);
-        store(select(counted, map(load(column + i)), constant(0)), to + i);
-      }
-      return;
-    }
-    const double* parent = term(definition.parent);
-    for (Index group = 0; group < rows; group += kChains * kLanes) {
-      TALWEG_UNROLL
-      for (Index k = 0; k < kChains; ++k) {
-        const Index i = group + k * kLanes;
-        store(load(parent + i) * map(load(column + i)), to + i);
-      }
-    }
-  }
-
-  template <Index Vectors>
-  TALWEG_SHARED void add_margins(const double* weights, Index count, Index first_row) {
-    Real sums[Vectors];
-    TALWEG_UNROLL
-    for (Index k = 0; k < Vectors; ++k) sums[k] = load(margins_ + first_row + k * kLanes);
-    const double* from = term(0) + first_row;
-    for (Index j = 0; j < count; ++j, from += shape_.stride) {
-      const Real weight = constant(weights[j]);
-      TALWEG_UNROLL
-      for (Index k = 0; k < Vectors; ++k) sums[k] = mul_add(load(from + k * kLanes), weight, sums[k]);
-    }
-    TALWEG_UNROLL
-    for (Index k = 0; k < Vectors; ++k) store(sums[k], margins_ + first_row + k * kLanes);
-  }
-
-  template <Index Terms>
-  TALWEG_SHARED void add_gradient(Index in_tile, Index j) {
-    Real sums[Terms][2] = {};
-    const double* from = term(in_tile);
-    for (Index pair = 0; pair < shape_.padded_rows; pair += 2 * kLanes) {
-      TALWEG_UNROLL
-      for (Index k = 0; k < 2; ++k) {
-        const Index i = pair + k * kLanes;
-        const Real slope = load(margins_ + i);
-        TALWEG_UNROLL
-        for (Index t = 0; t < Terms; ++t) {
-          sums[t][k] = mul_add(load(from + t * shape_.stride + i), slope, sums[t][k]);
-        }
-      }
-    }
-    TALWEG_UNROLL
-    for (Index t = 0; t < Terms; ++t) {
-      double* total = &space_.lane_sums[(j + t) * kMaxLanes];
-      store(load(total) + (sums[t][0] + sums[t][1]), total);
-      ahead_.advance();
-    }
-  }
-
+  const Request& request_;
   const RowSource& source_;
-  SweepSpace& space_;
   const TileShape shape_;
-  Prefetcher& ahead_;
   double* const margins_;
-  double* const root_curvatures_;
+  double* const roots_;
   const double* const targets_;
   const double* const row_weights_;
 };
 
+template <class T>
+void sweep_typed(const Request& request, const T* values, Index begin, Index end) {
+  const Reading reading = request.space.reading;
+  if (reading == Reading::by_streams && request.panel == nullptr) {
+    return Streams<T>(request.source, request.space)
+        .sweep(request.loss, request.weights, begin, end, request.residuals);
+  }
+  const bool copies = reading == Reading::gathered || reading == Reading::multiplied;
+  for (Index row = begin; row < end;) {
+    const Index whole = (end - row) / kTileUnit * kTileUnit;
+    const bool in_place = !copies && whole > 0;
+    const TileShape shape = tile_shape(row, in_place ? row + whole : end, request.space.tile_rows);
+    Tile tile(request, shape);
+    if (in_place) {
+      tile.read_in_place(values);
+    } else {
+      reading == Reading::multiplied ? tile.multiply_out() : tile.read_gathered();
+    }
+    row += shape.rows;
+  }
+}
+
 void sweep(const RowSource& source, Loss loss, const double* weights, Index begin, Index end,
            SweepSpace& space, const Panel* panel, double* residuals) {
-  const Index size = source.basis.size();
-  const bool whole = size <= space.tile_terms;
-  for (Index row = begin; row < end; row += space.tile_rows) {
-    const Index next = row + space.tile_rows;
-    // With a panel, the Gram kernel has fetched these rows already.
-    Prefetcher ahead = panel != nullptr
-                           ? Prefetcher()
-                           : Prefetcher(source.rows.columns, next, next + space.tile_rows,
-                                        (whole ? 1 : 2) * source.rows.columns.columns + size);
-    Tile tile(source, space, tile_shape(row, end, space.tile_rows), ahead);
-    if (whole && space.held_row != row) tile.make_terms(0, size);
-    space.held_row = whole ? row : kNone;
-
-    tile.clear_margins();
-    for (Index first = 0; first < size && weights != nullptr; first += space.tile_terms) {
-      const Index last = std::min(size, first + space.tile_terms);
-      if (!whole) tile.make_terms(first, last);
-      tile.add_margins(weights + first, last - first);
-    }
-    if (residuals != nullptr) tile.write_residuals(residuals);
-    panel != nullptr ? tile.apply_loss<true>(loss) : tile.apply_loss<false>(loss);
-
-    for (Index first = 0; first < size; first += space.tile_terms) {
-      const Index last = std::min(size, first + space.tile_terms);
-      if (!whole) tile.make_terms(first, last);
-      if (panel == nullptr) {
-        tile.add_gradient(first, last);
-      } else if (panel->precision == Precision::float32) {
-        tile.add_gradient_and_stage(first, last, static_cast<float*>(panel->data) + (row - begin),
-                                    panel->stride);
-      } else {
-        tile.add_gradient_and_stage(first, last, static_cast<double*>(panel->data) + (row - begin),
-                                    panel->stride);
-      }
-    }
+  const Request request{source, loss, weights, space, panel, begin, residuals};
+  const MatrixView& matrix = source.rows.columns;
+  if (matrix.precision == Precision::float32) {
+    sweep_typed(request, static_cast<const float*>(matrix.data), begin, end);
+  } else {
+    sweep_typed(request, static_cast<const double*>(matrix.data), begin, end);
   }
 }
 
@@ -281,26 +246,47 @@ HWY_AFTER_NAMESPACE();
 namespace talweg::cpu {
 namespace {
 
-/// A power of two, so that tiles fill a panel exactly.
-Index choose_tile_rows(const RowSource& source, Index tile_terms) {
-  constexpr Index kLevelOneDoubles = 3072;
-  const MatrixView& columns = source.rows.columns;
-  // Stored by columns, each column is a stream of its own, which memory serves best in long runs.
-  const Index least = columns.row_stride == 1 && tile_terms <= 1024 ? 128 : kTileUnit;
-  const auto fitting = std::bit_floor(static_cast<std::uint64_t>(kLevelOneDoubles / tile_terms));
-  const auto needed = std::bit_ceil(static_cast<std::uint64_t>(round_up(columns.rows, kTileUnit)));
-  return std::min(std::clamp<Index>(static_cast<Index>(fitting), least, 256),
-                  static_cast<Index>(needed));
+Reading choose_reading(const RowSource& source) {
+  const MatrixView& matrix = source.rows.columns;
+  if (!source.linear) return Reading::multiplied;
+  if (matrix.columns == 0) return Reading::gathered;
+  if (matrix.row_stride == 1) return Reading::by_columns;
+  if (matrix.column_stride != 1 || matrix.columns == 1) return Reading::gathered;
+  return matrix.columns >= kMaxLanes ? Reading::by_streams : Reading::by_rows;
+}
+
+Index choose_tile_rows(const RowSource& source, Reading reading) {
+  constexpr Index kLevelOneDoubles = 4096;
+  const MatrixView& matrix = source.rows.columns;
+  const auto power_of_two = [](Index most) {
+    return static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(most)));
+  };
+  // Each column is a stream of its own, which memory serves best in long runs.
+  if (reading == Reading::by_columns && matrix.columns > 16)
+    return std::clamp<Index>(power_of_two(matrix.rows), 256, 1024);
+  const Index least =
+      reading == Reading::multiplied && source.basis.size() > 512 ? kTileUnit : 2 * kTileUnit;
+  return std::clamp<Index>(power_of_two(kLevelOneDoubles / source.basis.size()), least, 256);
 }
 
 }  // namespace
 
 SweepSpace::SweepSpace(const RowSource& source)
-    : tile_terms(source.linear ? std::min<Index>(source.basis.size(), 128) : source.basis.size()),
+    : reading(choose_reading(source)),
+      tile_rows(std::min(choose_tile_rows(source, reading),
+                         round_up(source.rows.columns.rows, kTileUnit))),
+      by_row(4 * tile_rows),
       lane_sums(3 * source.basis.size() * kMaxLanes) {
-  tile_rows = choose_tile_rows(source, tile_terms);
-  tile = Buffer<double>(tile_rows * tile_terms);
-  scratch = Buffer<double>(tile_rows * (4 + (source.linear ? 0 : source.rows.columns.columns)));
+  constexpr Index kMostGathered = 128;
+  const Index stored = source.rows.columns.columns;
+  if (reading == Reading::multiplied) {
+    columns = Buffer<double>(tile_rows * stored);
+    terms = Buffer<double>(tile_rows * source.basis.size());
+  } else {
+    columns = Buffer<double>((reading == Reading::gathered ? tile_rows : kTileUnit) *
+                             std::min(stored, kMostGathered));
+  }
+  if (reading == Reading::by_streams) by_column = Buffer<double>(stored + kMaxLanes);
   lane_sums.clear();
 }
 

@@ -13,18 +13,19 @@ struct Panel {
   Index stride = 0;
 };
 
+/// How a pass reads the stored columns.
+enum class Reading { by_columns, by_rows, by_streams, gathered, multiplied };
+
 /// One thread's scratch space, and its sums since they were last taken.
 struct SweepSpace {
   explicit SweepSpace(const RowSource& source);
 
+  Reading reading;
   Index tile_rows;
-  /// A wider linear design is gathered this many terms at a time.
-  Index tile_terms;
-  Buffer<double> tile;
-  /// The stored columns of a design that is not linear, then the per-row vectors.
-  Buffer<double> scratch;
-  /// The first row of the tile if it is whole and can serve again, as it does in a small descent.
-  Index held_row = kNone;
+  Buffer<double> by_row;  ///< Four numbers for each row of a tile.
+  Buffer<double> by_column;
+  Buffer<double> columns;  ///< Gathered from the caller's matrix.
+  Buffer<double> terms;    ///< Multiplied out of those.
 
   RowTotals totals;
   /// For each term, kMaxLanes partial sums of w ℓ′ φ, then of w ℓ″ φ and of w ℓ″ φ².

@@ -17,7 +17,11 @@ Runs varied_runs(const Design& design, Index count) {
   Runs runs;
   for (Index k = 0; k < count; ++k) {
     const Index kind = k % 5;
-    talweg::Run run{{.step = step / (1 + 0.1 * static_cast<double>(k)), .p = kind == 2 ? 1 : kind == 3 ? 1.3 : 2, .proximal = kind >= 2},
+    talweg::Run run{{.step = step / (1 + 0.1 * static_cast<double>(k)),
+                     .p = kind == 2   ? 1
+                          : kind == 3 ? 1.3
+                                      : 2,
+                     .proximal = kind >= 2},
                     {},
                     Random(k).normals(size, 0.3),
                     Vector(size, kind == 4 ? 3 : 0),
@@ -30,17 +34,20 @@ Runs varied_runs(const Design& design, Index count) {
 
 class Advance : public OnBackend {
  protected:
-  std::unique_ptr<Resident> load(const Design& design, bool from_gram, Loss loss = Loss::squared) const {
+  std::unique_ptr<Resident> load(const Design& design, bool from_gram,
+                                 Loss loss = Loss::squared) const {
     if (from_gram) return backend_->load(quadratic_by_hand(design.rows, design.terms));
     return backend_->load(design.rows, design.terms, loss);
   }
 
   /// Returns the runs as the backend left them.
-  Runs expect_like_the_loop(const Design& design, bool from_gram, Runs runs, Index steps, Loss loss = Loss::squared) const {
+  Runs expect_like_the_loop(const Design& design, bool from_gram, Runs runs, Index steps,
+                            Loss loss = Loss::squared) const {
     Runs expected = runs;
     load(design, from_gram, loss)->advance(runs, steps);
     for (std::size_t k = 0; k < runs.size(); ++k) {
-      SCOPED_TRACE(fmt::format("{} terms, run {}, from Gram: {}", design.terms.size(), k, from_gram));
+      SCOPED_TRACE(
+          fmt::format("{} terms, run {}, from Gram: {}", design.terms.size(), k, from_gram));
       advance_by_hand(design.rows, design.terms, loss, expected[k], steps);
       EXPECT_EQ(runs[k].progress.steps, expected[k].progress.steps);
       EXPECT_EQ(runs[k].progress.state, expected[k].progress.state);
@@ -59,7 +66,8 @@ TEST_P(Advance, MatchesStepsWorkedOnPaper) {
 }
 
 TEST_P(Advance, StepsFromAGramMatrixOfAnyWidth) {
-  for (const Index size : {1, 3, 4, 5, 8, 9, 12, 15, 16, 17, 23, 28, 31, 32, 33, 64, 65, 257, 340}) {
+  for (const Index size :
+       {1, 3, 4, 5, 8, 9, 12, 15, 16, 17, 23, 28, 31, 32, 33, 64, 65, 257, 340}) {
     const Sample sample = Sample::random(21, size - 1, 1);
     const Design design = sample.design();
     expect_like_the_loop(design, true, varied_runs(design, 5), 4);
@@ -78,7 +86,8 @@ TEST_P(Advance, StepsManyRunsAtOnce) {
 }
 
 TEST_P(Advance, StepsFromRows) {
-  for (const auto& [rows, columns] : {std::pair{33, 32}, {100, 4}, {17, 270}, {3001, 11}, {131, 260}}) {
+  for (const auto& [rows, columns] :
+       {std::pair{33, 32}, {100, 4}, {17, 270}, {3001, 11}, {131, 260}}) {
     const Sample sample = Sample::random(rows, columns, 3);
     const Design design = sample.design();
     expect_like_the_loop(design, false, varied_runs(design, 5), 2);
@@ -89,7 +98,9 @@ TEST_P(Advance, StepsFromRows) {
 TEST_P(Advance, StepsFromPolynomialRows) {
   for (const auto& [columns, degree] : {std::pair{1, 14}, {1, 20}, {2, 3}}) {
     Random random(4);
-    const Sample sample(70, columns, [&](Index, Index) { return random.uniform(-1, 1); }, [](auto x) { return std::cos(x[0]); });
+    const Sample sample(
+        70, columns, [&](Index, Index) { return random.uniform(-1, 1); },
+        [](auto x) { return std::cos(x[0]); });
     const Design design = sample.design(degree);
     expect_like_the_loop(design, false, varied_runs(design, 5), 3);
   }
@@ -103,14 +114,18 @@ TEST_P(Advance, StepsOnLogisticLoss) {
 }
 
 TEST_P(Advance, StopsEachRunAtItsOwnStep) {
-  for (const auto& [rows, columns, from_gram] :
-       {std::tuple{60, 6, true}, {90, 40, true}, {30, 260, true}, {60, 6, false}, {2500, 13, false}}) {
+  for (const auto& [rows, columns, from_gram] : {std::tuple{60, 6, true},
+                                                 {90, 40, true},
+                                                 {30, 260, true},
+                                                 {60, 6, false},
+                                                 {2500, 13, false}}) {
     const Sample sample = Sample::random(rows, columns, 6);
     const Design design = sample.design();
     Runs runs = varied_runs(design, rows > 1000 ? 1 : 4);
     for (std::size_t k = 0; k < runs.size(); ++k) {
       runs[k].rule.step *= 3;
-      (k % 2 == 0 ? runs[k].rule.stop_change : runs[k].rule.stop_gradient) = k % 2 == 0 ? 0.3 : rows;
+      (k % 2 == 0 ? runs[k].rule.stop_change : runs[k].rule.stop_gradient) =
+          k % 2 == 0 ? 0.3 : rows;
     }
     for (const auto& run : expect_like_the_loop(design, from_gram, runs, 40)) {
       EXPECT_NE(run.progress.state, RunState::running);
@@ -166,12 +181,14 @@ TEST_P(Advance, ProximalStepHoldsOverWideRanges) {
     }
   }
   const Vector zeros(values.size());
-  const auto flat = backend_->load(Quadratic{Vector(values.size() * values.size()), zeros, zeros, zeros});
+  const auto flat =
+      backend_->load(Quadratic{Vector(values.size() * values.size()), zeros, zeros, zeros});
   for (const double p : {1.0, 1.001, 1.25, 1.5, 1.999, 2.0}) {
     Runs runs{{{.step = 1, .p = p, .proximal = true}, {}, values, zeros, strengths}};
     flat->advance(runs, 1);
     for (std::size_t j = 0; j < values.size(); ++j) {
-      EXPECT_NEAR(runs[0].weights[j], proximal_by_hand(values[j], 0, strengths[j], p), 1e-14 * std::abs(values[j]))
+      EXPECT_NEAR(runs[0].weights[j], proximal_by_hand(values[j], 0, strengths[j], p),
+                  1e-14 * std::abs(values[j]))
           << "p " << p << ", value " << values[j] << ", strength " << strengths[j];
     }
   }

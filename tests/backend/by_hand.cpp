@@ -4,7 +4,8 @@
 
 namespace talweg::test {
 
-Sums sums_by_hand(const RowBlock& rows, const Basis& basis, Loss loss, std::span<const double> weights, bool gram) {
+Sums sums_by_hand(const RowBlock& rows, const Basis& basis, Loss loss,
+                  std::span<const double> weights, bool gram) {
   using Long = long double;
   const Index size = basis.size();
   Long total = 0;
@@ -18,20 +19,25 @@ Sums sums_by_hand(const RowBlock& rows, const Basis& basis, Loss loss, std::span
     for (Index j = 0; j < size; ++j) {
       const Term& term = basis.terms[j];
       terms[j] = term.parent == kNone ? 1 : terms[term.parent];
-      if (term.column != kNone) terms[j] *= (Long{rows.columns(row, term.column)} - term.shift) * term.scale;
+      if (term.column != kNone)
+        terms[j] *= (Long{rows.columns(row, term.column)} - term.shift) * term.scale;
       margin += terms[j] * weights[j];
     }
-    const Long target = (Long{rows.target.empty() ? 0 : rows.target[row]} - basis.target_shift) * basis.target_scale;
+    const Long target = (Long{rows.target.empty() ? 0 : rows.target[row]} - basis.target_shift) *
+                        basis.target_scale;
     const bool squared = loss == Loss::squared;
     const Long mean = squared ? margin : 1 / (1 + std::exp(-margin));
-    total += weight * (squared ? (margin - target) * (margin - target) / 2 : std::log1p(std::exp(margin)) - target * margin);
+    total += weight * (squared ? (margin - target) * (margin - target) / 2
+                               : std::log1p(std::exp(margin)) - target * margin);
     for (Index j = 0; j < size; ++j) {
       gradient[j] += weight * (mean - target) * terms[j];
       const Long weighted = weight * (squared ? 1 : mean * (1 - mean)) * terms[j];
       for (Index k = 0; gram && k < size; ++k) products[j * size + k] += weighted * terms[k];
     }
   }
-  return {static_cast<double>(total), {gradient.begin(), gradient.end()}, {products.begin(), products.end()}};
+  return {static_cast<double>(total),
+          {gradient.begin(), gradient.end()},
+          {products.begin(), products.end()}};
 }
 
 double proximal_by_hand(double value, double l1, double lp, double p) {
@@ -52,7 +58,8 @@ void advance_by_hand(const RowBlock& rows, const Basis& basis, Loss loss, Run& r
     double norm = 0;
     for (std::size_t j = 0; j < next.size(); ++j) {
       next[j] -= rule.step * (sums.gradient[j] + (rule.proximal ? 0 : run.lp[j] * next[j]));
-      if (rule.proximal) next[j] = proximal_by_hand(next[j], rule.step * run.l1[j], rule.step * run.lp[j], rule.p);
+      if (rule.proximal)
+        next[j] = proximal_by_hand(next[j], rule.step * run.l1[j], rule.step * run.lp[j], rule.p);
       norm = std::hypot(norm, (next[j] - run.weights[j]) / rule.step);
     }
     const double before = std::exchange(run.progress.root_loss, std::sqrt(sums.loss));

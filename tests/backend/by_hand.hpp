@@ -6,7 +6,8 @@
 // The seam's operations spelt out as plain loops in long double.
 namespace talweg::test {
 
-Sums sums_by_hand(const RowBlock& rows, const Basis& basis, Loss loss, std::span<const double> weights, bool gram);
+Sums sums_by_hand(const RowBlock& rows, const Basis& basis, Loss loss,
+                  std::span<const double> weights, bool gram);
 
 /// By bisection.
 double proximal_by_hand(double value, double l1, double lp, double p);

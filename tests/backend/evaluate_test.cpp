@@ -62,16 +62,18 @@ TEST_P(Evaluate, MatchesValuesWorkedOnPaper) {
   const Vector y{2, 3, 7};
   const Basis basis{{{}, {kNone, 0}}};
   // The residuals at (1, 1) are (0, 0, −3).
-  const Sums sums = backend_->load({MatrixView::by_rows(x.data(), 3, 1), y, {}}, basis, Loss::squared)
-                        ->evaluate(Vector{1, 1}, Gram::full);
+  const Sums sums =
+      backend_->load({MatrixView::by_rows(x.data(), 3, 1), y, {}}, basis, Loss::squared)
+          ->evaluate(Vector{1, 1}, Gram::full);
   EXPECT_EQ(sums.loss, 4.5);
   EXPECT_EQ(sums.gradient, (Vector{-3, -9}));
   EXPECT_EQ(sums.gram, (Vector{3, 6, 6, 14}));
 }
 
 TEST_P(Evaluate, HoldsAtAwkwardShapes) {
-  const std::vector<std::pair<Index, Index>> shapes{{1, 1},   {2, 0},    {33, 33}, {31, 7},   {65, 8},  {257, 16}, {100, 64},
-                                                    {700, 3}, {35, 129}, {9, 255}, {41, 256}, {290, 401}};
+  const std::vector<std::pair<Index, Index>> shapes{{1, 1},    {2, 0},    {33, 33},  {31, 7},
+                                                    {65, 8},   {257, 16}, {100, 64}, {700, 3},
+                                                    {35, 129}, {9, 255},  {41, 256}, {290, 401}};
   for (const auto& [rows, columns] : shapes) {
     SCOPED_TRACE(fmt::format("{} x {}", rows, columns));
     const Sample sample = Sample::random(rows, columns, 2);
@@ -84,7 +86,8 @@ TEST_P(Evaluate, ReadsEveryLayoutAndPrecision) {
   const Sample sample = Sample::random(133, 11, 3);
   for (const int degree : {1, 2}) {
     const Basis basis = shifted(sample.design(degree).terms);
-    for (const auto& [row_stride, column_stride] : {std::pair{11, 1}, {14, 1}, {1, 133}, {1, 140}, {25, 2}}) {
+    for (const auto& [row_stride, column_stride] :
+         {std::pair{11, 1}, {14, 1}, {1, 133}, {1, 140}, {25, 2}}) {
       SCOPED_TRACE(fmt::format("strides {}, {}", row_stride, column_stride));
       expect_sums({Guarded<double>(sample, row_stride, column_stride).view(), sample.y, {}}, basis);
       expect_sums({Guarded<float>(sample, row_stride, column_stride).view(), sample.y, {}}, basis);
@@ -96,7 +99,9 @@ TEST_P(Evaluate, ReadsFloat32AtAnyWidth) {
   const Sample wide = Sample::random(19, 300, 3);
   expect_sums({Guarded<float>(wide, 300, 1).view(), wide.y, {}}, shifted(wide.design().terms));
   const Sample narrow = Sample::curve();
-  for (const int degree : {5, 20}) expect_sums({Guarded<float>(narrow, 1, 1).view(), narrow.y, {}}, shifted(narrow.design(degree).terms));
+  for (const int degree : {5, 20})
+    expect_sums({Guarded<float>(narrow, 1, 1).view(), narrow.y, {}},
+                shifted(narrow.design(degree).terms));
 }
 
 TEST_P(Evaluate, MakesPolynomialTerms) {
@@ -134,8 +139,10 @@ TEST_P(Evaluate, RoughGramKeepsItsDiagonalAndMeansExact) {
     const Sample sample = Sample::random(601, columns, 6);
     const Design design = sample.design();
     const Index size = columns + 1;
-    const Sums expected = sums_by_hand(design.rows, design.terms, Loss::squared, Vector(size), true);
-    const Sums sums = backend_->load(design.rows, design.terms, Loss::squared)->evaluate(Vector(size), Gram::rough);
+    const Sums expected =
+        sums_by_hand(design.rows, design.terms, Loss::squared, Vector(size), true);
+    const Sums sums = backend_->load(design.rows, design.terms, Loss::squared)
+                          ->evaluate(Vector(size), Gram::rough);
     EXPECT_LT(relative_error(sums.gram, expected.gram), 1e-6);
     EXPECT_LT(relative_error(sums.gradient, expected.gradient), 1e-13);
     for (Index j = 0; j < size; ++j) {
@@ -174,8 +181,9 @@ TEST_P(Evaluate, LogisticGradientMatchesFiniteDifferences) {
 TEST_P(Evaluate, LogisticLossSurvivesAnyMargin) {
   const Vector x{-1e6, -800, 800, 1e6};
   const Vector y{0, 1, 0, 1};
-  const Sums sums = backend_->load({MatrixView::by_rows(x.data(), 4, 1), y, {}}, {{{kNone, 0}}}, Loss::logistic)
-                        ->evaluate(Vector{1}, Gram::full);
+  const Sums sums =
+      backend_->load({MatrixView::by_rows(x.data(), 4, 1), y, {}}, {{{kNone, 0}}}, Loss::logistic)
+          ->evaluate(Vector{1}, Gram::full);
   EXPECT_DOUBLE_EQ(sums.loss, 1600);
   EXPECT_DOUBLE_EQ(sums.gradient[0], 1600);
   EXPECT_NEAR(sums.gram[0], 0, 1e-280);

@@ -20,13 +20,14 @@ TEST_P(Host, AuditsInBothArithmetics) {
   const Sums expected = sums_by_hand(design.rows, design.terms, Loss::squared, weights, true);
   for (const Arithmetic arithmetic : {Arithmetic::float64, Arithmetic::double_double}) {
     Vector residuals(sample.rows);
-    const Audit audit = host().audit(design.rows, design.terms, widen(weights), arithmetic, residuals);
+    const Audit audit =
+        host().audit(design.rows, design.terms, widen(weights), arithmetic, residuals);
     EXPECT_LT(relative_error(narrow(audit.gradient), expected.gradient), 1e-14);
     RowTotals totals;
     for (Index i = 0; i < sample.rows; ++i) {
       const double weight = sample.weights[i];
-      totals += {weight, weight * residuals[i] * residuals[i] / 2, weight * std::abs(residuals[i]), weight * sample.y[i],
-                 weight * sample.y[i] * sample.y[i]};
+      totals += {weight, weight * residuals[i] * residuals[i] / 2, weight * std::abs(residuals[i]),
+                 weight * sample.y[i], weight * sample.y[i] * sample.y[i]};
     }
     EXPECT_EQ(audit.totals.weight, totals.weight);
     EXPECT_NEAR(audit.totals.loss / expected.loss, 1, 1e-13);
@@ -35,13 +36,15 @@ TEST_P(Host, AuditsInBothArithmetics) {
     EXPECT_NEAR(audit.totals.target / totals.target, 1, 1e-13);
     EXPECT_NEAR(audit.totals.target_squares / totals.target_squares, 1, 1e-13);
   }
-  EXPECT_LT(relative_error(narrow(host().extended_gram(design.rows, design.terms)), expected.gram), 2e-16);
+  EXPECT_LT(relative_error(narrow(host().extended_gram(design.rows, design.terms)), expected.gram),
+            2e-16);
 }
 
 TEST_P(Host, KeepsTheDigitsThatFloat64Drops) {
   // (1 + 2⁻⁴⁰)² = 1 + 2⁻³⁹ + 2⁻⁸⁰, in each of 37 rows.
   const Vector x(37, 1 + std::ldexp(1, -40));
-  const DoubleDouble sum = host().extended_gram({MatrixView::by_rows(x.data(), 37, 1), {}, {}}, {{{kNone, 0}}})[0];
+  const DoubleDouble sum =
+      host().extended_gram({MatrixView::by_rows(x.data(), 37, 1), {}, {}}, {{{kNone, 0}}})[0];
   EXPECT_EQ(sum.hi, 37 + std::ldexp(37, -39));
   EXPECT_EQ(sum.lo, std::ldexp(37, -80));
 
@@ -54,13 +57,17 @@ TEST_P(Host, FactorisesAtAnySize) {
   for (const Index size : {1, 5, 32, 33, 131, 330}) {
     const Sample sample = Sample::random(size + 9, size, size);
     const Design design = sample.design(1, false);
-    const Vector matrix = host().load(design.rows, design.terms, Loss::squared)->evaluate(Vector(size), Gram::full).gram;
+    const Vector matrix = host()
+                              .load(design.rows, design.terms, Loss::squared)
+                              ->evaluate(Vector(size), Gram::full)
+                              .gram;
     Vector factor = matrix;
     ASSERT_TRUE(host().cholesky(factor, size));
     Vector product(size * size);
     for (Index i = 0; i < size; ++i) {
       for (Index j = 0; j < size; ++j) {
-        for (Index k = 0; k <= std::min(i, j); ++k) product[j * size + i] += factor[i * size + k] * factor[j * size + k];
+        for (Index k = 0; k <= std::min(i, j); ++k)
+          product[j * size + i] += factor[i * size + k] * factor[j * size + k];
       }
     }
     EXPECT_LT(relative_error(product, matrix), 1e-14) << size;
@@ -70,7 +77,8 @@ TEST_P(Host, FactorisesAtAnySize) {
   }
 }
 
-TALWEG_TEST_ON(Host, (std::vector<std::string>{"cpu_baseline", "cpu_sse4", "cpu_avx2", "cpu_avx512"}));
+TALWEG_TEST_ON(Host,
+               (std::vector<std::string>{"cpu_baseline", "cpu_sse4", "cpu_avx2", "cpu_avx512"}));
 
 }  // namespace
 }  // namespace talweg::test

@@ -9,7 +9,8 @@ namespace {
 using testing::ContainsRegex;
 using testing::HasSubstr;
 
-Outcome on_curve(const std::string& command, std::vector<std::string> options, const Launch& launch = {}) {
+Outcome on_curve(const std::string& command, std::vector<std::string> options,
+                 const Launch& launch = {}) {
   options.insert(options.begin(), {command, example_curve(), "--target", "y"});
   return talweg_cli(options, launch);
 }
@@ -18,15 +19,17 @@ TEST(FitCommand, PrintsASummary) {
   const Outcome outcome = on_curve("fit", {"--degree", "14"});
   EXPECT_EQ(outcome.code, 0);
   EXPECT_EQ(outcome.err, "");
-  for (const char* line : {"x\\^14 +-0.27830536", "status +converged", "MAE +0.072102", "RMSE +0.080661", "\nR² +0.99959",
-                           "adjusted R² +0.99952", "from optimum", "steps +2", "backend +cpu"}) {
+  for (const char* line :
+       {"x\\^14 +-0.27830536", "status +converged", "MAE +0.072102", "RMSE +0.080661",
+        "\nR² +0.99959", "adjusted R² +0.99952", "from optimum", "steps +2", "backend +cpu"}) {
     EXPECT_THAT(outcome.out, ContainsRegex(line));
   }
 }
 
 TEST(FitCommand, PrintsTheContractsJson) {
   const Json fit = on_curve("fit", {"--degree", "2", "--json"}).json();
-  for (const char* key : {"status", "backend", "steps", "fast_forward", "rows", "rows_dropped", "coefficients", "objective", "gap", "warnings"}) {
+  for (const char* key : {"status", "backend", "steps", "fast_forward", "rows", "rows_dropped",
+                          "coefficients", "objective", "gap", "warnings"}) {
     EXPECT_FALSE(fit.at(key).is_null()) << key;
   }
   EXPECT_EQ(fit["terms"], Json({"(intercept)", "x", "x^2"}));
@@ -34,18 +37,23 @@ TEST(FitCommand, PrintsTheContractsJson) {
   EXPECT_EQ(fit["metrics"].size(), 4);
   EXPECT_GT(fit["seconds"]["read"], 0);
   EXPECT_GT(fit["seconds"]["solve"], 0);
-  EXPECT_EQ(on_curve("fit", {"--lambda", "1", "--json"}).json()["standard_errors"], Json({nullptr, nullptr}));
+  EXPECT_EQ(on_curve("fit", {"--lambda", "1", "--json"}).json()["standard_errors"],
+            Json({nullptr, nullptr}));
 }
 
 TEST(FitCommand, TakesCountsInScientificNotationAndNegativeStarts) {
-  const Json fit = on_curve("fit", {"--method", "plain", "--steps", "1e10", "--fast-forward", "--json"}).json();
+  const Json fit =
+      on_curve("fit", {"--method", "plain", "--steps", "1e10", "--fast-forward", "--json"}).json();
   EXPECT_EQ(fit["steps"], 10'000'000'000);
   EXPECT_EQ(fit["fast_forward"], true);
-  EXPECT_EQ(on_curve("fit", {"--method", "plain", "--steps", "0", "--start", "-1.5,-2e3", "--json"}).json()["coefficients"], Json({-1.5, -2000}));
+  EXPECT_EQ(on_curve("fit", {"--method", "plain", "--steps", "0", "--start", "-1.5,-2e3", "--json"})
+                .json()["coefficients"],
+            Json({-1.5, -2000}));
 }
 
 TEST(FitCommand, ADivergingRunExitsOneAndNamesTheStableStep) {
-  const Outcome outcome = on_curve("fit", {"--degree", "4", "--method", "plain", "--reduction", "sum", "--step", "1e-3", "--json"});
+  const Outcome outcome = on_curve("fit", {"--degree", "4", "--method", "plain", "--reduction",
+                                           "sum", "--step", "1e-3", "--json"});
   EXPECT_EQ(outcome.code, 1);
   EXPECT_EQ(outcome.json()["status"], "diverged");
   EXPECT_NEAR(outcome.json()["stable_step"], 5.84e-4, 0.005e-4);
@@ -53,8 +61,9 @@ TEST(FitCommand, ADivergingRunExitsOneAndNamesTheStableStep) {
 }
 
 TEST(FitCommand, CtrlCPrintsTheStateReached) {
-  const Outcome outcome = on_curve("fit", {"--degree", "14", "--method", "plain", "--steps", "1e14", "--json"},
-                                   {.interrupt_after = "--fast-forward gives"});
+  const Outcome outcome =
+      on_curve("fit", {"--degree", "14", "--method", "plain", "--steps", "1e14", "--json"},
+               {.interrupt_after = "--fast-forward gives"});
   EXPECT_EQ(outcome.code, 130);
   EXPECT_EQ(outcome.json()["status"], "interrupted");
   EXPECT_GT(outcome.json()["steps"], 0);
@@ -63,7 +72,8 @@ TEST(FitCommand, CtrlCPrintsTheStateReached) {
 }
 
 TEST(FitCommand, ShowsTheTimeLeftOnATerminal) {
-  const Outcome outcome = on_curve("fit", {"--method", "plain", "--steps", "1e14"}, {.interrupt_after = " left", .terminal = true});
+  const Outcome outcome = on_curve("fit", {"--method", "plain", "--steps", "1e14"},
+                                   {.interrupt_after = " left", .terminal = true});
   EXPECT_THAT(outcome.err, ContainsRegex("\\[ +\\] +0% +step .* left"));
   EXPECT_THAT(outcome.out, HasSubstr("interrupted"));
 }
@@ -93,10 +103,12 @@ TEST(FitCommand, BadUsageExitsTwoAndNamesTheCause) {
 }
 
 TEST(CompareCommand, PrintsEachDifferenceWithItsTolerance) {
-  const Outcome outcome = on_curve("compare", {"--degree", "9", "--method", "plain", "--steps", "1e5", "--backend", "cpu"});
+  const Outcome outcome = on_curve(
+      "compare", {"--degree", "9", "--method", "plain", "--steps", "1e5", "--backend", "cpu"});
   EXPECT_EQ(outcome.code, 0);
-  for (const char* line : {"cpu against closed_form", "predictions .* ok +float64 rounding", "coefficients .* ok", "objective .* ok",
-                           "Gram matrix .* ok", "from optimum", "cuda was not checked"}) {
+  for (const char* line :
+       {"cpu against closed_form", "predictions .* ok +float64 rounding", "coefficients .* ok",
+        "objective .* ok", "Gram matrix .* ok", "from optimum", "cuda was not checked"}) {
     EXPECT_THAT(outcome.out, ContainsRegex(line));
   }
   const Json pair = on_curve("compare", {"--json"}).json()["pairs"][0];

@@ -15,7 +15,8 @@ std::string reference(const std::string& name) { return reference_folder() / nam
 Json reference_json(const std::string& name) { return Json::parse(read_file(reference(name))); }
 
 Json fit_curve(const Json& degree, std::vector<std::string> options = {}) {
-  options.insert(options.begin(), {"fit", reference("article/curve.csv"), "--target", "y", "--degree", degree.dump()});
+  options.insert(options.begin(), {"fit", reference("article/curve.csv"), "--target", "y",
+                                   "--degree", degree.dump()});
   return talweg_json(options);
 }
 
@@ -23,10 +24,14 @@ void expect_plain_runs(bool fast_forward, double fewest_steps, double most_steps
   const Json expected = reference_json("article/expected.json");
   for (const Json& run : expected["plain_runs_from_zero"]) {
     if (run["steps"] < fewest_steps || run["steps"] > most_steps) continue;
-    std::vector<std::string> options{"--method", "plain", "--reduction", "sum", "--step", run["step"].dump(), "--steps", run["steps"].dump()};
+    std::vector<std::string> options{
+        "--method",         "plain",   "--reduction",      "sum", "--step",
+        run["step"].dump(), "--steps", run["steps"].dump()};
     if (fast_forward) options.emplace_back("--fast-forward");
     const Json fit = fit_curve(run["degree"], options);
-    EXPECT_LT(relative_error(fit["coefficients"].get<Vector>(), run["coefficients"].get<Vector>()), fast_forward ? 1e-11 : 1e-6) << run;
+    EXPECT_LT(relative_error(fit["coefficients"].get<Vector>(), run["coefficients"].get<Vector>()),
+              fast_forward ? 1e-11 : 1e-6)
+        << run;
     EXPECT_NEAR(fit["metrics"]["r2"], run["r2"], 1e-6);
   }
 }
@@ -38,7 +43,8 @@ TEST(Article, RealStepsMatchExactArithmetic) {
 
 TEST(Article, TheLongestRealRunsMatchExactArithmetic) {
   TALWEG_NEEDS_REFERENCE();
-  if (std::getenv("TALWEG_LONG_TESTS") == nullptr) GTEST_SKIP() << "takes minutes; set TALWEG_LONG_TESTS";
+  if (std::getenv("TALWEG_LONG_TESTS") == nullptr)
+    GTEST_SKIP() << "takes minutes; set TALWEG_LONG_TESTS";
   expect_plain_runs(false, 1e9, 1e10);
 }
 
@@ -56,9 +62,12 @@ TEST(Article, DefaultFitsMatchEveryPrintedDigit) {
     if (!line.starts_with("closed_form")) continue;
     const Json fit = fit_curve(++checked);
     const Json& metrics = fit["metrics"];
-    EXPECT_EQ(line, fmt::format("closed_form,{},,,{:.5g},{:.5g},{:.5g},{:.5g}", checked, metrics["mae"].get<double>(),
-                                10 * metrics["rmse"].get<double>(), metrics["r2"].get<double>(), metrics["adjusted_r2"].get<double>()));
-    EXPECT_LT(relative_error(fit["coefficients"].get<Vector>(), optima[std::to_string(checked)].get<Vector>()), 1e-15);
+    EXPECT_EQ(line, fmt::format("closed_form,{},,,{:.5g},{:.5g},{:.5g},{:.5g}", checked,
+                                metrics["mae"].get<double>(), 10 * metrics["rmse"].get<double>(),
+                                metrics["r2"].get<double>(), metrics["adjusted_r2"].get<double>()));
+    EXPECT_LT(relative_error(fit["coefficients"].get<Vector>(),
+                             optima[std::to_string(checked)].get<Vector>()),
+              1e-15);
   }
   EXPECT_EQ(checked, 14);
 }
@@ -73,7 +82,9 @@ std::string engineered_housing() {
     double variance = 0;
     for (Index i = 0; i < table.rows; ++i) mean += column(i, 0) / 400;
     for (Index i = 0; i < table.rows; ++i) variance += std::pow(column(i, 0) - mean, 2) / 400;
-    for (Index i = 0; i < table.rows; ++i) rows[i].push_back(((j == 13 ? std::log(column(i, 0)) : column(i, 0)) - mean) / std::sqrt(variance));
+    for (Index i = 0; i < table.rows; ++i)
+      rows[i].push_back(((j == 13 ? std::log(column(i, 0)) : column(i, 0)) - mean) /
+                        std::sqrt(variance));
   }
   std::string text = "y";
   for (int j = 0; j < 206; ++j) text += fmt::format(",f{}", j);
@@ -96,9 +107,10 @@ std::string engineered_housing() {
 TEST(Housing, ThePublishedRunGivesItsTrainingError) {
   TALWEG_NEEDS_REFERENCE();
   const Scratch scratch;
-  const Json fit = talweg_json({"fit", scratch.write("housing.csv", engineered_housing()), "--formula", "y ~ . - 1", "--method", "plain",
-                                "--start", "1", "--steps", "30000", "--step", "0.0045", "--lambda", fmt::format("{}", 0.0005 / 398),
-                                "--no-standardize"});
+  const Json fit =
+      talweg_json({"fit", scratch.write("housing.csv", engineered_housing()), "--formula",
+                   "y ~ . - 1", "--method", "plain", "--start", "1", "--steps", "30000", "--step",
+                   "0.0045", "--lambda", fmt::format("{}", 0.0005 / 398), "--no-standardize"});
   EXPECT_EQ(fit["rows"], 398);
   EXPECT_EQ(fmt::format("{:.11f}", fit["metrics"]["rmse"].get<double>()), "2.61748431042");
 }
@@ -109,12 +121,15 @@ TEST(Nist, CertifiedValuesHoldToThirteenDigits) {
   EXPECT_EQ(sets.size(), 11);
   for (const Json& set : sets) {
     SCOPED_TRACE(set["file"]);
-    std::vector<std::string> arguments{"fit", reference("nist/" + set["file"].get<std::string>()), "--formula", "y ~ x - 1"};
-    if (set["intercept"]) arguments = {"fit", arguments[1], "--target", "y", "--degree", set["degree"].dump()};
+    std::vector<std::string> arguments{"fit", reference("nist/" + set["file"].get<std::string>()),
+                                       "--formula", "y ~ x - 1"};
+    if (set["intercept"])
+      arguments = {"fit", arguments[1], "--target", "y", "--degree", set["degree"].dump()};
     const Json fit = talweg_json(arguments);
     const auto certified = [](const Json& text) { return std::stod(text.get<std::string>()); };
     for (std::size_t j = 0; j < set["coefficients"].size(); ++j) {
-      EXPECT_NEAR(fit["coefficients"][j].get<double>() / certified(set["coefficients"][j]), 1, 1e-13);
+      EXPECT_NEAR(fit["coefficients"][j].get<double>() / certified(set["coefficients"][j]), 1,
+                  1e-13);
       const double error = certified(set["coefficient_standard_deviations"][j]);
       EXPECT_NEAR(fit["standard_errors"][j], error, error > 0 ? 1e-10 * error : 1e-14);
     }

@@ -30,7 +30,9 @@ class Faults : public OnBackend {
 };
 
 TEST_P(Faults, AtEveryCallTheCpuFinishesOrTheErrorIsClear) {
-  const FitOptions steps{.method = Method::plain, .steps = 20, .plain = {.step = 0.01, .gradient = GradientSource::rows}};
+  const FitOptions steps{.method = Method::plain,
+                         .steps = 20,
+                         .plain = {.step = 0.01, .gradient = GradientSource::rows}};
   for (const FitOptions& options : {FitOptions{}, steps}) {
     const Fit expected = fit(sample_.design(), options);
     for (const Fault fault : {Fault::out_of_memory, Fault::failed_launch, Fault::lost_device}) {
@@ -88,7 +90,8 @@ TEST_P(Faults, TheHostWaitsNoMoreForALongBurstThanForAShortOne) {
     const Design design = sample.design();
     const Vector zeros(columns + 1);
     const auto resident = backend_->load(design.rows, design.terms, Loss::squared);
-    const auto quadratic = backend_->load(Quadratic{resident->evaluate(zeros, Gram::full).gram, zeros, zeros, zeros});
+    const auto quadratic =
+        backend_->load(Quadratic{resident->evaluate(zeros, Gram::full).gram, zeros, zeros, zeros});
     for (Resident* source : {static_cast<Resident*>(resident.get()), quadratic.get()}) {
       const auto waits_in = [&](Index steps) {
         talweg::Run run{{.step = 1e-6, .stop_change = 0}, {}, Vector(columns + 1, 1), zeros, zeros};

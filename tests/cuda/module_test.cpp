@@ -23,10 +23,12 @@ class Module : public testing::Test {
   }
 
   Outcome run(std::vector<std::string> arguments, Fault fault = Fault::none) const {
-    if (arguments[0] != "devices") arguments.insert(arguments.end(), {example_curve(), "--target", "y", "--degree", "14"});
+    if (arguments[0] != "devices")
+      arguments.insert(arguments.end(), {example_curve(), "--target", "y", "--degree", "14"});
     arguments.emplace_back("--json");
     return talweg_cli(arguments, {.program = scratch_.path("bin/talweg"),
-                                  .environment = {"TALWEG_STANDIN_FAULT=" + std::to_string(static_cast<int>(fault))}});
+                                  .environment = {"TALWEG_STANDIN_FAULT=" +
+                                                  std::to_string(static_cast<int>(fault))}});
   }
 
   /// Checks that CUDA is unavailable for this reason, and that the CPU still fits.
@@ -38,7 +40,8 @@ class Module : public testing::Test {
     const Outcome compared = run({"compare"}, fault);
     EXPECT_EQ(compared.code, 0);
     EXPECT_THAT(compared.json()["not_checked"][0]["reason"], HasSubstr(reason));
-    for (const Outcome& refused : {run({"fit", "--backend", "cuda"}, fault), run({"compare", "--require", "cuda"}, fault)}) {
+    for (const Outcome& refused :
+         {run({"fit", "--backend", "cuda"}, fault), run({"compare", "--require", "cuda"}, fault)}) {
       EXPECT_EQ(refused.code, 2);
       EXPECT_THAT(refused.err, HasSubstr(reason));
     }
@@ -46,7 +49,8 @@ class Module : public testing::Test {
 
   void replace_in_module(const std::string& from, const std::string& to) const {
     std::string bytes = read_file(scratch_.path("lib/libtalweg_cuda.so"));
-    for (std::size_t at = 0; (at = bytes.find(from, at)) != std::string::npos;) bytes.replace(at, from.size(), to);
+    for (std::size_t at = 0; (at = bytes.find(from, at)) != std::string::npos;)
+      bytes.replace(at, from.size(), to);
     scratch_.write("lib/libtalweg_cuda.so", bytes);
   }
 
@@ -68,14 +72,17 @@ TEST_F(Module, ADisagreementExitsOne) {
 }
 
 TEST_F(Module, ASmallJobNeverLoadsIt) {
-  const Outcome outcome = talweg_cli({"fit", example_curve(), "--target", "y", "--degree", "14"},
-                                     {.program = scratch_.path("bin/talweg"), .environment = {"LD_DEBUG=files"}});
+  const Outcome outcome =
+      talweg_cli({"fit", example_curve(), "--target", "y", "--degree", "14"},
+                 {.program = scratch_.path("bin/talweg"), .environment = {"LD_DEBUG=files"}});
   EXPECT_THAT(outcome.err, HasSubstr("libtalweg.so"));
   EXPECT_THAT(outcome.err, testing::Not(HasSubstr("libtalweg_cuda.so")));
 }
 
 TEST_F(Module, NoDriver) { expect_unavailable("no NVIDIA driver", Fault::no_driver); }
-TEST_F(Module, OldDriver) { expect_unavailable("too old: it supports CUDA 11.4", Fault::old_driver); }
+TEST_F(Module, OldDriver) {
+  expect_unavailable("too old: it supports CUDA 11.4", Fault::old_driver);
+}
 TEST_F(Module, NoGpu) { expect_unavailable("found no GPU", Fault::no_gpu); }
 
 TEST_F(Module, NoLibraries) {
@@ -96,7 +103,8 @@ TEST_F(Module, NoModule) {
 }
 
 TEST_F(Module, NoSuchCard) {
-  EXPECT_THAT(run({"fit", "--backend", "cuda", "--device", "3"}).err, HasSubstr("there is no GPU 3: the driver found 1"));
+  EXPECT_THAT(run({"fit", "--backend", "cuda", "--device", "3"}).err,
+              HasSubstr("there is no GPU 3: the driver found 1"));
 }
 
 }  // namespace

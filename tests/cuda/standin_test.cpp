@@ -16,7 +16,8 @@ std::string run(Flaw flaw, Order order = Order::forward) {
 }
 
 TEST(StandIn, PassesASoundKernelInEachOrder) {
-  for (const Order order : {Order::forward, Order::backward, Order::shuffled}) EXPECT_EQ(run(Flaw::none, order), "");
+  for (const Order order : {Order::forward, Order::backward, Order::shuffled})
+    EXPECT_EQ(run(Flaw::none, order), "");
 }
 
 TEST(StandIn, ShowsAMissingBarrierInAnotherOrder) {

@@ -30,8 +30,9 @@ class Accuracy : public OnBackend {
 double counting(Index row, Index) { return static_cast<double>(row); }
 
 TEST_P(Accuracy, TimestampsKeepTheirSlope) {
-  const Sample sample(20'001, 1, [](Index i, Index) { return 1.7e12 + static_cast<double>(i); },
-                      [](auto t) { return 0.002 * (t[0] - 1.7e12) + 5; });
+  const Sample sample(
+      20'001, 1, [](Index i, Index) { return 1.7e12 + static_cast<double>(i); },
+      [](auto t) { return 0.002 * (t[0] - 1.7e12) + 5; });
   const Fit result = converged(sample.design());
   EXPECT_NEAR(result.coefficients[1], 0.002, 1e-17);
   EXPECT_NEAR(result.coefficients[0] / (5 - 0.002 * 1.7e12), 1, 1e-14);
@@ -40,11 +41,13 @@ TEST_P(Accuracy, TimestampsKeepTheirSlope) {
 
 TEST_P(Accuracy, YearsPredictAsWellAsCentredYears) {
   const auto years = [](double first) {
-    return Sample(36, 1, [=](Index i, Index) { return first + static_cast<double>(i); },
-                  [=](auto year) { return std::sin((year[0] - first) / 5); });
+    return Sample(
+        36, 1, [=](Index i, Index) { return first + static_cast<double>(i); },
+        [=](auto year) { return std::sin((year[0] - first) / 5); });
   };
   for (const int degree : {3, 10}) {
-    EXPECT_THAT(predictions(years(1990).design(degree)), near(predictions(years(-17).design(degree)), 1e-14));
+    EXPECT_THAT(predictions(years(1990).design(degree)),
+                near(predictions(years(-17).design(degree)), 1e-14));
   }
   const Sample sample = years(1990);
   const Design cubic = sample.design(3);
@@ -57,7 +60,8 @@ TEST_P(Accuracy, AnOffsetTargetKeepsItsMetrics) {
   const Fit plain = converged(sample.design());
   for (double& y : sample.y) y += 1e9;
   const Fit offset = converged(sample.design());
-  for (const Metric& metric : plain.metrics) EXPECT_NEAR(*offset.metric(metric.name), *metric.value, 1e-12) << metric.name;
+  for (const Metric& metric : plain.metrics)
+    EXPECT_NEAR(*offset.metric(metric.name), *metric.value, 1e-12) << metric.name;
 }
 
 TEST_P(Accuracy, UnitsChangeNoPrediction) {
@@ -80,8 +84,9 @@ TEST_P(Accuracy, UnitsChangeNoPrediction) {
 
 TEST_P(Accuracy, EqualColumnsShareEqually) {
   for (const Index rows : {10, 30'000}) {
-    const Sample sample(rows, 3, [](Index i, Index j) { return j == 1 ? std::cos(i) : std::sin(i); },
-                        [](auto x) { return 2 * x[0]; });
+    const Sample sample(
+        rows, 3, [](Index i, Index j) { return j == 1 ? std::cos(i) : std::sin(i); },
+        [](auto x) { return 2 * x[0]; });
     const Fit result = converged(sample.design(), {.standard_errors = true});
     EXPECT_THAT(result.coefficients, ElementsAre(0, 1, 0, 1));
     EXPECT_THAT(result.warnings, ElementsAre(HasSubstr("linearly dependent: c1, c3;")));
@@ -92,8 +97,9 @@ TEST_P(Accuracy, EqualColumnsShareEqually) {
 
 TEST_P(Accuracy, AColumnAndItsRoundedOffsetAreDependent) {
   for (const double offset : {1e9, 1e13}) {
-    const Sample sample(200, 2, [=](Index i, Index j) { return std::sin(i) + (j == 1 ? offset : 0); },
-                        [](auto x) { return 2 * x[0]; });
+    const Sample sample(
+        200, 2, [=](Index i, Index j) { return std::sin(i) + (j == 1 ? offset : 0); },
+        [](auto x) { return 2 * x[0]; });
     const Fit result = converged(sample.design());
     EXPECT_NEAR(result.coefficients[1], 1, 1e-3);
     EXPECT_NEAR(result.coefficients[2], 1, 1e-3);
@@ -111,23 +117,28 @@ TEST_P(Accuracy, AConstantColumnGetsZeroUnderUnevenWeights) {
       }
       const Fit result = converged(sample.design(degree), {.lambda = lambda});
       EXPECT_EQ(result.coefficients[1], 0);
-      EXPECT_THAT(result.warnings, Contains(HasSubstr("constant, so given a coefficient of 0: c1")));
+      EXPECT_THAT(result.warnings,
+                  Contains(HasSubstr("constant, so given a coefficient of 0: c1")));
       for (Index i = 0; i < sample.rows; ++i) sample.x[2 * i] = 0.3;
-      EXPECT_THAT(result.coefficients, near(oracle(sample.design(degree), {.lambda = lambda}).coefficients, 1e-13));
+      EXPECT_THAT(result.coefficients,
+                  near(oracle(sample.design(degree), {.lambda = lambda}).coefficients, 1e-13));
     }
   }
 }
 
 TEST_P(Accuracy, MoreTermsThanRowsGivesTheLeastNorm) {
-  for (const auto& [rows, columns, degree] : {std::tuple{5, 9, 1}, {6, 1, 9}, {12, 70, 1}, {20, 10, 2}}) {
+  for (const auto& [rows, columns, degree] :
+       {std::tuple{5, 9, 1}, {6, 1, 9}, {12, 70, 1}, {20, 10, 2}}) {
     for (const double lambda : {0.0, 1e-9, 0.5}) {
       for (const bool repeated : {false, true}) {
-        SCOPED_TRACE(fmt::format("{} x {}, degree {}, lambda {}, repeated {}", rows, columns, degree, lambda, repeated));
+        SCOPED_TRACE(fmt::format("{} x {}, degree {}, lambda {}, repeated {}", rows, columns,
+                                 degree, lambda, repeated));
         Sample sample = Sample::random(rows, columns, 4);
         for (double& x : sample.x) x += 2;
         if (repeated) {
           std::copy_n(sample.x.begin(), columns, sample.x.begin() + columns);
-          for (Index i = 0; i < rows; ++i) sample.weights.push_back(static_cast<double>((i + 1) % 4));
+          for (Index i = 0; i < rows; ++i)
+            sample.weights.push_back(static_cast<double>((i + 1) % 4));
         }
         const Design design = sample.design(degree, columns != 9);
         const Truth truth = oracle(design, {.lambda = lambda});
@@ -141,8 +152,10 @@ TEST_P(Accuracy, MoreTermsThanRowsGivesTheLeastNorm) {
 
 TEST_P(Accuracy, NearlyEqualColumnsAreNotMerged) {
   for (const Index rows : {Index{50}, Index{GetParam().starts_with("standin") ? 5'000 : 500'000}}) {
-    const Sample sample(rows, 2, [](Index i, Index j) { return std::sin(i) * (1 + (j == 1 ? 1e-9 * std::cos(3 * i) : 0)); },
-                        [](auto x) { return (x[1] - x[0]) * 1073741824; });
+    const Sample sample(
+        rows, 2,
+        [](Index i, Index j) { return std::sin(i) * (1 + (j == 1 ? 1e-9 * std::cos(3 * i) : 0)); },
+        [](auto x) { return (x[1] - x[0]) * 1073741824; });
     const Fit result = converged(sample.design());
     EXPECT_THAT(result.coefficients, near({0, -1073741824, 1073741824}, 1e-6));
     EXPECT_THAT(result.warnings, testing::IsEmpty());
@@ -153,11 +166,13 @@ TEST_P(Accuracy, HighDegreesMatchMultiprecision) {
   Random random(5);
   const std::vector<std::pair<std::string, std::function<double(Index, Index)>>> spreads{
       {"even", [](Index i, Index) { return static_cast<double>(i) / 50; }},
-      {"clustered", [&](Index i, Index) { return static_cast<double>(i % 3) + 0.01 * random.normal(); }},
+      {"clustered",
+       [&](Index i, Index) { return static_cast<double>(i % 3) + 0.01 * random.normal(); }},
       {"lognormal", [&](Index, Index) { return std::exp(1.5 * random.normal()); }},
       {"outlier", [&](Index i, Index) { return i == 77 ? 1e4 : random.uniform(0, 1); }}};
   for (const auto& [name, spread] : spreads) {
-    const Sample sample(160, 1, spread, [&](auto x) { return std::sin(3 * x[0]) + 0.1 * random.normal(); });
+    const Sample sample(160, 1, spread,
+                        [&](auto x) { return std::sin(3 * x[0]) + 0.1 * random.normal(); });
     for (const int degree : {14, 40}) {
       SCOPED_TRACE(fmt::format("{}, degree {}", name, degree));
       const Design design = sample.design(degree);
@@ -169,16 +184,20 @@ TEST_P(Accuracy, HighDegreesMatchMultiprecision) {
 TEST_P(Accuracy, NodesFromASampleServeManyRows) {
   Random random(6);
   for (const bool sorted : {false, true}) {
-    Sample sample(12'000, 1, [&](Index, Index) { return std::exp(random.normal()); }, [](auto) { return 0; });
+    Sample sample(
+        12'000, 1, [&](Index, Index) { return std::exp(random.normal()); }, [](auto) { return 0; });
     if (sorted) std::ranges::sort(sample.x);
-    for (Index i = 0; i < sample.rows; ++i) sample.y[i] = std::log(sample.x[i]) + 0.1 * random.normal();
+    for (Index i = 0; i < sample.rows; ++i)
+      sample.y[i] = std::log(sample.x[i]) + 0.1 * random.normal();
     const Design design = sample.design(sorted ? 6 : 14);
     EXPECT_THAT(predictions(design), near(oracle(design, {}, 0).predictions, 1e-10));
   }
 }
 
 TEST_P(Accuracy, RidgeOnOffsetPowersMatchesMultiprecision) {
-  const Sample years(36, 1, [](Index i, Index) { return 1990 + static_cast<double>(i); }, [](auto x) { return std::sin(x[0] / 5); });
+  const Sample years(
+      36, 1, [](Index i, Index) { return 1990 + static_cast<double>(i); },
+      [](auto x) { return std::sin(x[0] / 5); });
   for (const Sample& sample : {years, Sample::curve()}) {
     for (const double lambda : {1e-16, 1e-8, 1e-2, 1e6}) {
       const Design design = sample.design(14);
@@ -198,8 +217,9 @@ TEST_P(Accuracy, WholeWeightsRepeatRowsAndZeroLeavesThemOut) {
     copies.insert(copies.end(), i % 4, i);
   }
   std::size_t next = 0;
-  const Sample repeated(std::ssize(copies), 3, [&](Index i, Index j) { return weighted.view()(copies[i], j); },
-                        [&](auto) { return weighted.y[copies[next++]]; });
+  const Sample repeated(
+      std::ssize(copies), 3, [&](Index i, Index j) { return weighted.view()(copies[i], j); },
+      [&](auto) { return weighted.y[copies[next++]]; });
   weighted.x[0] = weighted.y[0] = 1e150;
   for (const double lambda : {0.0, 0.2}) {
     const Fit result = converged(weighted.design(2), {.lambda = lambda});
@@ -212,7 +232,10 @@ TEST_P(Accuracy, WholeWeightsRepeatRowsAndZeroLeavesThemOut) {
 }
 
 TEST_P(Accuracy, OneRowAConstantTargetAndAPerfectFit) {
-  const Fit one = converged(Sample(1, 2, [](Index, Index) { return 3; }, [](auto) { return 5; }).design(), {.standard_errors = true});
+  const Fit one = converged(Sample(
+                                1, 2, [](Index, Index) { return 3; }, [](auto) { return 5; })
+                                .design(),
+                            {.standard_errors = true});
   EXPECT_THAT(one.coefficients, ElementsAre(5, 0, 0));
   EXPECT_FALSE(one.metric("r2"));
   EXPECT_TRUE(one.inference.empty());
@@ -222,7 +245,9 @@ TEST_P(Accuracy, OneRowAConstantTargetAndAPerfectFit) {
   EXPECT_EQ(flat.metric("rmse"), 0);
   EXPECT_FALSE(flat.metric("r2"));
 
-  const Fit perfect = converged(Sample(9, 1, counting, [](auto x) { return 1 + 3 * x[0] * x[0]; }).design(3), {.standard_errors = true});
+  const Fit perfect =
+      converged(Sample(9, 1, counting, [](auto x) { return 1 + 3 * x[0] * x[0]; }).design(3),
+                {.standard_errors = true});
   EXPECT_THAT(perfect.coefficients, ElementsAre(1, 0, 3, 0));
   EXPECT_EQ(perfect.objective, 0);
   EXPECT_EQ(perfect.metric("r2"), 1);
@@ -248,9 +273,12 @@ TEST_P(Accuracy, ValuesNearOverflowAreFittedOrRefused) {
 
 TEST_P(Accuracy, AValueThatTheSampleMissesIsStillScaled) {
   for (const double rare : {1e-200, 1e200}) {
-    const Sample sample(200, 1, [=](Index i, Index) { return i == 3 ? rare : 0; }, [=](auto x) { return x[0] / rare; });
+    const Sample sample(
+        200, 1, [=](Index i, Index) { return i == 3 ? rare : 0; },
+        [=](auto x) { return x[0] / rare; });
     EXPECT_NEAR(converged(sample.design()).coefficients[1] * rare, 1, 1e-15);
-    const Sample target(200, 1, [](Index i, Index) { return i == 3 ? 1 : 0; }, [=](auto x) { return x[0] * rare; });
+    const Sample target(
+        200, 1, [](Index i, Index) { return i == 3 ? 1 : 0; }, [=](auto x) { return x[0] * rare; });
     EXPECT_NEAR(converged(target.design()).coefficients[1] / rare, 1, 1e-15);
   }
 }

@@ -43,7 +43,8 @@ TEST_P(Plain, DescendsToTheRidgeOptimumWithItsOwnStep) {
     options.lambda = 0.7;
     options.standardize = standardize;
     const Fit result = fit_here(sample.design(), options);
-    EXPECT_LT(relative_error(result.coefficients, oracle(sample.design(), options).coefficients), 1e-14);
+    EXPECT_LT(relative_error(result.coefficients, oracle(sample.design(), options).coefficients),
+              1e-14);
     EXPECT_LT(*result.distance, 1e-14);
     EXPECT_EQ(*result.step, *result.stable_step / 2);
   }
@@ -71,12 +72,18 @@ TEST_P(Plain, StopRulesEndAtTheFirstStepThatMeetsThem) {
   Sample sample = Sample::curve();
   for (double& y : sample.y) y += 1e6;  // The loss must not come from cancelling sums.
   const Design design = sample.design(2);
-  const auto rmse_after = [&](Index steps) { return *fit_here(design, plain(steps)).metric("rmse"); };
+  const auto rmse_after = [&](Index steps) {
+    return *fit_here(design, plain(steps)).metric("rmse");
+  };
   const auto gradient_after = [&](Index steps) {
-    const Vector sum = sums_by_hand(design.rows, design.terms, Loss::squared, fit_here(design, plain(steps)).coefficients, false).gradient;
+    const Vector sum = sums_by_hand(design.rows, design.terms, Loss::squared,
+                                    fit_here(design, plain(steps)).coefficients, false)
+                           .gradient;
     return std::hypot(sum[0], sum[1], sum[2]) / 100;
   };
-  for (const PlainOptions& way : {PlainOptions{.gradient = GradientSource::gram}, {.gradient = GradientSource::rows}, {.fast_forward = true}}) {
+  for (const PlainOptions& way : {PlainOptions{.gradient = GradientSource::gram},
+                                  {.gradient = GradientSource::rows},
+                                  {.fast_forward = true}}) {
     FitOptions options{.method = Method::plain, .plain = way};
     options.plain.stop_change = 1e-7;
     const Fit calm = fit_here(design, options);
@@ -99,8 +106,10 @@ TEST_P(Plain, StopRulesEndAtTheFirstStepThatMeetsThem) {
 
 TEST_P(Plain, AStepJustOverTheLimitDivergesAtOnce) {
   // The Gram matrix of x = ±3 is diag(1, 9) for each row.
-  const Sample sample(2, 1, [](Index i, Index) { return i == 0 ? -3 : 3; }, [](auto x) { return x[0]; });
-  const Fit over = fit_here(sample.design(), plain(1'000'000'000'000, {.step = 2.0 / 9 * (1 + 1e-9)}));
+  const Sample sample(
+      2, 1, [](Index i, Index) { return i == 0 ? -3 : 3; }, [](auto x) { return x[0]; });
+  const Fit over =
+      fit_here(sample.design(), plain(1'000'000'000'000, {.step = 2.0 / 9 * (1 + 1e-9)}));
   EXPECT_EQ(over.status, Status::diverged);
   EXPECT_EQ(over.steps, 0);
   EXPECT_DOUBLE_EQ(*over.stable_step, 2.0 / 9);
@@ -116,8 +125,9 @@ TEST_P(Plain, FindsTheSameLimitFromRowsAsFromTheGramMatrix) {
 }
 
 TEST_P(Plain, ASmallGradientStillShowsTheGap) {
-  const Sample sample(500, 1, [](Index i, Index) { return 1.7e12 + static_cast<double>(i); },
-                      [](auto t) { return 0.002 * (t[0] - 1.7e12) + 5; });
+  const Sample sample(
+      500, 1, [](Index i, Index) { return 1.7e12 + static_cast<double>(i); },
+      [](auto t) { return 0.002 * (t[0] - 1.7e12) + 5; });
   const Fit result = fit_here(sample.design(), plain(10));
   EXPECT_LT(*result.metric("r2"), 1e-6);
   EXPECT_NEAR(*result.gap / *result.objective, 1, 1e-9);
@@ -126,7 +136,9 @@ TEST_P(Plain, ASmallGradientStillShowsTheGap) {
 TEST_P(Plain, AnInterruptedRunKeepsTheStateItReached) {
   const Sample sample = Sample::curve();
   FitOptions options = plain(1'000'000'000'000);
-  options.on_progress = [](const Progress& progress) { return progress.total_steps == 0 || progress.steps < 10; };
+  options.on_progress = [](const Progress& progress) {
+    return progress.total_steps == 0 || progress.steps < 10;
+  };
   const Fit stopped = fit_here(sample.design(4), options);
   EXPECT_EQ(stopped.status, Status::interrupted);
   EXPECT_GE(stopped.steps, 10);
@@ -143,7 +155,8 @@ TEST(PlainStart, IsSeededAndChecked) {
   EXPECT_EQ(fit(sample.design(), options).coefficients, first);
   options.seed = 1;
   EXPECT_NE(fit(sample.design(), options).coefficients, first);
-  EXPECT_THAT([&] { fit(sample.design(), plain(1, {.start = {1, 2}})); }, refuses("2 numbers, but there are 31 terms"));
+  EXPECT_THAT([&] { fit(sample.design(), plain(1, {.start = {1, 2}})); },
+              refuses("2 numbers, but there are 31 terms"));
 }
 
 TEST(PlainOverflow, IsAnErrorOrADivergence) {

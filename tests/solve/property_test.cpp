@@ -14,8 +14,9 @@ namespace {
 Sample awkward_sample(Random& random, int degree) {
   const Index rows = random.whole(1, 40);
   const Index columns = random.whole(1, degree == 1 ? 9 : 2);
-  Sample sample(rows, columns, [&](Index, Index) { return std::round(30 * random.normal()); },
-                [&](auto) { return random.normal(); });
+  Sample sample(
+      rows, columns, [&](Index, Index) { return std::round(30 * random.normal()); },
+      [&](auto) { return random.normal(); });
   for (Index j = 0; j < columns; ++j) {
     const Index kind = random.whole(0, 7);
     for (Index i = 0; i < rows; ++i) {
@@ -27,12 +28,18 @@ Sample awkward_sample(Random& random, int degree) {
     }
   }
   for (Index j = 0; j < columns; ++j) {
-    const double offset = random.whole(0, 2) == 0 ? std::ldexp(1, static_cast<int>(random.whole(0, degree == 1 ? 30 : 10))) : 0;
+    const double offset =
+        random.whole(0, 2) == 0
+            ? std::ldexp(1, static_cast<int>(random.whole(0, degree == 1 ? 30 : 10)))
+            : 0;
     const int scale = static_cast<int>(random.whole(-40, 40));
-    for (Index i = 0; i < rows; ++i) sample.x[i * columns + j] = std::ldexp(sample.x[i * columns + j] + offset, scale);
+    for (Index i = 0; i < rows; ++i)
+      sample.x[i * columns + j] = std::ldexp(sample.x[i * columns + j] + offset, scale);
   }
   if (random.whole(0, 2) == 0) {
-    for (Index i = 0; i < rows; ++i) sample.weights.push_back(i > 0 && random.whole(0, 5) == 0 ? 0 : std::exp(2 * random.normal()));
+    for (Index i = 0; i < rows; ++i)
+      sample.weights.push_back(i > 0 && random.whole(0, 5) == 0 ? 0
+                                                                : std::exp(2 * random.normal()));
   }
   return sample;
 }
@@ -49,7 +56,8 @@ TEST_P(Property, FitsMatchMultiprecision) {
     const FitOptions options{.lambda = seed % 4 == 1 ? std::pow(10, random.uniform(-10, 2)) : 0,
                              .reduction = seed % 5 == 0 ? Reduction::sum : Reduction::mean,
                              .standard_errors = true};
-    SCOPED_TRACE(fmt::format("seed {}: {} x {}, degree {}, lambda {}", seed, sample.rows, sample.columns, degree, options.lambda));
+    SCOPED_TRACE(fmt::format("seed {}: {} x {}, degree {}, lambda {}", seed, sample.rows,
+                             sample.columns, degree, options.lambda));
     const Truth truth = oracle(design, options);
     const Fit result = fit_here(design, options);
     ASSERT_EQ(result.status, Status::converged);
@@ -62,7 +70,8 @@ TEST_P(Property, FitsMatchMultiprecision) {
       double size = 1;
       for (Index k = j; k != kNone; k = design.terms.terms[k].parent) {
         double largest = 0;
-        for (Index i = 0; i < sample.rows; ++i) largest = std::max(largest, std::abs(sample.view()(i, design.terms.terms[k].column)));
+        for (Index i = 0; i < sample.rows; ++i)
+          largest = std::max(largest, std::abs(sample.view()(i, design.terms.terms[k].column)));
         size *= largest;
       }
       found[j] *= size;
@@ -86,17 +95,20 @@ TEST_P(Large, ARoughGramMatrixCostsNoDigits) {
   for (const double correlation : {0.0, 0.999, 0.999999}) {
     Random random(1);
     double shared = 0;
-    const Sample sample(14'000, 61,
-                        [&](Index, Index j) {
-                          if (j == 0) shared = random.normal();
-                          return 5 + std::sqrt(correlation) * shared + std::sqrt(1 - correlation) * random.normal();
-                        },
-                        [&](auto x) { return x[0] - 2 * x[7] + random.normal(); });
+    const Sample sample(
+        14'000, 61,
+        [&](Index, Index j) {
+          if (j == 0) shared = random.normal();
+          return 5 + std::sqrt(correlation) * shared + std::sqrt(1 - correlation) * random.normal();
+        },
+        [&](auto x) { return x[0] - 2 * x[7] + random.normal(); });
     for (const double lambda : {0.0, 1e-4}) {
-      const Comparison exact = compare(sample.design(), {.lambda = lambda, .backend = BackendChoice::cpu});
+      const Comparison exact =
+          compare(sample.design(), {.lambda = lambda, .backend = BackendChoice::cpu});
       const Fit result = fit_here(sample.design(), {.lambda = lambda});
       EXPECT_EQ(result.status, Status::converged);
-      EXPECT_LT(relative_error(result.coefficients, exact.contenders.back().coefficients), 1e-12) << correlation;
+      EXPECT_LT(relative_error(result.coefficients, exact.contenders.back().coefficients), 1e-12)
+          << correlation;
     }
   }
 }
@@ -104,12 +116,17 @@ TEST_P(Large, ARoughGramMatrixCostsNoDigits) {
 TALWEG_TEST_ON(Large, (std::vector<std::string>{"cpu", "gpu"}));
 
 TEST(Threads, ChangeNoBit) {
-  for (const auto& [rows, columns, degree] : {std::tuple{30'011, 47, 1}, {300'007, 1, 9}, {1301, 401, 1}, {150, 3001, 1}}) {
+  for (const auto& [rows, columns, degree] :
+       {std::tuple{30'011, 47, 1}, {300'007, 1, 9}, {1301, 401, 1}, {150, 3001, 1}}) {
     Sample sample = Sample::random(rows, columns, 2);
     for (const bool dependent : {false, true}) {
-      for (Index i = 0; dependent && columns > 1 && i < rows; ++i) sample.x[i * columns] = sample.x[i * columns + 1];
+      for (Index i = 0; dependent && columns > 1 && i < rows; ++i)
+        sample.x[i * columns] = sample.x[i * columns + 1];
       const Design design = sample.design(degree);
-      for (FitOptions options : {FitOptions{}, FitOptions{.method = Method::plain, .steps = 3, .plain = {.gradient = GradientSource::rows}}}) {
+      for (FitOptions options :
+           {FitOptions{}, FitOptions{.method = Method::plain,
+                                     .steps = 3,
+                                     .plain = {.gradient = GradientSource::rows}}}) {
         if (dependent && options.steps) continue;
         options.backend = BackendChoice::cpu;
         options.threads = 1;
@@ -130,7 +147,8 @@ TEST(Layouts, GiveTheSameFitAndAreLeftAlone) {
   std::vector<float> single(sample.x.size());
   Sample rounded = sample;
   for (Index i = 0; i < sample.rows; ++i) {
-    for (Index j = 0; j < sample.columns; ++j) rounded.x[i * 7 + j] = single[j * 301 + i] = static_cast<float>(sample.view()(i, j));
+    for (Index j = 0; j < sample.columns; ++j)
+      rounded.x[i * 7 + j] = single[j * 301 + i] = static_cast<float>(sample.view()(i, j));
   }
   const std::vector<float> before = single;
   const Fit result = fit(make_design(MatrixView::by_columns(single.data(), 301, 7), sample.y));
@@ -143,7 +161,8 @@ TEST(Inference, MatchesValuesWorkedOnPaper) {
   // where t has the tail 1 − t / √(t² + 2).
   const Vector x{1, 2, 3, 4};
   const Vector y{2, 3, 5, 6};
-  const Fit result = fit(make_design(MatrixView::by_rows(x.data(), 4, 1), y), {.standard_errors = true});
+  const Fit result =
+      fit(make_design(MatrixView::by_rows(x.data(), 4, 1), y), {.standard_errors = true});
   const Inference& slope = *result.inference[1];
   EXPECT_DOUBLE_EQ(slope.standard_error, std::sqrt(0.1 / 5));
   EXPECT_DOUBLE_EQ(*slope.statistic, std::sqrt(98));

@@ -10,7 +10,8 @@ constexpr unsigned kThreads = 64;
 __global__ void pass_on(Flaw flaw, const unsigned* given, unsigned* received) {
   __shared__ unsigned slots[kThreads];
   slots[threadIdx.x] = given[threadIdx.x];
-  if (flaw != Flaw::missing_barrier && (flaw != Flaw::divergent_barrier || threadIdx.x > 0)) __syncthreads();
+  if (flaw != Flaw::missing_barrier && (flaw != Flaw::divergent_barrier || threadIdx.x > 0))
+    __syncthreads();
   received[threadIdx.x] = slots[threadIdx.x / 2];
   if (flaw == Flaw::divergent_shuffle && threadIdx.x % 2 == 0) __shfl_xor_sync(~0U, 1.0, 2);
 }
@@ -32,11 +33,14 @@ std::string run_flawed(Flaw flaw) {
     };
     const std::unique_ptr<unsigned, decltype(release)> pinned(static_cast<unsigned*>(memory));
     std::ranges::copy(values, pinned.get());
-    check(cudaMemcpyAsync(address(given), pinned.get(), sizeof(unsigned) * kThreads,
-                          flaw == Flaw::wrong_direction ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice),
+    check(cudaMemcpyAsync(
+              address(given), pinned.get(), sizeof(unsigned) * kThreads,
+              flaw == Flaw::wrong_direction ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice),
           "");
     if (flaw == Flaw::reused_buffer) *pinned = 0;
-    talweg::gpu::launch(pass_on, 1, kThreads, flaw, flaw == Flaw::host_pointer ? values.data() : address(given), address(received));
+    talweg::gpu::launch(pass_on, 1, kThreads, flaw,
+                        flaw == Flaw::host_pointer ? values.data() : address(given),
+                        address(received));
     return download(received) == values ? "" : "wrong answer";
   } catch (const talweg::BackendError& error) {
     return error.what();

@@ -50,11 +50,13 @@ inline unsigned ballot(unsigned mask, bool vote, int line) {
 }
 
 /// Runs `thread` once for each thread of the grid, if no argument points to host memory.
-cudaError_t run_kernel(const cudaLaunchConfig_t& config, std::span<const std::uintptr_t> argument_words,
+cudaError_t run_kernel(const cudaLaunchConfig_t& config,
+                       std::span<const std::uintptr_t> argument_words,
                        const std::function<void()>& thread);
 
 template <class... Parameters>
-cudaError_t launch(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...), Parameters... arguments) {
+cudaError_t launch(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                   Parameters... arguments) {
   std::array<std::uintptr_t, (((sizeof(Parameters) + 7) / 8) + ... + 0)> words{};
   std::size_t next = 0;
   const auto append = [&](auto argument) {
@@ -73,9 +75,15 @@ cudaError_t launch(const cudaLaunchConfig_t* config, void (*kernel)(Parameters..
 #define cudaLaunchKernelEx standin::launch
 
 inline void __syncthreads(int line = __builtin_LINE()) { standin::barrier(line); }
-inline void __syncwarp(unsigned mask = ~0U, int line = __builtin_LINE()) { standin::meet(mask, 0, line); }
-inline bool __any_sync(unsigned mask, bool vote, int line = __builtin_LINE()) { return standin::ballot(mask, vote, line) != 0; }
-inline bool __all_sync(unsigned mask, bool vote, int line = __builtin_LINE()) { return standin::ballot(mask, vote, line) == mask; }
+inline void __syncwarp(unsigned mask = ~0U, int line = __builtin_LINE()) {
+  standin::meet(mask, 0, line);
+}
+inline bool __any_sync(unsigned mask, bool vote, int line = __builtin_LINE()) {
+  return standin::ballot(mask, vote, line) != 0;
+}
+inline bool __all_sync(unsigned mask, bool vote, int line = __builtin_LINE()) {
+  return standin::ballot(mask, vote, line) == mask;
+}
 
 template <class T>
 T __shfl_sync(unsigned mask, T value, int source, int width = 32, int line = __builtin_LINE()) {

@@ -76,7 +76,8 @@ cudaError_t allocate(Allocations& allocations, void** result, std::size_t bytes)
 
 cudaError_t release(Allocations& allocations, void* start) {
   const Lock lock(device_mutex());
-  if (allocations.erase(static_cast<char*>(start)) == 0) return misuse("freeing what was not allocated");
+  if (allocations.erase(static_cast<char*>(start)) == 0)
+    return misuse("freeing what was not allocated");
   std::free(start);
   --device.resources;
   return sticky_error();
@@ -91,7 +92,8 @@ cudaError_t wait_for(std::size_t copies) {
     intact = intact && std::equal(copy.bytes.begin(), copy.bytes.end(), copy.source);
     return true;
   });
-  return intact ? sticky_error() : misuse("a pinned buffer changed while a copy from it was under way");
+  return intact ? sticky_error()
+                : misuse("a pinned buffer changed while a copy from it was under way");
 }
 
 cudaError_t copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
@@ -112,7 +114,9 @@ std::recursive_mutex& device_mutex() {
 
 bool strikes(Fault fault) { return device.fault == fault && device.spared-- <= 0; }
 cudaError_t sticky_error() { return device.lost ? cudaErrorDevicesUnavailable : cudaSuccess; }
-bool in_device_memory(const void* start, std::size_t bytes) { return within(device.memory, start, bytes); }
+bool in_device_memory(const void* start, std::size_t bytes) {
+  return within(device.memory, start, bytes);
+}
 void count_resource(int change) { device.resources += change; }
 void set_order(Order order) { device.order = order; }
 int live_resources() { return device.resources; }
@@ -129,17 +133,20 @@ void inject(Fault fault, int spared) {
   device.lost = false;
 }
 
-cudaError_t run_kernel(const cudaLaunchConfig_t& config, std::span<const std::uintptr_t> argument_words,
+cudaError_t run_kernel(const cudaLaunchConfig_t& config,
+                       std::span<const std::uintptr_t> argument_words,
                        const std::function<void()>& thread) {
   const Lock lock(device_mutex());
   if (device.lost) return sticky_error();
   if (strikes(Fault::failed_launch)) return cudaErrorLaunchOutOfResources;
   device.lost = strikes(Fault::lost_device);
   if (device.lost) return cudaSuccess;  // As on a card, only a later call shows it.
-  if (config.gridDim.x == 0 || config.gridDim.x >> 31U != 0 || config.blockDim.x == 0 || config.blockDim.x > 1024) {
+  if (config.gridDim.x == 0 || config.gridDim.x >> 31U != 0 || config.blockDim.x == 0 ||
+      config.blockDim.x > 1024) {
     return cudaErrorInvalidConfiguration;
   }
-  if (std::ranges::any_of(argument_words, is_host_address)) return misuse("a kernel was given a host pointer");
+  if (std::ranges::any_of(argument_words, is_host_address))
+    return misuse("a kernel was given a host pointer");
   gridDim = config.gridDim;
   blockDim = config.blockDim;
   for (unsigned k = 0; k < gridDim.x; ++k) {
@@ -158,14 +165,17 @@ using standin::Lock;
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
 cudaError_t cudaGetDeviceCount(int* count) {
-  if (device.fault == Fault::no_driver || device.fault == Fault::old_driver) return cudaErrorInsufficientDriver;
+  if (device.fault == Fault::no_driver || device.fault == Fault::old_driver)
+    return cudaErrorInsufficientDriver;
   if (device.fault == Fault::no_gpu) return cudaErrorNoDevice;
   *count = 1;
   return cudaSuccess;
 }
 
 cudaError_t cudaDriverGetVersion(int* version) {
-  *version = device.fault == Fault::no_driver ? 0 : device.fault == Fault::old_driver ? 11040 : CUDART_VERSION;
+  *version = device.fault == Fault::no_driver    ? 0
+             : device.fault == Fault::old_driver ? 11040
+                                                 : CUDART_VERSION;
   return cudaSuccess;
 }
 
@@ -192,10 +202,16 @@ const char* cudaGetErrorString(cudaError_t error) {
   return error == cudaErrorDevicesUnavailable ? "the device is unavailable" : "the launch failed";
 }
 
-cudaError_t cudaSetDevice(int index) { return index == 0 ? standin::sticky_error() : cudaErrorInvalidDevice; }
+cudaError_t cudaSetDevice(int index) {
+  return index == 0 ? standin::sticky_error() : cudaErrorInvalidDevice;
+}
 cudaError_t cudaGetLastError() { return standin::sticky_error(); }
-cudaError_t cudaMalloc(void** result, std::size_t bytes) { return standin::allocate(device.memory, result, bytes); }
-cudaError_t cudaMallocHost(void** result, std::size_t bytes) { return standin::allocate(device.pinned, result, bytes); }
+cudaError_t cudaMalloc(void** result, std::size_t bytes) {
+  return standin::allocate(device.memory, result, bytes);
+}
+cudaError_t cudaMallocHost(void** result, std::size_t bytes) {
+  return standin::allocate(device.pinned, result, bytes);
+}
 cudaError_t cudaFree(void* start) { return standin::release(device.memory, start); }
 cudaError_t cudaFreeHost(void* start) { return standin::release(device.pinned, start); }
 
@@ -210,9 +226,11 @@ cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpy
   return status != cudaSuccess ? status : standin::copy(to, from, bytes, kind);
 }
 
-cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t) {
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t) {
   const Lock lock(standin::device_mutex());
-  if (!standin::within(device.pinned, from, bytes)) return standin::misuse("an asynchronous copy is not from pinned memory");
+  if (!standin::within(device.pinned, from, bytes))
+    return standin::misuse("an asynchronous copy is not from pinned memory");
   const auto* source = static_cast<const char*>(from);
   device.pending.push_back({device.copies++, source, {source, source + bytes}});
   return standin::copy(to, from, bytes, kind);

@@ -66,7 +66,8 @@ void run_warp(unsigned warp, const std::vector<unsigned>& lanes) {
       const unsigned index = warp * kWarp + lane;
       if (index >= block.count || block.threads[index].state != State::ready) continue;
       threadIdx = {index, 0, 0};
-      block.threads[index].resume = context::jump_fcontext(block.threads[index].resume, nullptr).fctx;
+      block.threads[index].resume =
+          context::jump_fcontext(block.threads[index].resume, nullptr).fctx;
       moved = true;
     }
   }
@@ -138,13 +139,16 @@ std::string run_block(unsigned threads, Order order, const std::function<void()>
   for (;;) {
     for (const unsigned warp : ordered(warps, order)) run_warp(warp, ordered(kWarp, order));
     if (!block.problem.empty()) return block.problem;
-    if (std::ranges::all_of(all, [](const Thread& fiber) { return fiber.state == State::done; })) return "";
+    if (std::ranges::all_of(all, [](const Thread& fiber) { return fiber.state == State::done; }))
+      return "";
     for (const Thread& fiber : all) {
-      if (fiber.state == State::meeting) return "a divergent shuffle at line " + std::to_string(fiber.line);
+      if (fiber.state == State::meeting)
+        return "a divergent shuffle at line " + std::to_string(fiber.line);
     }
     const int line = std::ranges::find(all, State::at_barrier, &Thread::state)->line;
     for (Thread& fiber : all) {
-      if (fiber.state != State::at_barrier || fiber.line != line) return "a divergent barrier at line " + std::to_string(line);
+      if (fiber.state != State::at_barrier || fiber.line != line)
+        return "a divergent barrier at line " + std::to_string(line);
       fiber.state = State::ready;
     }
   }

@@ -13,10 +13,11 @@
 namespace talweg::test {
 namespace {
 
-const std::map<std::string, cpu::InstructionSet> kInstructionSets{{"cpu_baseline", cpu::InstructionSet::baseline},
-                                                                  {"cpu_sse4", cpu::InstructionSet::sse4},
-                                                                  {"cpu_avx2", cpu::InstructionSet::avx2},
-                                                                  {"cpu_avx512", cpu::InstructionSet::avx512}};
+const std::map<std::string, cpu::InstructionSet> kInstructionSets{
+    {"cpu_baseline", cpu::InstructionSet::baseline},
+    {"cpu_sse4", cpu::InstructionSet::sse4},
+    {"cpu_avx2", cpu::InstructionSet::avx2},
+    {"cpu_avx512", cpu::InstructionSet::avx512}};
 
 std::shared_ptr<Backend> open_standin([[maybe_unused]] const std::string& name) {
 #ifdef TALWEG_HAS_STANDIN
@@ -55,7 +56,8 @@ std::shared_ptr<Backend> open_backend(const std::string& name, std::string& reas
   }
   const cpu::InstructionSet set = kInstructionSets.at(name);
   reason = "this processor lacks the instruction set";
-  return std::ranges::count(cpu::supported_instruction_sets(), set) > 0 ? cpu::make_backend(2, set) : nullptr;
+  return std::ranges::count(cpu::supported_instruction_sets(), set) > 0 ? cpu::make_backend(2, set)
+                                                                        : nullptr;
 }
 
 void OnBackend::SetUp() {

@@ -32,7 +32,8 @@ class OnBackend : public testing::TestWithParam<std::string> {
   std::shared_ptr<Backend> backend_;
 };
 
-#define TALWEG_TEST_ON(Suite, backends) \
-  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::ValuesIn(backends), [](const auto& test) { return test.param; })
+#define TALWEG_TEST_ON(Suite, backends)                            \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::ValuesIn(backends), \
+                           [](const auto& test) { return test.param; })
 
 }  // namespace talweg::test

@@ -13,7 +13,8 @@ Vector Random::normals(Index count, double scale) {
   return values;
 }
 
-Sample::Sample(Index row_count, Index column_count, const std::function<double(Index, Index)>& value,
+Sample::Sample(Index row_count, Index column_count,
+               const std::function<double(Index, Index)>& value,
                const std::function<double(std::span<const double>)>& target)
     : rows(row_count), columns(column_count) {
   for (Index i = 0; i < rows; ++i) {
@@ -26,12 +27,17 @@ Sample Sample::random(Index rows, Index columns, std::uint64_t seed) {
   Random random(seed);
   const Vector slopes = random.normals(columns);
   return {rows, columns, [&](Index, Index) { return random.normal(); },
-          [&](auto row) { return std::inner_product(row.begin(), row.end(), slopes.begin(), 3 + random.normal()); }};
+          [&](auto row) {
+            return std::inner_product(row.begin(), row.end(), slopes.begin(), 3 + random.normal());
+          }};
 }
 
 Sample Sample::curve() {
   return {100, 1, [](Index i, Index) { return -2 + static_cast<double>(i) * (4.0 / 99); },
-          [](auto x) { return std::pow(x[0], 5) - 6 * std::pow(x[0], 3) + 6 * x[0] + 4 * std::cos(6 * x[0]) + 8; }};
+          [](auto x) {
+            return std::pow(x[0], 5) - 6 * std::pow(x[0], 3) + 6 * x[0] + 4 * std::cos(6 * x[0]) +
+                   8;
+          }};
 }
 
 Design Sample::design(int degree, bool intercept) const {
@@ -52,10 +58,14 @@ double relative_error(std::span<const double> a, std::span<const double> b) {
 Table table_of(std::string_view text, const TableTerms& terms) {
   const Scratch scratch;
   ReadOptions options;
-  options.select = [&](const std::vector<std::string>& names) { return columns_used(terms, names); };
+  options.select = [&](const std::vector<std::string>& names) {
+    return columns_used(terms, names);
+  };
   return read_table({scratch.write("data.csv", text)}, options);
 }
 
-Design design_of(std::string_view text, const TableTerms& terms) { return make_design(table_of(text, terms), terms); }
+Design design_of(std::string_view text, const TableTerms& terms) {
+  return make_design(table_of(text, terms), terms);
+}
 
 }  // namespace talweg::test

@@ -19,7 +19,9 @@ class Random {
   explicit Random(std::uint64_t seed) : engine_(seed) {}
 
   double normal() { return normal_(engine_); }
-  double uniform(double low, double high) { return std::uniform_real_distribution(low, high)(engine_); }
+  double uniform(double low, double high) {
+    return std::uniform_real_distribution(low, high)(engine_);
+  }
   Index whole(Index low, Index high) { return std::uniform_int_distribution(low, high)(engine_); }
   Vector normals(Index count, double scale = 1);
 
@@ -52,9 +54,13 @@ struct Sample {
 double relative_error(std::span<const double> a, std::span<const double> b);
 
 /// Matches a callable that throws InputError with this in its message.
-inline auto refuses(const std::string& part) { return testing::ThrowsMessage<InputError>(testing::HasSubstr(part)); }
+inline auto refuses(const std::string& part) {
+  return testing::ThrowsMessage<InputError>(testing::HasSubstr(part));
+}
 
-inline auto near(const Vector& expected, double tolerance) { return testing::Pointwise(testing::DoubleNear(tolerance), expected); }
+inline auto near(const Vector& expected, double tolerance) {
+  return testing::Pointwise(testing::DoubleNear(tolerance), expected);
+}
 
 /// Reads CSV text as the command line would for these terms.
 Table table_of(std::string_view text, const TableTerms& terms);

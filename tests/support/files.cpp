@@ -6,7 +6,9 @@
 
 namespace talweg::test {
 
-std::filesystem::path build_folder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path(); }
+std::filesystem::path build_folder() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+}
 
 std::string example_curve() { return build_folder() / "share/curve.csv"; }
 

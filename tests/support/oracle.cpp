@@ -7,14 +7,16 @@
 namespace talweg::test {
 namespace {
 
-using Big = boost::multiprecision::number<boost::multiprecision::cpp_bin_float<450>, boost::multiprecision::et_off>;
+using Big = boost::multiprecision::number<boost::multiprecision::cpp_bin_float<450>,
+                                          boost::multiprecision::et_off>;
 using BigVector = std::vector<Big>;
 
 BigVector terms_of(const Design& design, Index row) {
   BigVector values;
   for (const Term& term : design.terms.terms) {
     const Big parent = term.parent == kNone ? Big(1) : values[term.parent];
-    values.push_back(term.column == kNone ? parent : parent * design.rows.columns(row, term.column));
+    values.push_back(term.column == kNone ? parent
+                                          : parent * design.rows.columns(row, term.column));
   }
   return values;
 }
@@ -67,20 +69,23 @@ Truth oracle(const Design& design, const FitOptions& options, double vanishing) 
   BigVector coefficients;
   Big penalty = 0;
   for (Index j = 0; j < size; ++j) {
-    coefficients.push_back(std::inner_product(moment.begin(), moment.end(), gram[j].begin(), Big(0)));
+    coefficients.push_back(
+        std::inner_product(moment.begin(), moment.end(), gram[j].begin(), Big(0)));
     truth.coefficients.push_back(static_cast<double>(coefficients[j]));
     penalty += options.lambda * scale_squares[j] * coefficients[j] * coefficients[j] / 2;
   }
   Big squares = 0;
   for (Index row = 0; row < rows.columns.rows; ++row) {
     const BigVector terms = terms_of(design, row);
-    const Big prediction = std::inner_product(terms.begin(), terms.end(), coefficients.begin(), Big(0));
+    const Big prediction =
+        std::inner_product(terms.begin(), terms.end(), coefficients.begin(), Big(0));
     truth.predictions.push_back(static_cast<double>(prediction));
     squares += weight(row) * (prediction - rows.target[row]) * (prediction - rows.target[row]);
   }
   truth.objective = static_cast<double>(squares / 2 / divisor + penalty);
   for (Index j = 0; j < size && counted > size; ++j) {
-    truth.standard_errors.push_back(static_cast<double>(sqrt(gram[j][j] * squares / (counted - size))));
+    truth.standard_errors.push_back(
+        static_cast<double>(sqrt(gram[j][j] * squares / (counted - size))));
   }
   return truth;
 }

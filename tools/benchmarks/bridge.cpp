@@ -13,17 +13,22 @@ MatrixView matrix_of(const Json& array) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): NumPy gives addresses as integers.
   return {reinterpret_cast<const void*>(array["address"].get<std::uintptr_t>()),
           array["bytes"] == 4 ? Precision::float32 : Precision::float64,
-          array["shape"][0], array["shape"][1], array["strides"][0], array["strides"][1]};
+          array["shape"][0],
+          array["shape"][1],
+          array["strides"][0],
+          array["strides"][1]};
 }
 
 std::span<const double> vector_of(const Json& array) {
   const MatrixView matrix = matrix_of(array);
-  return {static_cast<const double*>(matrix.data), static_cast<std::size_t>(matrix.rows * matrix.columns)};
+  return {static_cast<const double*>(matrix.data),
+          static_cast<std::size_t>(matrix.rows * matrix.columns)};
 }
 
 FitOptions options_of(const Json& request) {
   FitOptions options;
-  options.backend = request.value("backend", "cpu") == "cuda" ? BackendChoice::cuda : BackendChoice::cpu;
+  options.backend =
+      request.value("backend", "cpu") == "cuda" ? BackendChoice::cuda : BackendChoice::cpu;
   options.lambda = request.value("alpha", 0.0);
   options.standardize = request.value("standardize", true);
   if (request.contains("step")) {
@@ -31,7 +36,8 @@ FitOptions options_of(const Json& request) {
     options.reduction = Reduction::sum;
     options.steps = request["steps"];
     options.plain.step = request["step"];
-    options.plain.gradient = request["gradient"] == "rows" ? GradientSource::rows : GradientSource::gram;
+    options.plain.gradient =
+        request["gradient"] == "rows" ? GradientSource::rows : GradientSource::gram;
   }
   return options;
 }
@@ -39,7 +45,8 @@ FitOptions options_of(const Json& request) {
 Json run_fit(const Json& request) {
   const MatrixView x = matrix_of(request["x"]);
   const std::span<const double> y = vector_of(request["y"]);
-  const MatrixTerms terms{.degree = request.value("degree", 1), .intercept = request.value("intercept", true)};
+  const MatrixTerms terms{.degree = request.value("degree", 1),
+                          .intercept = request.value("intercept", true)};
   const FitOptions options = options_of(request);
   const int repeats = request.value("repeats", 1);
   Fit result;

@@ -23,7 +23,13 @@ def dual_equations(x: np.ndarray, y: np.ndarray, ridge: float) -> np.ndarray:
     return np.asarray(x.T @ np.linalg.solve(kernel, y))
 
 
-def linear(report: Report, shape: tuple[int, int], layout: str, ridge: float, goals: tuple[float, float] = (1, 1)) -> None:
+def linear(
+    report: Report,
+    shape: tuple[int, int],
+    layout: str,
+    ridge: float,
+    goals: tuple[float, float] = (1, 1),
+) -> None:
     rows, columns = shape
     work = f"{'Ridge' if ridge else 'Least squares'}, {rows:,} x {columns:,}, {layout}"
     if not report.wants(work):
@@ -36,16 +42,44 @@ def linear(report: Report, shape: tuple[int, int], layout: str, ridge: float, go
     wide_y = y.astype(np.float64)
     repeats = 2000 if x.size < 10_000 else 1
     solve = dual_equations if columns > rows else normal_equations
-    # The peers are fastest with no intercept, which spares them centring a copy.
+    # The peers are fastest with no intercept, which spares them centring a copy. The goal of 4 is
+    # against Ridge as it comes, whose row is timed with an intercept on both sides.
     estimator = Ridge(alpha=ridge, fit_intercept=False, copy_X=False)
     report.compare(
         work,
-        lambda: talweg("fit", x=x, y=wide_y, intercept=False, alpha=ridge / rows, standardize=False, repeats=repeats),
+        lambda: talweg(
+            "fit",
+            x=x,
+            y=wide_y,
+            intercept=False,
+            alpha=ridge / rows,
+            standardize=False,
+            repeats=repeats,
+        ),
         {
-            f"NumPy, {'dual' if columns > rows else 'normal'} equations": (timed(lambda: solve(x, y, ridge), repeats), goals[0]),
-            "scikit-learn Ridge": (timed(lambda: estimator.fit(x, y).coef_, 1 + repeats // 20), goals[1]),
+            f"NumPy, {'dual' if columns > rows else 'normal'} equations": (
+                timed(lambda: solve(x, y, ridge), repeats),
+                goals[0],
+            ),
+            "scikit-learn Ridge, no copy": (
+                timed(lambda: estimator.fit(x, y).coef_, 1 + repeats // 20),
+                1,
+            ),
         },
         1e-3 if single else 1e-10,
+    )
+    if goals[1] == 1:
+        return
+
+    def default_ridge() -> np.ndarray:
+        fitted = Ridge(alpha=ridge).fit(x, y)
+        return np.append(fitted.intercept_, fitted.coef_)
+
+    report.compare(
+        f"{work}, with an intercept",
+        lambda: talweg("fit", x=x, y=y, alpha=ridge / rows, standardize=False),
+        {"scikit-learn Ridge": (timed(default_ridge), goals[1])},
+        1e-10,
     )
 
 
@@ -62,7 +96,13 @@ def high_degree(report: Report) -> None:
         return float(np.abs(chebyshev.chebval(grid, theirs) - polynomial.polyval(grid, ours)).max())
 
     peer = timed(lambda: normal_equations(chebyshev.chebvander(x, 14), y, 0))
-    report.compare(work, lambda: talweg("fit", x=x, y=y, degree=14), {"NumPy on chebvander": (peer, 10)}, 1e-10, difference)
+    report.compare(
+        work,
+        lambda: talweg("fit", x=x, y=y, degree=14),
+        {"NumPy on chebvander": (peer, 10)},
+        1e-10,
+        difference,
+    )
 
 
 def run(report: Report) -> None:

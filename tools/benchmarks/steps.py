@@ -24,7 +24,14 @@ def numpy_loop(terms: np.ndarray, y: np.ndarray, step: float, steps: int) -> np.
     return weights
 
 
-def small(report: Report, work: str, x: np.ndarray, terms: np.ndarray, y: np.ndarray, goals: tuple[float, float]) -> None:
+def small(
+    report: Report,
+    work: str,
+    x: np.ndarray,
+    terms: np.ndarray,
+    y: np.ndarray,
+    goals: tuple[float, float],
+) -> None:
     gram, moment = terms.T @ terms, terms.T @ y
     step = 1 / np.linalg.eigvalsh(gram)[-1] / (1 if x.ndim == 1 else 1e6)
     degree = terms.shape[1] - 1 if x.ndim == 1 else 1
@@ -81,7 +88,9 @@ def run(report: Report) -> None:
     y = x**5 - 6 * x**3 + 6 * x + 4 * np.cos(6 * x) + 8
     for degree in (14, 3, 7, 10, 16, 23):
         terms = np.vander(x, degree + 1, increasing=True)
-        small(report, f"One step, degree {degree}", x, terms, y, (5, 200) if degree == 14 else (2, 2))
+        small(
+            report, f"One step, degree {degree}", x, terms, y, (5, 200) if degree == 14 else (2, 2)
+        )
     random = np.random.default_rng(1)
     for width in (32, 33, 48, 64):
         columns = random.standard_normal((100, width - 1))

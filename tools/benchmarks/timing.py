@@ -57,7 +57,11 @@ def race(contenders: Mapping[str, Contender]) -> dict[str, Timed]:
             start = time.perf_counter()
             result = contender()
             spent[name] += time.perf_counter() - start
-            if name not in best or hasattr(contender, "keeps_its_best") or result.seconds < best[name].seconds:
+            if (
+                name not in best
+                or hasattr(contender, "keeps_its_best")
+                or result.seconds < best[name].seconds
+            ):
                 best[name] = result
     return best
 

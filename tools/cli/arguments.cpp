@@ -22,7 +22,8 @@ void set_named(const std::string& name, const Arguments::Setter& set, const std:
 
 }  // namespace
 
-void Arguments::positional(const std::string& name, std::vector<std::string>& values, const std::string& help) {
+void Arguments::positional(const std::string& name, std::vector<std::string>& values,
+                           const std::string& help) {
   app_.add_option(name, values, help)->required()->type_name("");
 }
 
@@ -34,26 +35,34 @@ void Arguments::flag(const std::string& name, bool& target, bool value, const st
   app_.add_flag_callback(name, [&target, value] { target = value; }, help)->group(group_);
 }
 
-void Arguments::option(const std::string& name, const std::string& placeholder, const std::string& help, const Setter& set) {
-  app_.add_option_function<std::string>(name, [name, set](const std::string& value) { set_named(name, set, value); }, help)
+void Arguments::option(const std::string& name, const std::string& placeholder,
+                       const std::string& help, const Setter& set) {
+  app_.add_option_function<std::string>(
+          name, [name, set](const std::string& value) { set_named(name, set, value); }, help)
       ->type_name(placeholder)
       ->group(group_);
 }
 
-void Arguments::list(const std::string& name, const std::string& placeholder, const std::string& help, const Setter& add) {
+void Arguments::list(const std::string& name, const std::string& placeholder,
+                     const std::string& help, const Setter& add) {
   const auto add_all = [name, add](const CLI::results_t& values) {
     for (const std::string& value : values) {
-      for (const std::string& item : CLI::detail::split(value, ',')) set_named(name, add, CLI::detail::trim_copy(item));
+      for (const std::string& item : CLI::detail::split(value, ','))
+        set_named(name, add, CLI::detail::trim_copy(item));
     }
     return true;
   };
-  app_.add_option(name, add_all, help)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)->type_name(placeholder)->group(group_);
+  app_.add_option(name, add_all, help)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->type_name(placeholder)
+      ->group(group_);
 }
 
 double to_number(std::string_view text) {
   const std::string_view digits = text.substr(text.starts_with('+') ? 1 : 0);
   double value = 0;
-  const auto [end, error] = fast_float::from_chars(digits.data(), digits.data() + digits.size(), value);
+  const auto [end, error] =
+      fast_float::from_chars(digits.data(), digits.data() + digits.size(), value);
   if (error != std::errc() || end != digits.data() + digits.size() || !std::isfinite(value)) {
     throw InputError("'" + std::string(text) + "' is not a number");
   }
@@ -65,7 +74,8 @@ Index to_count(std::string_view text) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
   if (error == std::errc() && end == text.data() + text.size()) return count;
   const double value = to_number(text);
-  if (value != std::floor(value)) throw InputError("'" + std::string(text) + "' is not a whole number");
+  if (value != std::floor(value))
+    throw InputError("'" + std::string(text) + "' is not a whole number");
   if (std::abs(value) > 9e18) throw InputError("'" + std::string(text) + "' is too large");
   return static_cast<Index>(value);
 }
@@ -94,7 +104,8 @@ int dispatch(const std::vector<Subcommand>& subcommands, int argc, const char* c
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    throw InputError(error.what() + std::string("; see talweg ") + (run ? argv[1] + std::string(" ") : "") + "--help");
+    throw InputError(error.what() + std::string("; see talweg ") +
+                     (run ? argv[1] + std::string(" ") : "") + "--help");
   }
   if (!run) throw InputError("name a command\n\n" + app.help());
   return run();

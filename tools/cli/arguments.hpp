@@ -26,21 +26,25 @@ class Arguments {
   /// The heading in the help for the options that follow.
   void group(const std::string& heading) { group_ = heading; }
 
-  void positional(const std::string& name, std::vector<std::string>& values, const std::string& help);
+  void positional(const std::string& name, std::vector<std::string>& values,
+                  const std::string& help);
   void positional(const std::string& name, std::string& value, const std::string& help);
   void flag(const std::string& name, bool& target, bool value, const std::string& help);
   /// An InputError from `set` gets the option's name put before its message.
-  void option(const std::string& name, const std::string& placeholder, const std::string& help, const Setter& set);
+  void option(const std::string& name, const std::string& placeholder, const std::string& help,
+              const Setter& set);
   /// May be repeated, and calls `add` for each item between commas.
-  void list(const std::string& name, const std::string& placeholder, const std::string& help, const Setter& add);
+  void list(const std::string& name, const std::string& placeholder, const std::string& help,
+            const Setter& add);
 
-  void text(const std::string& name, const std::string& placeholder, std::string& target, const std::string& help) {
+  void text(const std::string& name, const std::string& placeholder, std::string& target,
+            const std::string& help) {
     option(name, placeholder, help, [&target](const std::string& value) { target = value; });
   }
 
   template <class Value>
-  void choice(const std::string& name, Value& target, const std::vector<std::pair<std::string, Value>>& choices,
-              const std::string& help) {
+  void choice(const std::string& name, Value& target,
+              const std::vector<std::pair<std::string, Value>>& choices, const std::string& help) {
     std::string names;
     for (const auto& entry : choices) names += (names.empty() ? "" : "|") + entry.first;
     option(name, names, help, [&target, choices, names](const std::string& given) {

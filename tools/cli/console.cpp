@@ -29,14 +29,18 @@ std::string format_duration(double seconds) {
   if (seconds < 0.9995) return fmt::format("{:.3g} ms", seconds * 1e3);
   if (seconds < 99.5) return fmt::format("{:.3g} s", seconds);
   const double whole = std::round(seconds);
-  if (whole < 3600) return fmt::format("{:.0f} min {:02.0f} s", std::floor(whole / 60), std::fmod(whole, 60));
+  if (whole < 3600)
+    return fmt::format("{:.0f} min {:02.0f} s", std::floor(whole / 60), std::fmod(whole, 60));
   if (whole < 48 * 3600) {
-    return fmt::format("{:.0f} h {:02.0f} min", std::floor(whole / 3600), std::floor(std::fmod(whole, 3600) / 60));
+    return fmt::format("{:.0f} h {:02.0f} min", std::floor(whole / 3600),
+                       std::floor(std::fmod(whole, 3600) / 60));
   }
   return fmt::format("{:.0f} days", whole / 86400);
 }
 
-void print_error(std::string_view message) { std::fputs(("error: " + printable(message) + "\n").c_str(), stderr); }
+void print_error(std::string_view message) {
+  std::fputs(("error: " + printable(message) + "\n").c_str(), stderr);
+}
 
 Console::Console(bool quiet) : quiet_(quiet), terminal_(isatty(STDERR_FILENO) != 0) {}
 
@@ -57,7 +61,7 @@ void Console::notice(std::string_view text) {
 
 void Console::attach(FitOptions& options) {
   // A second Ctrl-C ends the program at once.
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = request_interrupt;
   action.sa_flags = SA_RESETHAND | SA_RESTART;
   sigaction(SIGINT, &action, nullptr);
@@ -70,7 +74,8 @@ bool Console::show(const Progress& progress) {
   constexpr int kWidth = 24;
   if (progress.seconds < kQuietSeconds || progress.steps == 0) return !interrupt_requested;
   const bool bounded = progress.total_steps > 0;
-  const double share = bounded ? static_cast<double>(progress.steps) / static_cast<double>(progress.total_steps) : 0;
+  const double share =
+      bounded ? static_cast<double>(progress.steps) / static_cast<double>(progress.total_steps) : 0;
   const double left = bounded ? progress.seconds * (1 - share) / share : 0;
   if (progress.can_fast_forward && !suggested_ && progress.seconds + left > 5) {
     suggested_ = true;
@@ -79,10 +84,12 @@ bool Console::show(const Progress& progress) {
   if (terminal_ && !quiet_) {
     const auto filled = static_cast<std::size_t>(share * kWidth);
     const auto steps = static_cast<double>(progress.steps);
-    fmt::print(stderr, "\r{}\x1b[K",
-               bounded ? fmt::format("[{:<{}}] {:3.0f}%  step {:.3g}  {} left", std::string(filled, '#'), kWidth,
-                                     std::floor(100 * share), steps, format_duration(std::ceil(left)))
-                       : fmt::format("step {:.3g}  {}", steps, format_duration(std::floor(progress.seconds))));
+    fmt::print(
+        stderr, "\r{}\x1b[K",
+        bounded
+            ? fmt::format("[{:<{}}] {:3.0f}%  step {:.3g}  {} left", std::string(filled, '#'),
+                          kWidth, std::floor(100 * share), steps, format_duration(std::ceil(left)))
+            : fmt::format("step {:.3g}  {}", steps, format_duration(std::floor(progress.seconds))));
     bar_shown_ = true;
   }
   return !interrupt_requested;

@@ -11,7 +11,9 @@ using Json = nlohmann::ordered_json;
 
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
-void print(const Json& json) { fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace)); }
+void print(const Json& json) {
+  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+}
 
 /// A list parallel to the terms, with null where there is no inference.
 template <class Field>
@@ -40,10 +42,12 @@ void print_json(const Fit& fit, const Design& design, double read_seconds, doubl
          {"rows_dropped", fit.rows_dropped},
          {"terms", fit.terms},
          {"coefficients", fit.coefficients},
-         {"standard_errors", inference_list(fit, [](const Inference& i) { return Json(i.standard_error); })},
+         {"standard_errors",
+          inference_list(fit, [](const Inference& i) { return Json(i.standard_error); })},
          {"t_values", inference_list(fit, [](const Inference& i) { return or_null(i.statistic); })},
          {"p_values", inference_list(fit, [](const Inference& i) { return or_null(i.p_value); })},
-         {"confidence_intervals", inference_list(fit, [](const Inference& i) { return Json{i.lower, i.upper}; })},
+         {"confidence_intervals",
+          inference_list(fit, [](const Inference& i) { return Json{i.lower, i.upper}; })},
          {"objective", or_null(fit.objective)},
          {"gap", or_null(fit.gap)},
          {"distance", or_null(fit.distance)},
@@ -83,7 +87,8 @@ void print_json(const Comparison& comparison) {
                      {"checks", checks}});
   }
   Json not_checked = Json::array();
-  for (const NotChecked& item : comparison.not_checked) not_checked.push_back({{"name", item.name}, {"reason", item.reason}});
+  for (const NotChecked& item : comparison.not_checked)
+    not_checked.push_back({{"name", item.name}, {"reason", item.reason}});
   print({{"agree", comparison.agree},
          {"interrupted", comparison.interrupted},
          {"pairs", pairs},
@@ -96,7 +101,10 @@ void print_json(const Comparison& comparison) {
 void print_json(const std::vector<BackendStatus>& backends) {
   Json list = Json::array();
   for (const BackendStatus& backend : backends) {
-    list.push_back({{"name", backend.name}, {"available", backend.available}, {"reason", backend.reason}, {"device", backend.device}});
+    list.push_back({{"name", backend.name},
+                    {"available", backend.available},
+                    {"reason", backend.reason},
+                    {"device", backend.device}});
   }
   print({{"backends", list}});
 }

@@ -11,7 +11,8 @@ void declare_terms(Arguments& arguments, TableTerms& terms) {
   arguments.option("--degree", "N", "With --target: all products up to this degree (1)",
                    [&](Text value) { terms.degree = to_int(value); });
   arguments.text("--formula", "F", terms.formula, "Such as 'y ~ poly(x, 3) + log(a) - 1'");
-  arguments.list("--ignore", "A,B", "Leave these columns out", [&](Text name) { terms.ignore.push_back(name); });
+  arguments.list("--ignore", "A,B", "Leave these columns out",
+                 [&](Text name) { terms.ignore.push_back(name); });
   arguments.text("--weights", "NAME", terms.weights, "The column of row weights");
   arguments.option("--drop-outliers", "Z", "Drop rows over Z deviations from a predictor's mean",
                    [&](Text value) { terms.drop_outliers = to_number(value); });
@@ -19,9 +20,12 @@ void declare_terms(Arguments& arguments, TableTerms& terms) {
 
 void declare_objective(Arguments& arguments, FitOptions& fit) {
   arguments.group("Objective");
-  arguments.option("--lambda", "L", "The penalty's strength (0)", [&](Text value) { fit.lambda = to_number(value); });
-  arguments.flag("--no-standardize", fit.standardize, false, "Penalise coefficients in the data's own units");
-  arguments.choice("--reduction", fit.reduction, {{"mean", Reduction::mean}, {"sum", Reduction::sum}},
+  arguments.option("--lambda", "L", "The penalty's strength (0)",
+                   [&](Text value) { fit.lambda = to_number(value); });
+  arguments.flag("--no-standardize", fit.standardize, false,
+                 "Penalise coefficients in the data's own units");
+  arguments.choice("--reduction", fit.reduction,
+                   {{"mean", Reduction::mean}, {"sum", Reduction::sum}},
                    "Average or add the rows' losses (mean)");
 }
 
@@ -40,17 +44,21 @@ void declare_method(Arguments& arguments, FitOptions& fit) {
   arguments.group("With --method plain");
   arguments.option("--step", "S", "The step size (1/L, from the largest curvature)",
                    [&](Text value) { plain.step = to_number(value); });
-  arguments.list("--start", "V", "One number for all weights, a list, or random (0)", [&](Text value) {
-    if (value == "random") {
-      plain.random_start = true;
-    } else {
-      plain.start.push_back(to_number(value));
-    }
-  });
+  arguments.list("--start", "V", "One number for all weights, a list, or random (0)",
+                 [&](Text value) {
+                   if (value == "random") {
+                     plain.random_start = true;
+                   } else {
+                     plain.start.push_back(to_number(value));
+                   }
+                 });
   arguments.choice("--gradient", plain.gradient,
-                   {{"auto", GradientSource::automatic}, {"rows", GradientSource::rows}, {"gram", GradientSource::gram}},
+                   {{"auto", GradientSource::automatic},
+                    {"rows", GradientSource::rows},
+                    {"gram", GradientSource::gram}},
                    "What each step reads (auto)");
-  arguments.flag("--fast-forward", plain.fast_forward, true, "Compute where the steps end without taking them");
+  arguments.flag("--fast-forward", plain.fast_forward, true,
+                 "Compute where the steps end without taking them");
   arguments.option("--stop-gradient", "G", "Stop when the gradient's norm is at most G",
                    [&](Text value) { plain.stop_gradient = to_number(value); });
   arguments.option("--stop-change", "C", "Stop when a step changes the RMSE by at most C",
@@ -60,10 +68,14 @@ void declare_method(Arguments& arguments, FitOptions& fit) {
 void declare_machine(Arguments& arguments, FitOptions& fit) {
   arguments.group("Machine");
   arguments.choice("--backend", fit.backend,
-                   {{"auto", BackendChoice::automatic}, {"cpu", BackendChoice::cpu}, {"cuda", BackendChoice::cuda}},
+                   {{"auto", BackendChoice::automatic},
+                    {"cpu", BackendChoice::cpu},
+                    {"cuda", BackendChoice::cuda}},
                    "Where to work (auto: the sooner done)");
-  arguments.option("--device", "N", "Which CUDA card (0)", [&](Text value) { fit.device = to_int(value); });
-  arguments.option("--threads", "N", "CPU threads (one for each processor)", [&](Text value) { fit.threads = to_int(value); });
+  arguments.option("--device", "N", "Which CUDA card (0)",
+                   [&](Text value) { fit.device = to_int(value); });
+  arguments.option("--threads", "N", "CPU threads (one for each processor)",
+                   [&](Text value) { fit.threads = to_int(value); });
 }
 
 }  // namespace
@@ -82,7 +94,9 @@ void ProblemOptions::declare(Arguments& arguments) {
 Design ProblemOptions::load(Console& console) const {
   validate(fit);
   ReadOptions options = read;
-  options.select = [&](const std::vector<std::string>& names) { return columns_used(terms, names); };
+  options.select = [&](const std::vector<std::string>& names) {
+    return columns_used(terms, names);
+  };
   Design design = make_design(read_table(files, options), terms);
   for (const std::string& notice : design.notices) console.notice(notice);
   return design;

@@ -14,14 +14,17 @@ using Rows = std::vector<std::vector<std::string>>;
 
 void print_coefficients(const Fit& fit) {
   Rows rows{{"term", "coefficient"}};
-  if (!fit.inference.empty()) rows[0].insert(rows[0].end(), {"std. error", "t", "p", "95% from", "to"});
+  if (!fit.inference.empty())
+    rows[0].insert(rows[0].end(), {"std. error", "t", "p", "95% from", "to"});
   for (std::size_t j = 0; j < fit.terms.size(); ++j) {
-    auto& row = rows.emplace_back(std::vector{fit.terms[j], format_number(fit.coefficients[j], 10)});
+    auto& row =
+        rows.emplace_back(std::vector{fit.terms[j], format_number(fit.coefficients[j], 10)});
     if (fit.inference.empty() || !fit.inference[j]) continue;
     const Inference& inference = *fit.inference[j];
-    row.insert(row.end(), {format_number(inference.standard_error, 4), format_number(inference.statistic, 3),
-                           format_number(inference.p_value, 2), format_number(inference.lower, 5),
-                           format_number(inference.upper, 5)});
+    row.insert(row.end(),
+               {format_number(inference.standard_error, 4), format_number(inference.statistic, 3),
+                format_number(inference.p_value, 2), format_number(inference.lower, 5),
+                format_number(inference.upper, 5)});
   }
   print_table(rows, "<>>>>>>");
 }
@@ -49,13 +52,16 @@ void print_summary(const Fit& fit) {
     print_coefficients(fit);
     fmt::print("\n");
     for (const Metric& metric : fit.metrics) {
-      facts.push_back({kLabels.at(metric.name), metric.value ? format_number(metric.value, 8) : "undefined"});
+      facts.push_back(
+          {kLabels.at(metric.name), metric.value ? format_number(metric.value, 8) : "undefined"});
     }
-    facts.push_back({"objective", fit.objective ? format_number(fit.objective, 12) : "beyond the range of float64"});
+    facts.push_back({"objective", fit.objective ? format_number(fit.objective, 12)
+                                                : "beyond the range of float64"});
     facts.push_back({"from optimum", describe_gap(fit)});
   }
-  facts.push_back({"rows", fit.rows_dropped > 0 ? fmt::format("{} ({} dropped)", fit.rows, fit.rows_dropped)
-                                                : std::to_string(fit.rows)});
+  facts.push_back({"rows", fit.rows_dropped > 0
+                               ? fmt::format("{} ({} dropped)", fit.rows, fit.rows_dropped)
+                               : std::to_string(fit.rows)});
   facts.push_back({"steps", describe_steps(fit)});
   facts.push_back({"backend", fmt::format("{} ({})", fit.backend, fit.backend_reason)});
   facts.push_back({"time", format_duration(fit.seconds)});
@@ -64,7 +70,8 @@ void print_summary(const Fit& fit) {
 
 void print_complaints(const Fit& fit) {
   std::fflush(stdout);
-  for (const std::string& warning : fit.warnings) fmt::print(stderr, "warning: {}\n", printable(warning));
+  for (const std::string& warning : fit.warnings)
+    fmt::print(stderr, "warning: {}\n", printable(warning));
   if (!usable(fit.status) && fit.status != Status::interrupted) print_error(fit.message);
 }
 

@@ -8,18 +8,21 @@
 
 namespace talweg::cli {
 
-void print_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment, std::string_view indent) {
+void print_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment,
+                 std::string_view indent) {
   std::vector<std::size_t> widths(alignment.size());
   for (const auto& row : rows) {
     for (std::size_t j = 0; j < row.size(); ++j) {
-      const auto letters = std::ranges::count_if(row[j], [](unsigned char byte) { return (byte & 0xC0U) != 0x80; });
+      const auto letters =
+          std::ranges::count_if(row[j], [](unsigned char byte) { return (byte & 0xC0U) != 0x80; });
       widths[j] = std::max<std::size_t>(widths[j], letters);
     }
   }
   for (const auto& row : rows) {
     std::string line(indent);
     for (std::size_t j = 0; j < row.size(); ++j) {
-      line += alignment[j] == '<' ? fmt::format("{:<{}}  ", row[j], widths[j]) : fmt::format("{:>{}}  ", row[j], widths[j]);
+      line += alignment[j] == '<' ? fmt::format("{:<{}}  ", row[j], widths[j])
+                                  : fmt::format("{:>{}}  ", row[j], widths[j]);
     }
     line.erase(line.find_last_not_of(' ') + 1);
     std::ranges::replace(line, '\n', ' ');

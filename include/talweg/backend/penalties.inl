@@ -7,7 +7,8 @@ TALWEG_SHARED Real shrink_by_power(Real size, Real strength, double q) {
   const Real tiny = constant(1e-300);
   // With u = size × e^t the equation is e^t + e^(qt + k) = 1. It is convex and increasing in t, so
   // Newton's method falls steadily from a start at which neither term is above 1.
-  const Real k = logarithm(larger(strength, tiny)) + constant(q - 1) * logarithm(larger(size, tiny));
+  const Real k =
+      logarithm(larger(strength, tiny)) + constant(q - 1) * logarithm(larger(size, tiny));
   Real t = smaller(zero, (zero - k) / constant(q));
   for (int iteration = 0; iteration < 64; ++iteration) {
     const Real first = exponential(t);

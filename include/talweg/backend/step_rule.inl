@@ -28,7 +28,8 @@ TALWEG_SHARED Real next_weight(const StepRule& rule, const RunView& run, Index j
   const Real weight = load(run.weights + j);
   const Real gradient = load(run.loss_gradient + j);
   const Real lp = load(run.lp + j);
-  if (!rule.proximal) return descend(weight, with_ridge(gradient, lp, weight), constant(-rule.step));
+  if (!rule.proximal)
+    return descend(weight, with_ridge(gradient, lp, weight), constant(-rule.step));
   const Real step = constant(rule.step);
   return proximal_step(descend(weight, gradient, constant(-rule.step)), step * load(run.l1 + j),
                        step * lp, rule.p);

@@ -1,0 +1,37 @@
+// The per-row part of a pass. Included inside each Highway target.
+
+/// Applies the loss to vectors of rows, and keeps the sums that involve no stored column.
+struct RowLosses {
+  Loss loss;
+  Affine target_map;
+  Real weight{};
+  Real value{};
+  Real absolute{};
+  Real target_sum{};
+  Real target_squares{};
+  Real slope{};
+
+  static TALWEG_SHARED RowLosses of(const RowSource& source, Loss loss) {
+    return {loss, Affine::of(source.basis.target_scale, source.target_offset())};
+  }
+
+  TALWEG_SHARED LossTerms add(Real margin, Real raw_target, Real row_weight) {
+    const Real target = select(row_weight > constant(0), target_map(raw_target), constant(0));
+    const LossTerms terms = weighted_loss(loss, margin, target, row_weight);
+    const Real weighted_target = row_weight * target;
+    weight = weight + row_weight;
+    value = value + terms.value;
+    absolute = absolute + magnitude(terms.slope);
+    target_sum = target_sum + weighted_target;
+    target_squares = mul_add(weighted_target, target, target_squares);
+    slope = slope + terms.slope;
+    return terms;
+  }
+
+  TALWEG_SHARED void save(const RowSource& source, SweepSpace& space) const {
+    space.totals += {sum_lanes(weight), sum_lanes(value), sum_lanes(absolute),
+                     sum_lanes(target_sum), sum_lanes(target_squares)};
+    if (source.basis.intercept())
+      store(load(space.lane_sums.data()) + slope, space.lane_sums.data());
+  }
+};

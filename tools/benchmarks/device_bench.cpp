@@ -1,0 +1,115 @@
+// Times one backend, and prints "work, tab, seconds" for device_peers.py to set beside the peers.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+
+#include "core/backends.hpp"
+#include "core/solve/fit.hpp"
+#include "core/stopwatch.hpp"
+#include "talweg/backend/large_vector.hpp"
+
+namespace {
+
+using namespace talweg;
+
+/// Spread evenly over [−1, 1], in no simple order.
+std::vector<double> scattered(Index count) {
+  std::vector<double> values = large_vector<double>(count);
+#pragma omp parallel for
+  for (Index i = 0; i < count; ++i) {
+    std::uint64_t bits = static_cast<std::uint64_t>(i) * 0x9E3779B97F4A7C15U;
+    bits = (bits ^ bits >> 31U) * 0xBF58476D1CE4E5B9U;
+    values[i] = static_cast<double>(bits >> 11U) * 0x1p-52 - 1;
+  }
+  return values;
+}
+
+void report(const std::string& work, double seconds) {
+  fmt::print("{}\t{:.4g}\n", work, seconds);
+  std::fflush(stdout);
+}
+
+/// The best time for one step, in bursts long enough to hide their start.
+double step_seconds(Resident& resident, Index runs, Index size, double step) {
+  const std::vector<double> zeros(size);
+  std::vector<Run> batch(runs, {{.step = step}, {}, zeros, zeros, zeros});
+  resident.advance(batch, 1);
+  double best = HUGE_VAL;
+  for (Index steps = 2, long_bursts = 0; long_bursts < 3;) {
+    const Stopwatch clock;
+    resident.advance(batch, steps);
+    const double seconds = clock.seconds();
+    best = std::min(best, seconds / static_cast<double>(steps));
+    seconds < 0.1 ? steps *= 4 : ++long_bursts;
+  }
+  if (batch.back().progress.state != RunState::running) throw BackendError("a timed run diverged");
+  return best;
+}
+
+void time_gram_steps(Backend& backend, Index size, Index runs, const std::string& work) {
+  Quadratic quadratic{std::vector<double>(size * size, 0.5), scattered(size), scattered(size),
+                      scattered(size)};
+  for (Index j = 0; j < size; ++j) quadratic.gram[j * size + j] = 1;
+  report(work, step_seconds(*backend.load(quadratic), runs, size, 1e-9));
+}
+
+void time_row_steps(Backend& backend, const Design& design, const std::string& work) {
+  const auto resident = backend.load(design.rows, design.terms, Loss::squared);
+  report(work, step_seconds(*resident, 1, design.terms.size(), 1e-12));
+}
+
+/// Whole fits, upload included, beside the estimate from which `--backend auto` chooses.
+void time_fits(const std::shared_ptr<Backend>& backend, const std::vector<double>& values) {
+  for (const Index columns : {10, 100, 1000, 4000}) {
+    const Index rows = std::ssize(values) / 10 / columns;
+    if (rows < 2 * columns) continue;
+    const Design design = make_design(MatrixView::by_rows(values.data() + rows, rows, columns),
+                                      std::span(values).first(rows));
+    Executor executor(open_cpu(0), backend, false);
+    const std::string work = fmt::format("least squares, {} x {}", rows, columns);
+    report(work,
+           std::min(fit_on(executor, design, {}).seconds, fit_on(executor, design, {}).seconds));
+    report(work + ", as estimated",
+           estimated_seconds(workload_of(design, {}), backend->throughput()));
+  }
+}
+
+void run(const std::string& name, double scale) {
+  const Stopwatch clock;
+  const std::shared_ptr<Backend> backend = name == "cuda" ? open_cuda(0) : open_cpu(0);
+  report("start", clock.seconds());
+  fmt::print("# {}\n", backend->device());
+  time_gram_steps(*backend, 15, 1, "one run");
+  time_gram_steps(*backend, 15, 10'000, "10,000 runs");
+  for (const Index size : {15, 100, 1000}) {
+    for (const Index runs : {10, 100, 1000})
+      time_gram_steps(*backend, size, runs, fmt::format("{} runs of {} weights", runs, size));
+  }
+  const auto rows = static_cast<Index>(1e7 * scale);
+  const std::vector<double> values = scattered(rows * 100);
+  const std::span<const double> all(values);
+  time_row_steps(*backend,
+                 make_design(MatrixView::by_rows(all.data(), rows, 100), all.first(rows),
+                             {.intercept = false}),
+                 "rows");
+  time_row_steps(*backend,
+                 make_design(MatrixView::by_rows(all.data(), 10 * rows, 1), all.last(10 * rows),
+                             {.degree = 14}),
+                 "polynomial rows");
+  time_fits(backend, values);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    if (argc != 3) throw InputError("usage: talweg_device_bench cpu|cuda SCALE");
+    run(argv[1], std::stod(argv[2]));
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,176 @@
+"""Times whichever of PyTorch, JAX and CuPy have a GPU, beside talweg_device_bench's figures.
+
+Usage: device_peers.py SCALE CPU_FIGURES CUDA_FIGURES. It stands alone, so that it can be packed.
+Each peer runs in a process of its own, which frees the card's memory and contains its faults.
+"""
+
+import importlib
+import importlib.util
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+STEP = 1e-12
+Update = Callable[..., Any]
+
+
+def best_seconds(work: Callable[[], Any]) -> float:
+    work()
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+class Torch:
+    """Replays the steps as one CUDA graph."""
+
+    def __init__(self) -> None:
+        self.torch = importlib.import_module("torch")
+
+    def filled(self, *shape: int) -> Any:
+        return self.torch.rand(shape, dtype=self.torch.float64, device="cuda")
+
+    def step_seconds(self, update: Update, steps: int, weights: Any, *data: Any) -> float:
+        cuda = self.torch.cuda
+        side = cuda.Stream()
+        side.wait_stream(cuda.current_stream())
+        with cuda.stream(side):  # cuBLAS must have started before a capture does.
+            update(weights, *data)
+        cuda.synchronize()
+        graph = cuda.CUDAGraph()
+        with cuda.graph(graph):
+            for _ in range(steps):
+                weights = update(weights, *data)
+        return best_seconds(lambda: (graph.replay(), cuda.synchronize())) / steps
+
+
+class Jax:
+    """Compiles the steps into one loop."""
+
+    def __init__(self) -> None:
+        os.environ.setdefault("JAX_PLATFORMS", "cuda")
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        self.jax = importlib.import_module("jax")
+        self.jax.config.update("jax_enable_x64", True)
+
+    def filled(self, *shape: int) -> Any:
+        return self.jax.numpy.full(shape, 0.5, dtype="float64")
+
+    def step_seconds(self, update: Update, steps: int, weights: Any, *data: Any) -> float:
+        @self.jax.jit
+        def loop(start: Any, *arrays: Any) -> Any:
+            return self.jax.lax.fori_loop(
+                0, steps, lambda _, w: update(w, *arrays), start, unroll=5
+            )
+
+        return best_seconds(lambda: loop(weights, *data).block_until_ready()) / steps
+
+
+class CuPy:
+    """Calls cuBLAS for each product."""
+
+    def __init__(self) -> None:
+        self.cupy = importlib.import_module("cupy")
+
+    def filled(self, *shape: int) -> Any:
+        return self.cupy.full(shape, 0.5, dtype="float64")
+
+    def step_seconds(self, update: Update, steps: int, weights: Any, *data: Any) -> float:
+        def loop() -> None:
+            current = weights
+            for _ in range(steps):
+                current = update(current, *data)
+            self.cupy.cuda.Device().synchronize()
+
+        return best_seconds(loop) / steps
+
+
+PEERS: dict[str, Callable[[], Torch | Jax | CuPy]] = {"torch": Torch, "jax": Jax, "cupy": CuPy}
+
+
+def from_gram(weights: Any, gram: Any, moment: Any) -> Any:
+    return weights - STEP * (weights @ gram - moment)
+
+
+def from_rows(weights: Any, x: Any, y: Any) -> Any:
+    return weights - STEP * ((x @ weights - y) @ x)
+
+
+def time_peer(name: str, rows: int) -> None:
+    peer = PEERS[name]()
+    for work, shape in (("one run", (15,)), ("10,000 runs", (10_000, 15))):
+        arrays = peer.filled(*shape), peer.filled(15, 15), peer.filled(15)
+        print(f"{work}\t{peer.step_seconds(from_gram, 1000, *arrays)}", flush=True)
+    if name != "jax":  # JAX would fuse the copies into one.
+        # Reading and writing half of the bytes moves as many as one step reads.
+        seconds = peer.step_seconds(lambda half: half * 1.0, 5, peer.filled(rows * 101 // 2))
+        print(f"copy\t{seconds}", flush=True)
+    for work, count, width in (("rows", rows, 100), ("polynomial rows", 10 * rows, 15)):
+        seconds = peer.step_seconds(
+            from_rows, 5, peer.filled(width), peer.filled(count, width), peer.filled(count)
+        )
+        print(f"{work}\t{seconds}", flush=True)
+
+
+def figures(text: str) -> dict[str, float]:
+    pairs = (line.split("\t") for line in text.splitlines() if line.count("\t") == 1)
+    return {work: float(seconds) for work, seconds in pairs}
+
+
+def print_goals(cuda: dict[str, float], columns: dict[str, dict[str, float]]) -> None:
+    def fastest(work: str, *names: str) -> float | None:
+        return min((columns[n][work] for n in names if work in columns.get(n, {})), default=None)
+
+    goals = (
+        ("one run", "100 ns a step", 100e-9, 1),
+        ("one run", "the best of PyTorch and JAX", fastest("one run", "torch", "jax"), 20),
+        ("10,000 runs", "1e10 steps a second", 1e-6, 1),
+        ("10,000 runs", "the best of PyTorch and JAX", fastest("10,000 runs", "torch", "jax"), 2),
+        ("rows", "copy bandwidth", fastest("copy", "torch", "cupy"), 0.85),
+        ("rows", "a pair of cuBLAS gemv calls", fastest("rows", "torch", "cupy"), 1.6),
+        ("polynomial rows", "the best peer", fastest("polynomial rows", *PEERS), 10),
+    )
+    print("\n| Work | Against | Ratio | Goal |\n|---|---|---:|---:|")
+    for work, against, seconds, goal in goals:
+        ratio = f"{seconds / cuda[work]:.3g}" if seconds and work in cuda else "not measured"
+        print(f"| {work} | {against} | {ratio} | {goal} |")
+
+
+def main(scale: str, *files: str) -> int:
+    if files[0] in PEERS:
+        time_peer(files[0], int(1e7 * float(scale)))
+        return 0
+    columns = {
+        "cpu": figures(Path(files[0]).read_text()),
+        "cuda": figures(Path(files[1]).read_text()),
+    }
+    failed = False
+    for name in PEERS:
+        if importlib.util.find_spec(name) is None:
+            print(f"{name} is not installed")
+            continue
+        command = ["timeout", "32", sys.executable, __file__, scale, name]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        columns[name] = figures(result.stdout)
+        if result.returncode != 0:
+            failed = True
+            print(f"{name} failed with exit {result.returncode}: {result.stderr.strip()[-300:]}")
+    print(
+        f"\n| Seconds (a step, or a fit) | {' | '.join(columns)} |\n|---|{'---:|' * len(columns)}"
+    )
+    for work in dict.fromkeys(work for column in columns.values() for work in column):
+        cells = (f"{column[work]:.3g}" if work in column else "-" for column in columns.values())
+        print(f"| {work} | {' | '.join(cells)} |")
+    print_goals(columns["cuda"], columns)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
