@@ -1,12 +1,11 @@
 # Sourced by the scripts beside it: installs what is missing, and builds.
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${TALWEG_BUILD_DIR:-$root/build}
 
 build_packages=(g++ cmake ninja-build ccache pkg-config libboost-dev libcli11-dev libeigen3-dev
   libfast-float-dev libfmt-dev libhwy-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
-# shellcheck disable=SC2034  # For the scripts that source this one.
 test_packages=(libboost-context-dev libgmock-dev libgtest-dev)
 
 # Installs those of the named Debian packages that are missing. Without apt it does nothing, and

@@ -50,7 +50,7 @@ Floors rounding_floors(const Optimum& optimum) {
       length(optimum.state, optimum.model->norms) + std::sqrt(optimum.totals.target_squares);
   const double loss = 64 * epsilon * epsilon * reach * reach;
   // Ten digits beyond float64 survive the change to the terms as written.
-  return {reach * (extended ? 1e-26 : 32 * kEpsilon * std::sqrt(condition)), loss,
+  return {reach * (extended ? 1e-26 : std::min(32 * kEpsilon * std::sqrt(condition), 4e-14)), loss,
           loss + 64 * epsilon * epsilon * condition * (optimum.totals.loss + optimum.penalty)};
 }
 
