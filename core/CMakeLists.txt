@@ -1,5 +1,6 @@
 find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(PkgConfig REQUIRED)
+find_package(ZLIB REQUIRED)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.cpp)
@@ -9,7 +10,7 @@ target_include_directories(talweg PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}
 target_compile_features(talweg PUBLIC cxx_std_20)
 target_link_libraries(talweg PRIVATE
   talweg_settings talweg_cpu Boost::headers Eigen3::Eigen FastFloat::fast_float fmt::fmt
-  nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX PkgConfig::utf8proc ${CMAKE_DL_LIBS})
+  nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX PkgConfig::utf8proc ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_link_options(talweg PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic-functions)
 set_property(SOURCE backends.cpp PROPERTY COMPILE_DEFINITIONS
   TALWEG_BUILD_ID="${talweg_build_id}" TALWEG_VERSION="${PROJECT_VERSION}")

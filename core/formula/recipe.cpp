@@ -7,6 +7,9 @@
 #include <set>
 
 #include "core/memory.hpp"
+#include "core/table/fields.hpp"
+#include "talweg/backend/large_vector.hpp"
+#include "talweg/error.hpp"
 
 namespace talweg {
 namespace {
@@ -29,8 +32,13 @@ void learn_scales(const Expression& expression, const RowSelection& rows,
 
 Levels learn_levels(const Column& column, const RowSelection& rows) {
   const std::vector<double> values = rows.values(column);
+  std::set<double> distinct;
+  for (const double value : values) {
+    if (!distinct.insert(value).second || std::ssize(distinct) <= kMaxLevels) continue;
+    throw InputError(fmt::format("column {} has more than the limit of {} levels", column.name, kMaxLevels));
+  }
   Levels levels;
-  for (const double value : std::set(values.begin(), values.end())) {
+  for (const double value : distinct) {
     if (column.kind == ColumnKind::text) {
       levels.names.push_back(column.levels[static_cast<Index>(value)]);
     } else {
@@ -140,7 +148,7 @@ StoredColumns stored_columns(const Recipe& recipe, const RowSelection& rows) {
   const Index columns = std::ssize(recipe.columns);
   require_memory(8.0 * static_cast<double>(count) * static_cast<double>(columns),
                  fmt::format("{} terms on {} rows", columns, count));
-  const auto storage = std::make_shared<std::vector<double>>(count * columns, 1.0);
+  const auto storage = std::make_shared<std::vector<double>>(large_vector(count * columns, 1.0));
 
   // A variable at a time, so that only one is held besides the result.
   std::vector<std::vector<std::pair<Index, Power>>> uses(recipe.variables.size());

@@ -8,6 +8,7 @@
 
 #include "core/formula/functions.hpp"
 #include "core/formula/recipe.hpp"
+#include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -36,7 +37,7 @@ void combine(std::vector<double>& left, char sign, const std::vector<double>& ri
 }  // namespace
 
 std::vector<double> RowSelection::values(const Column& column) const {
-  std::vector<double> picked(rows_.size());
+  std::vector<double> picked = large_vector<double>(rows_.size());
   column.values.visit([&](const auto* all) {
     for (std::size_t i = 0; i < rows_.size(); ++i)
       picked[i] = all[rows_[i] * column.values.row_stride];

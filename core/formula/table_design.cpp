@@ -126,7 +126,23 @@ TableDesigner::TableDesigner(const Table& table, const TableTerms& terms,
     throw InputError(
         fmt::format("--drop-outliers is {}, but it must be above 0", *terms.drop_outliers));
   }
+  check_columns();
   find_usable_rows(also_needed);
+}
+
+void TableDesigner::check_columns() {
+  std::vector<const Expression*> used;
+  for (const Variable& variable : formula_.variables) {
+    used.push_back(&variable.expression);
+    if (variable.expression.kind != Expression::Kind::name) continue;
+    const Column& column = table_.columns[names_.at(variable.expression.text)];
+    if (!column.fault.empty() && !variable.declared) throw InputError(column.fault);
+  }
+  if (formula_.left_out.empty()) return;
+  for (const Index column : columns_in(names_, used)) formula_.left_out.erase(column);
+  for (const Index j : formula_.left_out) {
+    notices_.push_back(fmt::format("left out column {}, which {}", table_.columns[j].name, table_.columns[j].unfit));
+  }
 }
 
 void TableDesigner::find_usable_rows(const std::string& also_needed) {
@@ -159,6 +175,7 @@ void TableDesigner::find_usable_rows(const std::string& also_needed) {
   if (terms_.weights.empty()) return;
 
   const RowSelection selection(table_, names_, usable_rows_);
+  if (const std::string& fault = selection.column(terms_.weights).fault; !fault.empty()) throw InputError(fault);
   if (selection.column(terms_.weights).kind != ColumnKind::number) {
     throw InputError(fmt::format("the weights in column {} must be numbers", terms_.weights));
   }

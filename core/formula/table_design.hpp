@@ -30,6 +30,7 @@ class TableDesigner {
   std::vector<double> weights(std::span<const Index> rows) const;
 
  private:
+  void check_columns();
   void find_usable_rows(const std::string& also_needed);
   void drop_outliers(std::vector<Index>& rows) const;
 

@@ -132,10 +132,16 @@ class Binder {
     formula_.target = std::move(target);
   }
 
-  std::vector<Index> other_columns() const {
+  std::vector<Index> other_columns() {
     std::vector<Index> columns;
     for (Index j = 0; j < std::ssize(table_.columns); ++j) {
-      if (!reserved_[j] && table_.columns[j].kind != ColumnKind::unread) columns.push_back(j);
+      const Column& column = table_.columns[j];
+      if (reserved_[j] || column.kind == ColumnKind::unread) continue;
+      if (column.unfit.empty()) {
+        columns.push_back(j);
+      } else {
+        formula_.left_out.insert(j);
+      }
     }
     return columns;
   }
@@ -152,6 +158,7 @@ class Binder {
     for_each_node(expression, [&](Expression& node) {
       if (node.kind == Kind::name) {
         const Column& column = column_named(node);
+        if (!column.fault.empty()) throw InputError(column.fault);
         if (column.kind == ColumnKind::text) {
           fail(node, fmt::format("column {} holds text, such as '{:.40}', where numbers are needed",
                                  column.name, column.levels.front()));
@@ -173,10 +180,10 @@ class Binder {
     });
   }
 
-  Index add_variable(Expression expression, bool category) {
-    const auto [entry, added] = indexes_.emplace(
-        std::pair(spell(expression, Spelling::source), category), std::ssize(formula_.variables));
+  Index add_variable(Expression expression, bool category, bool declared = false) {
+    const auto [entry, added] = indexes_.emplace(std::pair(spell(expression, Spelling::source), category), std::ssize(formula_.variables));
     if (added) formula_.variables.push_back({std::move(expression), category});
+    formula_.variables[entry->second].declared |= declared;
     return entry->second;
   }
 
@@ -196,7 +203,7 @@ class Binder {
     const Expression& first = call.arguments[0];
     if (has_dot(call)) {
       for (const Index column : other_columns()) {
-        if (table_.columns[column].kind != ColumnKind::number) continue;
+        if (table_.columns[column].kind != ColumnKind::number && table_.columns[column].fault.empty()) continue;
         Expression repeated = call;
         for_each_node(repeated, [&](Expression& node) {
           if (node.kind == Kind::dot)
@@ -207,7 +214,7 @@ class Binder {
     } else if (call.is_call("factor")) {
       if (call.arguments.size() != 1 || first.kind != Kind::name)
         fail(call, "factor() takes one column");
-      result.add({{add_variable(Expression::column(column_named(first).name), true)}});
+      result.add({{add_variable(Expression::column(column_named(first).name), true, true)}});
     } else if (call.is_call("poly")) {
       const auto degree =
           call.arguments.size() == 2 ? small_whole_number(call.arguments[1]) : std::nullopt;
@@ -346,16 +353,8 @@ std::vector<ColumnUse> columns_used(const TableTerms& terms,
     ColumnUse& current = uses[columns.at(node.text)];
     current = std::max(current, how);
   };
-  for_each_node(formula.terms, [&](const Expression& node) {
-    use(node, ColumnUse::infer);
-    if (node.is_call("factor")) use(node.arguments[0], ColumnUse::category);
-    // A column that is only taken out again may hold anything.
-    for (std::size_t k = 0;
-         node.kind == Kind::chain && &node == &formula.terms && k < node.text.size(); ++k) {
-      if (node.text[k] == '-') use(node.arguments[k + 1], ColumnUse::category);
-    }
-  });
-  for_each_node(formula.target, [&](const Expression& node) { use(node, ColumnUse::infer); });
+  for_each_node(formula.terms, [&](const Expression& node) { use(node, ColumnUse::infer); });
+  for_each_node(formula.target, [&](const Expression& node) { use(node, ColumnUse::number); });
   if (!terms.weights.empty()) use(Expression::column(terms.weights), ColumnUse::number);
   return uses;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "core/formula/expression.hpp"
 #include "core/formula/monomial.hpp"
@@ -12,6 +13,7 @@ namespace talweg {
 struct Variable {
   Expression expression;  ///< Its names are spelt as the table spells them.
   bool category = false;
+  bool declared = false;  ///< A category by factor(), whatever its column looks like.
 };
 
 /// A formula bound to a table's columns. Its categories are not yet split into levels.
@@ -20,6 +22,7 @@ struct Formula {
   bool intercept = true;
   std::vector<Variable> variables;
   std::vector<Monomial> terms;
+  std::set<Index> left_out;  ///< Columns that "all others" passed over as unfit.
 };
 
 /// Throws InputError for a fault in the formula or in the columns that it names.

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "core/solve/visit_entries.hpp"
+#include "core/visit_entries.hpp"
 
 namespace talweg {
 

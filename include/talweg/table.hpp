@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,7 +10,12 @@
 
 namespace talweg {
 
-enum class ColumnKind { unread, number, text };
+enum class ColumnKind {
+  unread,
+  number,
+  text,
+  date,  ///< Numbers: days since 1970-01-01.
+};
 
 struct Column {
   std::string name;
@@ -19,6 +25,12 @@ struct Column {
   bool complete = false;  ///< Known to have no missing value.
   /// The different texts, sorted.
   std::vector<std::string> levels;
+  /// Why "all other columns" leaves this one out, such as "holds dates". Empty if it does not.
+  std::string unfit;
+  /// Why it cannot be read as numbers, though it looks as if it should be. Empty if nothing.
+  std::string fault;
+  /// Each row's field as it was written, if ReadOptions::verbatim names the column.
+  std::vector<std::string> verbatim;
 };
 
 struct Table {
@@ -34,18 +46,33 @@ struct Table {
 /// What the reader should make of a column.
 enum class ColumnUse {
   skip,
-  infer,     ///< Numbers or text. A word among numbers is an error.
-  category,  ///< Numbers if all values are numbers, and otherwise text.
+  infer,  ///< Numbers, dates or text.
   number,
   text,
 };
 
+/// All but the encoding are worked out from the file unless they are given.
 struct ReadOptions {
+  std::optional<char> delimiter;  ///< A space stands for any run of spaces and tabs.
+  std::optional<char> decimal;    ///< '.' or ','.
+  std::string encoding;           ///< A name that iconv knows. The default is UTF-8.
+  std::optional<Index> skip;      ///< Lines above the header.
+  std::optional<bool> header;     ///< Without one, the columns are c1, c2, …
+  /// More spellings of a missing value. A number matches by value.
+  std::vector<std::string> missing;
+  int threads = 0;  ///< Zero means one for each processor.
+
   /// Given the names, says what to make of each column. If unset, all are inferred.
   std::function<std::vector<ColumnUse>(const std::vector<std::string>& names)> select;
+  std::vector<std::string> verbatim;
 };
 
-/// Reads one table from one or more files with the same columns. Throws InputError.
+/// Reads one table from delimited text, which may be gzipped, or from NumPy's .npy format. Several
+/// text files must have the same columns, and "-" is standard input. Throws InputError.
 Table read_table(const std::vector<std::string>& paths, const ReadOptions& options = {});
+
+/// Reads a file of any size in bounded memory, calling `consume` with each piece of the table.
+/// Rows of totals are kept, so that every row of the file has its row in some piece.
+void stream_table(const std::string& path, const ReadOptions& options, const std::function<void(const Table&)>& consume);
 
 }  // namespace talweg

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "talweg/matrix_view.hpp"
+
+namespace talweg {
+
+inline constexpr std::size_t kMaxRecordBytes = std::size_t{64} << 20U;
+inline constexpr Index kMaxColumns = 1'000'000;
+inline constexpr Index kMaxLevels = 100'000;
+
+struct Syntax {
+  char delimiter = ',';  ///< A space stands for any run of spaces and tabs.
+  char newline = '\n';   ///< '\r' only for a file with no '\n'.
+  char decimal = '.';
+};
+
+/// Walks through delimited text a field at a time.
+class FieldCursor {
+ public:
+  FieldCursor(std::string_view text, const Syntax& syntax)
+      : next_(text.data()), end_(text.data() + text.size()), syntax_(syntax) {}
+
+  bool done() const { return next_ == end_; }
+  const char* position() const { return next_; }
+  /// Line breaks passed so far.
+  Index lines() const { return lines_; }
+
+  /// The next field, unquoted and without surrounding spaces. It lasts until the next call.
+  std::string_view field();
+  /// The last field ended its record.
+  bool record_ended() const { return ended_; }
+  /// The last field opened a quote that nothing closes.
+  bool unclosed() const { return unclosed_; }
+
+  /// The fields of the next record, as far as the limit on columns.
+  std::vector<std::string> record();
+  void skip_line();
+
+  /// Moves past a field that the caller has read, if it ends at `after`. At least two bytes of the
+  /// text must follow that.
+  [[gnu::always_inline]] bool finish_at(const char* after) {
+    if (*after == syntax_.delimiter && syntax_.delimiter != ' ') {
+      next_ = after + 1;
+      ended_ = false;
+      return true;
+    }
+    if (*after == '\r' && after[1] == '\n') ++after;
+    if (*after != syntax_.newline) return false;
+    next_ = after + 1;
+    ended_ = true;
+    ++lines_;
+    return true;
+  }
+
+ private:
+  bool is_blank(char letter) const {
+    return (letter == ' ' || letter == '\t' || letter == '\r') && letter != syntax_.newline &&
+           (letter != syntax_.delimiter || letter == ' ');
+  }
+  void skip_blanks();
+  std::string_view bare();
+  std::string_view quoted();
+
+  const char* next_;
+  const char* end_;
+  Syntax syntax_;
+  Index lines_ = 0;
+  bool ended_ = true;
+  bool unclosed_ = false;
+  std::string unquoted_;
+};
+
+/// Cuts text into pieces of whole records, each about `bytes` long. Only the last may be unfinished.
+std::vector<std::string_view> split_records(std::string_view text, const Syntax& syntax, std::size_t bytes);
+
+}  // namespace talweg

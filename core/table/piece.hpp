@@ -1,0 +1,61 @@
+#pragma once
+
+#include <deque>
+#include <span>
+#include <unordered_map>
+
+#include "core/table/cells.hpp"
+#include "core/table/layout.hpp"
+
+namespace talweg {
+
+/// What the parser does with a column.
+struct ColumnPlan {
+  enum class Action : char { skip, number, text };
+
+  Action action = Action::skip;
+  bool verbatim = false;
+  double* values = nullptr;  ///< The whole column.
+};
+
+/// Gives each different text a number, in order of first appearance.
+class TextSet {
+ public:
+  Index add(std::string_view text) {
+    if (const auto found = numbers_.find(text); found != numbers_.end()) return found->second;
+    return numbers_.emplace(texts_.emplace_back(text), std::ssize(numbers_)).first->second;
+  }
+
+  const std::deque<std::string>& texts() const { return texts_; }
+
+ private:
+  std::deque<std::string> texts_;
+  std::unordered_map<std::string_view, Index> numbers_;
+};
+
+/// Whole records that one thread parses.
+struct Piece {
+  const Layout* layout = nullptr;
+  std::string_view text;
+  Index first_line = 0;
+  Index first_row = 0;
+
+  Index rows = 0;
+  /// The (row, line) of each row that is not on the line after the row before it, counted within
+  /// the piece.
+  std::vector<std::pair<Index, Index>> line_jumps;
+  std::vector<Index> gap_columns;   ///< Those with a missing value.
+  std::vector<Index> word_columns;  ///< Those that held a word where a number was expected.
+  std::vector<Index> labelled_rows;  ///< Those with a field such as Total.
+  std::unordered_map<Index, TextSet> texts;  ///< The values of text columns are numbers in these.
+  std::unordered_map<Index, std::vector<std::string>> verbatim;
+  std::string error;
+
+  
+};
+
+/// Writes the piece's rows from `first_row` on. Comments and repeats of the header are skipped, and
+/// unless `keep_empty`, so are records with only empty fields.
+void parse_piece(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing, bool keep_empty);
+
+}  // namespace talweg

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "core/table/fields.hpp"
+#include "talweg/table.hpp"
+
+namespace talweg {
+
+struct Record {
+  std::vector<std::string> fields;
+  std::size_t begin = 0;  ///< In bytes.
+  Index line = 0;         ///< Counted from 0.
+  bool comment = false;   ///< It starts with #.
+};
+
+/// The first records that are not empty, as one delimiter splits them.
+struct RecordSample {
+  Syntax syntax;
+  std::vector<Record> records;
+  std::size_t width = 0;  ///< The commonest count of fields.
+};
+
+/// Splits the text by the delimiter that the options give, or else by the one that fits best.
+/// If the text is `unfinished`, its last record is left out.
+RecordSample sample_records(std::string_view text, bool unfinished, Syntax syntax, std::optional<char> delimiter);
+
+/// The mark that the numbers in the text show, if any does. Throws InputError if they could be read
+/// either way.
+std::optional<char> find_decimal(std::string_view text, const Syntax& syntax, const std::string& file, Index first_line);
+
+/// A number, with either decimal mark.
+bool is_numeric(std::string_view field);
+
+}  // namespace talweg
