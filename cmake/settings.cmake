@@ -12,6 +12,8 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 find_program(ccache_program ccache)
 if(ccache_program AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
@@ -43,7 +45,8 @@ target_compile_options(talweg_settings INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${ho
 # A module is loaded only by a library built from the same version of the seam.
 file(GLOB seam_files ${PROJECT_SOURCE_DIR}/include/talweg/backend/*)
 list(APPEND seam_files
-  ${PROJECT_SOURCE_DIR}/include/talweg/error.hpp ${PROJECT_SOURCE_DIR}/include/talweg/matrix_view.hpp)
+  ${PROJECT_SOURCE_DIR}/include/talweg/error.hpp ${PROJECT_SOURCE_DIR}/include/talweg/loss.hpp ${PROJECT_SOURCE_DIR}/include/talweg/ranks.hpp
+ ${PROJECT_SOURCE_DIR}/include/talweg/matrix_view.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${seam_files})
 set(seam_hashes "")
 foreach(file IN LISTS seam_files)

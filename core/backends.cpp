@@ -10,6 +10,7 @@
 #include "talweg/backend/module.hpp"
 #include "talweg/devices.hpp"
 #include "talweg/error.hpp"
+#include "talweg/ranks.hpp"
 
 namespace talweg {
 namespace {
@@ -27,8 +28,19 @@ const std::filesystem::path kLibraryFolder = find_library_folder();
 template <class Function>
 Function* find_symbol(void* module, const char* name) {
   void* symbol = dlsym(module, name);
-  if (symbol == nullptr) throw BackendError(fmt::format("the CUDA module lacks {}", name));
+  if (symbol == nullptr) throw BackendError(fmt::format("a module of talweg lacks {}", name));
   return reinterpret_cast<Function*>(symbol);
+}
+
+/// Never unloaded: neither the CUDA runtime nor MPI survives that.
+void* load_module(const std::filesystem::path& file, int scope, std::string_view libraries) {
+  void* module = dlopen(file.c_str(), RTLD_NOW | scope);
+  if (module == nullptr) throw BackendError(fmt::format("the {} libraries could not be loaded ({})", libraries, dlerror()));
+  const std::string_view build = find_symbol<decltype(talweg_module_build_id)>(module, kModuleBuildIdSymbol)();
+  if (build != TALWEG_BUILD_ID) {
+    throw BackendError(fmt::format("{} is from another build of talweg ({}, not {})", file.string(), build, TALWEG_BUILD_ID));
+  }
+  return module;
 }
 
 }  // namespace
@@ -36,18 +48,8 @@ Function* find_symbol(void* module, const char* name) {
 std::unique_ptr<HostBackend> open_cpu(int threads) { return cpu::make_backend(threads); }
 
 std::unique_ptr<Backend> open_module(const std::filesystem::path& file, int device) {
-  // Never unloaded: the CUDA runtime does not survive that.
-  void* module = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (module == nullptr) {
-    throw BackendError(fmt::format("the CUDA libraries could not be loaded ({})", dlerror()));
-  }
-  const std::string_view build =
-      find_symbol<decltype(talweg_module_build_id)>(module, kModuleBuildIdSymbol)();
-  if (build != TALWEG_BUILD_ID) {
-    throw BackendError(fmt::format("{} is from another build of talweg ({}, not {})", file.string(),
-                                   build, TALWEG_BUILD_ID));
-  }
-  return std::unique_ptr<Backend>(
+  void* module = load_module(file, RTLD_LOCAL, "CUDA");
+return std::unique_ptr<Backend>(
       find_symbol<decltype(talweg_module_create)>(module, kModuleCreateSymbol)(device));
 }
 
@@ -70,5 +72,13 @@ std::vector<BackendStatus> devices(int cuda_device) {
 }
 
 std::string version() { return TALWEG_VERSION; }
+
+std::shared_ptr<Ranks> join_mpi() {
+  const std::filesystem::path file = kLibraryFolder / "libtalweg_mpi.so";
+  if (!std::filesystem::exists(file)) throw BackendError("this build has no MPI module (build it where Open MPI is installed)");
+  // Open MPI's own plug-ins need its symbols.
+  void* module = load_module(file, RTLD_GLOBAL, "MPI");
+  return std::shared_ptr<Ranks>(find_symbol<decltype(talweg_module_join)>(module, kModuleJoinSymbol)());
+}
 
 }  // namespace talweg

@@ -9,6 +9,7 @@
 #include "cpu/kernels/extended.hpp"
 #include "cpu/residents.hpp"
 #include "cpu/row_passes.hpp"
+#include "cpu/kernels/steps.hpp"
 
 namespace talweg::cpu {
 namespace {
@@ -16,7 +17,7 @@ namespace {
 class CpuBackend final : public HostBackend {
  public:
   explicit CpuBackend(const Machine& machine)
-      : machine_(machine), extended_(extended_kernels(machine.set)) {}
+      : machine_(machine), extended_(extended_kernels(machine.set)), steps_(step_kernels(machine.set)) {}
 
   std::string name() const override { return "cpu"; }
 
@@ -34,9 +35,10 @@ class CpuBackend final : public HostBackend {
             .step_seconds = 1e-8};
   }
 
+  double free_bytes() const override { return HUGE_VAL; }
   int threads() const override { return machine_.threads; }
 
-  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis, Loss loss) override {
+  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis, LossFunction loss) override {
     return load_rows(machine_, rows, basis, loss);
   }
 
@@ -44,18 +46,24 @@ class CpuBackend final : public HostBackend {
     return load_quadratic(machine_, quadratic);
   }
 
-  Audit audit(const RowBlock& rows, const Basis& basis, std::span<const DoubleDouble> weights,
-              Arithmetic arithmetic, std::span<double> residuals) override {
+  Audit audit(const RowBlock& rows, const Basis& basis, LossFunction loss, std::span<const DoubleDouble> weights,
+              Arithmetic arithmetic, std::span<double> by_row) override {
     const RowSource source(rows, basis);
-    double* wanted = residuals.empty() ? nullptr : residuals.data();
+    double* wanted = by_row.empty() ? nullptr : by_row.data();
     if (arithmetic == Arithmetic::double_double) {
       return extended_audit(machine_, source, weights.data(), wanted);
     }
     std::vector<double> gradient(weights.size());
-    const RowTotals totals = RowPasses(machine_, source, Loss::squared)
+    const RowTotals totals = RowPasses(machine_, source, loss)
                                  .gradient(narrow(weights).data(), gradient.data(), wanted);
     return {totals, widen(gradient)};
   }
+
+  TermMoments term_moments(const RowBlock& rows, const Basis& basis) override {
+    return RowPasses(machine_, RowSource(rows, basis), {}).term_moments();
+  }
+
+  void step(Run& run, const Sums& sums) const override { step_once(machine_, run, sums); }
 
   std::vector<DoubleDouble> extended_gram(const RowBlock& rows, const Basis& basis) override {
     return cpu::extended_gram(machine_, RowSource(rows, basis));
@@ -74,9 +82,14 @@ class CpuBackend final : public HostBackend {
     extended_.add_scaled(y, factor, x, count);
   }
 
+  void add_scaled(double* y, double factor, const double* x, Index count) const override {
+    steps_.add_scaled(y, factor, x, count);
+  }
+
  private:
   Machine machine_;
   const ExtendedKernels& extended_;
+  const StepKernels& steps_;
 };
 
 }  // namespace

@@ -22,7 +22,7 @@ void step_by_step(const StepKernels& kernels, Run& run, Index steps, Evaluate ev
 
 class CpuRows final : public ResidentRows {
  public:
-  CpuRows(const Machine& machine, const RowBlock& rows, Basis basis, Loss loss)
+  CpuRows(const Machine& machine, const RowBlock& rows, Basis basis, LossFunction loss)
       : kernels_(step_kernels(machine.set)),
         basis_(std::move(basis)),
         passes_(machine, RowSource(rows, basis_), loss) {}
@@ -99,12 +99,19 @@ class CpuQuadratic final : public Resident {
 }  // namespace
 
 std::unique_ptr<ResidentRows> load_rows(const Machine& machine, const RowBlock& rows,
-                                        const Basis& basis, Loss loss) {
+                                        const Basis& basis, LossFunction loss) {
   return std::make_unique<CpuRows>(machine, rows, basis, loss);
 }
 
 std::unique_ptr<Resident> load_quadratic(const Machine& machine, const Quadratic& quadratic) {
   return std::make_unique<CpuQuadratic>(machine, quadratic);
+}
+
+void step_once(const Machine& machine, Run& run, const Sums& sums) {
+  step_by_step(step_kernels(machine.set), run, 1, [&](RunBuffers& buffers) {
+    std::ranges::copy(sums.gradient, buffers.gradient.data());
+    return sums.loss;
+  });
 }
 
 }  // namespace talweg::cpu

@@ -53,7 +53,7 @@ struct RowPasses::GramTotals {
   std::vector<double> by_term;
 };
 
-RowPasses::RowPasses(const Machine& machine, const RowSource& source, Loss loss)
+RowPasses::RowPasses(const Machine& machine, const RowSource& source, LossFunction loss)
     : machine_(machine),
       kernels_(sweep_kernels(machine.set)),
       source_(source),
@@ -119,6 +119,30 @@ Sums RowPasses::with_gram(const double* weights, Precision precision) {
   totals.by_term.resize(size_);
   totals.sums.gradient = std::move(totals.by_term);
   return std::move(totals.sums);
+}
+
+/// Staging a float32 panel adds up the moments. No one reads this one, so its columns overlap.
+TermMoments RowPasses::term_moments() {
+  const Index height = spaces_.front().tile_rows;
+  const Index chunk = chunk_rows(rows_, size_, height);
+  const Index chunks = divide_up(rows_, chunk);
+  const int threads = useful_threads(machine_.threads, chunks, 4.0 * static_cast<double>(rows_ * size_));
+  const int slots = slots_for(threads);
+  prepare(slots);
+  const Buffer<float> discarded(slots * height);
+  GramTotals totals{{}, std::vector<double>(3 * size_)};
+  reduce_in_order(
+      chunks, threads, slots,
+      [&](Index task, int slot) {
+        const Panel panel{&discarded[slot * height], Precision::float32, 0};
+        const Index last = std::min(rows_, (task + 1) * chunk);
+        for (Index begin = task * chunk; begin < last; begin += height) {
+          kernels_.sweep(source_, loss_, nullptr, begin, std::min(last, begin + height), spaces_[slot], &panel, nullptr);
+        }
+      },
+      [&](int slot) { take_sums(slot, totals); });
+  const auto kind = [&](Index k) { return std::vector<double>(totals.by_term.begin() + k * size_, totals.by_term.begin() + (k + 1) * size_); };
+  return {{totals.sums.loss, kind(0), {}}, kind(1), kind(2)};
 }
 
 /// Each thread takes chunks of rows, and has a Gram matrix of its own.

@@ -11,12 +11,13 @@ namespace talweg::cpu {
 /// chunks' sums are added in order.
 class RowPasses {
  public:
-  RowPasses(const Machine& machine, const RowSource& source, Loss loss);
+  RowPasses(const Machine& machine, const RowSource& source, LossFunction loss);
 
   /// Overwrites `gradient`. `residuals` may be null.
   RowTotals gradient(const double* weights, double* gradient, double* residuals);
 
   Sums with_gram(const double* weights, Precision precision);
+  TermMoments term_moments();
 
  private:
   struct GramTotals;
@@ -31,7 +32,7 @@ class RowPasses {
   Machine machine_;
   const SweepKernels& kernels_;
   RowSource source_;
-  Loss loss_;
+  LossFunction loss_;
   Index rows_;
   Index size_;
   std::vector<SweepSpace> spaces_;

@@ -61,7 +61,16 @@ class CudaBackend final : public Backend {
   std::string device() const override { return device_; }
   Throughput throughput() const override { return rates_; }
 
-  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis, Loss loss) override {
+  double free_bytes() const override {
+    return card_.run([] {
+      std::size_t free = 0;
+      std::size_t total = 0;
+      check(cudaMemGetInfo(&free, &total), "asking for the GPU's free memory");
+      return static_cast<double>(free);
+    });
+  }
+
+  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis, LossFunction loss) override {
     return load_rows(card_, rows, basis, loss);
   }
 

@@ -6,7 +6,7 @@
 namespace talweg::gpu {
 
 std::unique_ptr<ResidentRows> load_rows(const Card& card, const RowBlock& rows, const Basis& basis,
-                                        Loss loss);
+                                        LossFunction loss);
 
 std::unique_ptr<Resident> load_quadratic(const Card& card, const Quadratic& quadratic);
 

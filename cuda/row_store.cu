@@ -7,6 +7,9 @@
 namespace talweg::gpu {
 namespace {
 
+/// A row's target, weight and offset.
+constexpr Index kVectorBytes = 3 * sizeof(double);
+
 template <class T>
 __global__ void transpose(const T* by_columns, Index rows, Index columns, T* by_rows) {
   const Index at = thread_in_grid();
@@ -60,12 +63,12 @@ void RowStore::Stage::release() const { check(cudaEventRecord(sent_), "recording
 RowStore::RowStore(const Card& card, const RowBlock& rows)
     : rows_(rows),
       row_bytes_(rows.columns.columns * rows.columns.element_bytes()),
-      piece_rows_(std::clamp<Index>(Index{card.multiprocessors} * 65536 / (row_bytes_ + 16), 1,
+      piece_rows_(std::clamp<Index>(Index{card.multiprocessors} * 65536 / (row_bytes_ + kVectorBytes), 1,
                                     rows.columns.rows)),
       values_(rows.columns.rows * row_bytes_),
       by_columns_(stored_by_columns(rows.columns) ? piece_rows_ * row_bytes_ : 0),
       target_(rows.target.size()),
-      weights_(rows.weights.size()) {}
+      weights_(rows.weights.size()), offsets_(rows.offsets.size()) {}
 
 void RowStore::require(Index end) {
   while (sent_rows_ < end) {
@@ -77,7 +80,7 @@ void RowStore::require(Index end) {
 
 void RowStore::send(Index first, Index count) {
   Stage& stage = stages_.at(first / piece_rows_ % 2);
-  auto* next = reinterpret_cast<double*>(stage.acquire(piece_rows_ * (row_bytes_ + 16)));
+  auto* next = reinterpret_cast<double*>(stage.acquire(piece_rows_ * (row_bytes_ + kVectorBytes)));
   const auto send_vector = [&](std::span<const double> from, DeviceVector<double>& to) {
     if (from.empty()) return;
     std::copy_n(from.data() + first, count, next);
@@ -86,6 +89,7 @@ void RowStore::send(Index first, Index count) {
   };
   send_vector(rows_.target, target_);
   send_vector(rows_.weights, weights_);
+  send_vector(rows_.offsets, offsets_);
 
   const MatrixView& matrix = rows_.columns;
   matrix.visit([&]<class T>(const T* values) {

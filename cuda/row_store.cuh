@@ -21,6 +21,7 @@ class RowStore {
   const void* values() { return address(values_); }
   const double* target() { return address(target_); }
   const double* weights() { return address(weights_); }
+  const double* offsets() { return address(offsets_); }
 
  private:
   /// Pinned memory, and the event after which it may be written again.
@@ -49,6 +50,7 @@ class RowStore {
   DeviceVector<unsigned char> by_columns_;  ///< One piece, on its way to being transposed.
   DeviceVector<double> target_;
   DeviceVector<double> weights_;
+  DeviceVector<double> offsets_;
   std::array<Stage, 2> stages_;
 };
 

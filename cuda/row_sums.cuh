@@ -17,11 +17,12 @@ struct RowsView {
   Index columns;
   const double* target;       ///< Null for all zero.
   const double* row_weights;  ///< Null for all one.
+  const double* offsets;      ///< Null for all zero.
   const Term* terms;
   Index size;
   double target_shift;
   double target_scale;
-  Loss loss;
+  LossFunction loss;
 
   /// Rows past the end have weight 0.
   TALWEG_SHARED double weight(Index row) const {
@@ -30,6 +31,7 @@ struct RowsView {
 
   TALWEG_SHARED LossTerms loss_at(Index row, double margin, double weight) const {
     const double raw = target == nullptr || row >= rows ? 0 : target[row];
+    if (offsets != nullptr && row < rows) margin = mul_add(offsets[row], target_scale, margin);
     return weighted_loss(loss, margin, mul_add(raw, target_scale, -target_shift * target_scale),
                          weight);
   }

@@ -37,7 +37,7 @@ void enqueue_sum(const double* parts, Index count, Index size, double* totals) {
 
 class GpuRows final : public ResidentRows {
  public:
-  GpuRows(const Card& card, const RowBlock& rows, const Basis& basis, Loss loss)
+  GpuRows(const Card& card, const RowBlock& rows, const Basis& basis, LossFunction loss)
       : card_(card),
         store_(card, rows),
         size_(basis.size()),
@@ -47,7 +47,7 @@ class GpuRows final : public ResidentRows {
                rows.columns.rows,
                rows.columns.columns,
                store_.target(),
-               store_.weights(),
+               store_.weights(), store_.offsets(),
                address(terms_),
                size_,
                basis.target_shift,
@@ -181,7 +181,7 @@ class GpuRows final : public ResidentRows {
 }  // namespace
 
 std::unique_ptr<ResidentRows> load_rows(const Card& card, const RowBlock& rows, const Basis& basis,
-                                        Loss loss) {
+                                        LossFunction loss) {
   return card.run([&] { return std::make_unique<GpuRows>(card, rows, basis, loss); });
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <string_view>
+#include <numbers>
 
 namespace talweg {
 
@@ -11,26 +12,32 @@ namespace talweg {
 struct Function {
   std::string_view name;
   double (*apply)(double);
+  double (*derivative)(double);
 };
 
 inline constexpr std::array<Function, 11> kFunctions{{
-    {"I", [](double x) { return x; }},
-    {"log", [](double x) { return std::log(x); }},
-    {"log2", [](double x) { return std::log2(x); }},
-    {"log10", [](double x) { return std::log10(x); }},
-    {"log1p", [](double x) { return std::log1p(x); }},
-    {"exp", [](double x) { return std::exp(x); }},
-    {"sqrt", [](double x) { return std::sqrt(x); }},
-    {"abs", [](double x) { return std::abs(x); }},
-    {"sin", [](double x) { return std::sin(x); }},
-    {"cos", [](double x) { return std::cos(x); }},
-    {"tan", [](double x) { return std::tan(x); }},
+    {"I", [](double x) { return x; }, [](double) { return 1.0; }},
+    {"log", [](double x) { return std::log(x); }, [](double x) { return 1 / x; }},
+    {"log2", [](double x) { return std::log2(x); }, [](double x) { return std::numbers::log2e / x; }},
+    {"log10", [](double x) { return std::log10(x); }, [](double x) { return std::numbers::log10e / x; }},
+    {"log1p", [](double x) { return std::log1p(x); }, [](double x) { return 1 / (1 + x); }},
+    {"exp", [](double x) { return std::exp(x); }, [](double x) { return std::exp(x); }},
+    {"sqrt", [](double x) { return std::sqrt(x); }, [](double x) { return 0.5 / std::sqrt(x); }},
+    {"abs", [](double x) { return std::abs(x); }, [](double x) { return x == 0 ? 0 : std::copysign(1.0, x); }},
+    {"sin", [](double x) { return std::sin(x); }, [](double x) { return std::cos(x); }},
+    {"cos", [](double x) { return std::cos(x); }, [](double x) { return -std::sin(x); }},
+    {"tan", [](double x) { return std::tan(x); }, [](double x) { return std::pow(std::cos(x), -2); }},
 }};
 
 /// Null if there is none of that name.
 inline const Function* find_function(std::string_view name) {
   const auto* found = std::ranges::find(kFunctions, name, &Function::name);
   return found == kFunctions.end() ? nullptr : found;
+}
+
+/// `sign` is one of + - * / ^.
+inline double operate(char sign, double a, double b) {
+  return sign == '+' ? a + b : sign == '-' ? a - b : sign == '*' ? a * b : sign == '/' ? a / b : std::pow(a, b);
 }
 
 }  // namespace talweg

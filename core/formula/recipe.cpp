@@ -15,38 +15,16 @@ namespace talweg {
 namespace {
 
 /// Inner calls first, since an outer scale() is of their results.
-void learn_scales(const Expression& expression, const RowSelection& rows,
-                  std::span<const double> weights, Recipe& recipe) {
-  for (const Expression& argument : expression.arguments)
-    learn_scales(argument, rows, weights, recipe);
+void learn_scales(const Expression& expression, const TrainingRows& rows, Recipe& recipe) {
+  for (const Expression& argument : expression.arguments) learn_scales(argument, rows, recipe);
   if (!expression.is_call("scale")) return;
   const std::string key = spell(expression.arguments[0], Spelling::source);
   if (recipe.scales.contains(key)) return;
-  Standardisation scale =
-      mean_and_deviation(rows.evaluate(expression.arguments[0], recipe.scales), weights);
+  const Moments moments = rows.moments(expression.arguments[0], recipe.scales);
+  Standardisation scale{moments.average(), moments.deviation()};
   // A column that varies only by rounding stays next to nothing, and is then found to be constant.
-  if (scale.deviation <= 1e-15 * std::abs(scale.mean))
-    scale = {0, scale.mean == 0 ? 1 : scale.mean};
+  if (scale.deviation <= 1e-15 * std::abs(scale.mean)) scale = {0, scale.mean == 0 ? 1 : scale.mean};
   recipe.scales.emplace(key, scale);
-}
-
-Levels learn_levels(const Column& column, const RowSelection& rows) {
-  const std::vector<double> values = rows.values(column);
-  std::set<double> distinct;
-  for (const double value : values) {
-    if (!distinct.insert(value).second || std::ssize(distinct) <= kMaxLevels) continue;
-    throw InputError(fmt::format("column {} has more than the limit of {} levels", column.name, kMaxLevels));
-  }
-  Levels levels;
-  for (const double value : distinct) {
-    if (column.kind == ColumnKind::text) {
-      levels.names.push_back(column.levels[static_cast<Index>(value)]);
-    } else {
-      levels.names.push_back(fmt::format("{}", value + 0.0));
-      levels.numbers.push_back(value);
-    }
-  }
-  return levels;
 }
 
 /// The table's own memory, if the stored columns are raw and lie at even distances in it.
@@ -107,38 +85,63 @@ std::string Recipe::name(const Monomial& monomial) const {
   });
 }
 
-Standardisation mean_and_deviation(std::span<const double> values,
-                                   std::span<const double> weights) {
-  // Extended precision, for its range as well as its digits.
-  const auto weight = [&](std::size_t i) -> long double {
-    return weights.empty() ? 1 : weights[i];
-  };
-  const long double origin = values.front();
-  long double total = 0;
-  long double sum = 0;
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    total += weight(i);
-    sum += weight(i) * (values[i] - origin);
-  }
-  const long double mean = origin + sum / total;
-  long double squares = 0;
-  for (std::size_t i = 0; i < values.size(); ++i)
-    squares += weight(i) * (values[i] - mean) * (values[i] - mean);
-  return {static_cast<double>(mean), static_cast<double>(std::sqrt(squares / total))};
+std::set<std::string> names_in(const Expression& expression) {
+  std::set<std::string> names;
+  for_each_node(expression, [&](const Expression& node) {
+    if (node.kind == Expression::Kind::name) names.insert(node.text);
+  });
+  return names;
 }
 
-Recipe learn_recipe(const Formula& formula, const RowSelection& rows,
-                    std::span<const double> weights) {
-  Recipe recipe{
-      formula.target, formula.variables, std::vector<Levels>(formula.variables.size()), {}, {}};
-  for (std::size_t k = 0; k < formula.variables.size(); ++k) {
-    const Variable& variable = formula.variables[k];
-    if (variable.category) {
-      recipe.levels[k] = learn_levels(rows.column(variable.expression.text), rows);
-    } else {
-      learn_scales(variable.expression, rows, weights, recipe);
+Levels numeric_levels(std::vector<double> numbers) {
+  Levels levels{{}, std::move(numbers)};
+  for (const double number : levels.numbers) levels.names.push_back(fmt::format("{}", number + 0.0));
+  return levels;
+}
+
+Moments TrainingRows::moments(const Expression& expression, const std::map<std::string, Standardisation>& scales) const {
+  Moments total;
+  for_each([&](const RowSelection& rows, std::span<const double> weights) { total += Moments::of(rows.evaluate(expression, scales), weights); });
+  return merged(table.ranks.get(), total);
+}
+
+std::map<double, Index> TrainingRows::counts(const std::string& column) const {
+  struct Count {
+    double value;
+    Index rows;
+  };
+  std::unordered_map<double, Index> found;
+  for_each([&](const RowSelection& rows, std::span<const double>) {
+    for (const double value : rows.values(rows.column(column))) {
+      if (++found[value] > 1 || std::ssize(found) <= kMaxLevels) continue;
+      throw InputError(fmt::format("column {} has more than the limit of {} levels", column, kMaxLevels));
     }
+  });
+  std::vector<Count> own;
+  own.reserve(found.size());
+  for (const auto& [value, rows] : found) own.push_back({value, rows});
+  std::map<double, Index> all;
+  for (const Count& count : joined(table.ranks.get(), std::move(own))) all[count.value] += count.rows;
+  return all;
+}
+
+Levels TrainingRows::levels(const std::string& column) const {
+  std::vector<double> values;
+  for (const auto& entry : counts(column)) values.push_back(entry.first);
+  const Column& source = table.columns[names.at(column)];
+  if (source.kind != ColumnKind::text) return numeric_levels(std::move(values));
+  Levels texts;
+  for (const double value : values) texts.names.push_back(source.levels[static_cast<Index>(value)]);
+  return texts;
+}
+
+Recipe learn_recipe(const Formula& formula, const TrainingRows& rows) {
+  Recipe recipe{.missing = rows.table.missing, .target = formula.target, .offsets = formula.offsets, .variables = formula.variables};
+  for (const Variable& variable : formula.variables) {
+    recipe.levels.push_back(variable.category ? rows.levels(variable.expression.text) : Levels());
+    learn_scales(variable.expression, rows, recipe);
   }
+  for (const Expression& offset : formula.offsets) learn_scales(offset, rows, recipe);
   return recipe;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "core/formula/term_algebra.hpp"
+#include "core/moments.hpp"
 
 namespace talweg {
 
@@ -11,15 +12,12 @@ struct Standardisation {
   double deviation = 1;
 };
 
-/// The levels of a category, sorted. They are `numbers` if its column held numbers.
-struct Levels {
-  std::vector<std::string> names;
-  std::vector<double> numbers;
-};
-
 /// All that turns a table's rows into stored columns, what was learnt from training rows included.
 struct Recipe {
+  TableTerms terms;  ///< As they were asked for.
+  std::vector<std::string> missing;
   Expression target;
+  std::vector<Expression> offsets;
   std::vector<Variable> variables;
   std::vector<Levels> levels;  ///< Parallel to the variables.
   /// By the source spelling of the argument of scale().
@@ -36,10 +34,11 @@ class RowSelection {
       : table_(table), names_(names), rows_(rows) {}
 
   Index size() const { return std::ssize(rows_); }
+  RowSelection part(Index first, Index count) const { return {table_, names_, rows_.subspan(first, count)}; }
   const Column& column(const std::string& name) const { return table_.columns[names_.at(name)]; }
   std::vector<double> values(const Column& column) const;
 
-  /// The rows' values in place, if they are the whole table.
+  /// The rows' values in place, if the rows are neighbours.
   std::optional<MatrixView> view(const Column& column) const;
 
   /// Throws InputError, naming the row and its values in the columns that the expression uses.
@@ -52,18 +51,36 @@ class RowSelection {
   /// Each row's position in `levels`, or NaN where its value is not one of them.
   std::vector<double> level_codes(const Column& column, const Levels& levels) const;
 
+  /// Throws InputError for a target outside the loss's range, or that is neither of the `labels`.
+  std::vector<double> targets(const Expression& target, Loss loss, const Levels& labels) const;
+
+  /// Empty if the recipe has none.
+  std::vector<double> offsets(const Recipe& recipe) const;
+
  private:
   const Table& table_;
   const ColumnNames& names_;
   std::span<const Index> rows_;
 };
 
-/// Weighted, and over the population. Empty `weights` are all 1.
-Standardisation mean_and_deviation(std::span<const double> values, std::span<const double> weights);
+std::set<std::string> names_in(const Expression& expression);
+
+Levels numeric_levels(std::vector<double> numbers);
+
+/// Rows to learn from, a stretch at a time, with their weights.
+struct TrainingRows {
+  std::function<void(const std::function<void(const RowSelection&, std::span<const double> weights)>&)> for_each;
+  const Table& table;
+  const ColumnNames& names;
+
+  Moments moments(const Expression& expression, const std::map<std::string, Standardisation>& scales) const;
+  /// How many rows have each value of a column. Throws InputError past the limit on levels.
+  std::map<double, Index> counts(const std::string& column) const;
+  Levels levels(const std::string& column) const;
+};
 
 /// Learns the scales and levels of the variables that the formula's terms use.
-Recipe learn_recipe(const Formula& formula, const RowSelection& rows,
-                    std::span<const double> weights);
+Recipe learn_recipe(const Formula& formula, const TrainingRows& rows);
 
 struct StoredColumns {
   MatrixView view;

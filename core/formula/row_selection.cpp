@@ -10,6 +10,7 @@
 #include "core/formula/recipe.hpp"
 #include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
+#include "core/solve/loss_facts.hpp"
 
 namespace talweg {
 namespace {
@@ -17,21 +18,7 @@ namespace {
 constexpr double kNoLevel = std::numeric_limits<double>::quiet_NaN();
 
 void combine(std::vector<double>& left, char sign, const std::vector<double>& right) {
-  const auto each = [&](auto operation) {
-    std::ranges::transform(left, right, left.begin(), operation);
-  };
-  switch (sign) {
-    case '+':
-      return each(std::plus());
-    case '-':
-      return each(std::minus());
-    case '*':
-      return each(std::multiplies());
-    case '/':
-      return each(std::divides());
-    default:
-      return each([](double base, double exponent) { return std::pow(base, exponent); });
-  }
+  for (std::size_t i = 0; i < left.size(); ++i) left[i] = operate(sign, left[i], right[i]);
 }
 
 }  // namespace
@@ -46,7 +33,8 @@ std::vector<double> RowSelection::values(const Column& column) const {
 }
 
 std::optional<MatrixView> RowSelection::view(const Column& column) const {
-  return size() == table_.rows ? std::optional(column.values) : std::nullopt;
+  if (rows_.empty() || rows_.back() - rows_.front() + 1 != size()) return std::nullopt;
+ return column.values.slice(rows_.front(), size());
 }
 
 void RowSelection::fail(Index row, const Expression& expression, std::string_view problem) const {
@@ -116,6 +104,22 @@ std::vector<double> RowSelection::level_codes(const Column& column, const Levels
   }
   for (double& code : codes) code = translated[static_cast<Index>(code)];
   return codes;
+}
+
+std::vector<double> RowSelection::targets(const Expression& target, Loss loss, const Levels& labels) const {
+  const LossFacts& facts = facts_of(loss);
+  const bool labelled = !labels.names.empty() && target.kind == Expression::Kind::name;
+  std::vector<double> result = labelled ? level_codes(column(target.text), labels) : evaluate(target, {});
+  const auto bad = facts.of_residual ? result.end() : std::ranges::find_if_not(result, facts.admits);
+  if (bad == result.end()) return result;
+  fail(bad - result.begin(), target,
+       fmt::format("for {} loss the target must be {}, and it is not", facts.name, labelled ? fmt::format("{}", fmt::join(labels.names, " or ")) : std::string(facts.range)));
+}
+
+std::vector<double> RowSelection::offsets(const Recipe& recipe) const {
+  std::vector<double> sum(recipe.offsets.empty() ? 0 : size());
+  for (const Expression& offset : recipe.offsets) combine(sum, '+', evaluate(offset, recipe.scales));
+  return sum;
 }
 
 }  // namespace talweg

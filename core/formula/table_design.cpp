@@ -1,270 +1,275 @@
 #include "core/formula/table_design.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <algorithm>
-#include <cmath>
-#include <set>
-
+#include "core/formula/split_levels.hpp"
+#include "core/memory.hpp"
+#include "core/table/stretches.hpp"
 #include "talweg/error.hpp"
+#include "talweg/backend/large_vector.hpp"
+#include <utility>
+#include "core/table/fields.hpp"
 
 namespace talweg {
 namespace {
 
-std::string count_rows(Index count) {
-  return fmt::format("{} {}", count, count == 1 ? "row" : "rows");
-}
+std::string in_words(Index count) { return fmt::format("{} {}", count, count == 1 ? "row" : "rows"); }
 
-/// Forgets variables that were named only to be taken out again.
-Formula without_unused_variables(Formula formula) {
-  std::vector<Index> moved(formula.variables.size(), kNone);
-  for (const Monomial& term : formula.terms) {
-    for (const Power& power : term) moved[power.variable] = 0;
-  }
-  std::vector<Variable> used;
-  for (std::size_t k = 0; k < moved.size(); ++k) {
-    if (moved[k] == kNone) continue;
-    moved[k] = std::ssize(used);
-    used.push_back(std::move(formula.variables[k]));
-  }
-  formula.variables = std::move(used);
-  for (Monomial& term : formula.terms) {
-    for (Power& power : term) power.variable = moved[power.variable];
-  }
-  return formula;
-}
-
-/// Splits categories into indicators. As in R, a category loses its first level wherever the term
-/// without it is in the model, and would make that level redundant.
-std::vector<Monomial> split_levels(const Formula& formula, const Recipe& recipe) {
-  std::set<Monomial> present(formula.terms.begin(), formula.terms.end());
-  if (formula.intercept) present.emplace();
-  std::vector<std::vector<Index>> first_levels;
-  double count = formula.intercept ? 1 : 0;
-  for (const Monomial& term : formula.terms) {
-    std::vector<Index>& firsts = first_levels.emplace_back(term.size(), kNone);
-    double products = 1;
-    for (std::size_t k = 0; k < term.size(); ++k) {
-      if (!formula.variables[term[k].variable].category) continue;
-      Monomial rest = term;
-      rest.erase(rest.begin() + static_cast<Index>(k));
-      firsts[k] = present.contains(rest) ? 1 : 0;
-      if (rest.empty()) present.emplace();  // All its levels add up to an intercept.
-      products *=
-          static_cast<double>(std::ssize(recipe.levels[term[k].variable].names) - firsts[k]);
-    }
-    count += products;
-  }
-  require_term_count(count);
-
-  std::vector<Monomial> monomials;
-  for (std::size_t t = 0; t < formula.terms.size(); ++t) {
-    std::vector<Monomial> products{formula.terms[t]};
-    for (std::size_t k = 0; k < formula.terms[t].size(); ++k) {
-      if (first_levels[t][k] == kNone) continue;
-      const Index levels = std::ssize(recipe.levels[formula.terms[t][k].variable].names);
-      std::vector<Monomial> split;
-      for (Index level = first_levels[t][k]; level < levels; ++level) {
-        for (const Monomial& product : products) split.emplace_back(product)[k].level = level;
-      }
-      products = std::move(split);
-    }
-    monomials.insert(monomials.end(), products.begin(), products.end());
-  }
-  return monomials;
-}
-
-struct Storage {
-  std::shared_ptr<const void> table;
-  std::shared_ptr<const void> columns;
+/// A block with the memory that it points into.
+struct OwnedBlock {
+  StoredColumns columns;
   std::vector<double> target;
   std::vector<double> weights;
+  std::vector<double> offsets;
+  std::shared_ptr<const void> table;
+
+  RowBlock view() const { return {columns.view, target, weights, offsets}; }
 };
+
+RowFilter both(RowFilter first, RowFilter second) {
+  return [first = std::move(first), second = std::move(second)](Index stretch, std::vector<Index>& rows) {
+    if (first) first(stretch, rows);
+    second(stretch, rows);
+  };
+}
 
 }  // namespace
 
-std::vector<Index> columns_in(const ColumnNames& names,
-                              std::span<const Expression* const> expressions) {
-  std::set<Index> columns;
-  for (const Expression* expression : expressions) {
-    for_each_node(*expression, [&](const Expression& node) {
-      if (node.kind == Expression::Kind::name) columns.insert(names.at(node.text));
-    });
-  }
-  return {columns.begin(), columns.end()};
-}
-
-std::vector<Index> complete_rows(const Table& table, std::span<const Index> columns,
-                                 std::vector<Index>& missing) {
-  std::vector<char> complete(table.rows, 1);
-  missing.assign(columns.size(), 0);
+std::vector<Index> complete_rows(const Table& table, std::span<const Index> columns, Index first, Index count, std::span<Index> missing) {
+  std::vector<Index> rows = large_vector<Index>(count);
+  std::iota(rows.begin(), rows.end(), first);
+  bool gaps = false;
   for (std::size_t k = 0; k < columns.size(); ++k) {
     const Column& column = table.columns[columns[k]];
-    if (column.complete) continue;
-    for (Index row = 0; row < table.rows; ++row) {
-      if (!std::isnan(column.values(row, 0))) continue;
-      complete[row] = 0;
-      ++missing[k];
+    for (Index i = 0; i < count && !column.complete; ++i) {
+      if (!std::isnan(column.values(first + i, 0))) continue;
+      rows[i] = kNone;
+      gaps = true;
+      if (!missing.empty()) ++missing[k];
     }
   }
-  std::vector<Index> rows;
-  rows.reserve(table.rows);
-  for (Index row = 0; row < table.rows; ++row) {
-    if (complete[row] != 0) rows.push_back(row);
-  }
+  if (gaps) std::erase(rows, kNone);
   return rows;
 }
 
-TableDesigner::TableDesigner(const Table& table, const TableTerms& terms,
-                             const std::string& also_needed)
-    : table_(table),
-      terms_(terms),
-      names_(table),
-      formula_(without_unused_variables(bind_formula(table, terms))),
-      notices_(table.notices) {
+TableDesigner::TableDesigner(Table table, const TableTerms& terms)
+    : table_(std::move(table)), terms_(terms), names_(table_), formula_(bind_formula(table_, terms)), notices_(table_.notices) {
   if (terms.drop_outliers && !(*terms.drop_outliers > 0)) {
-    throw InputError(
-        fmt::format("--drop-outliers is {}, but it must be above 0", *terms.drop_outliers));
+    throw InputError(fmt::format("--drop-outliers is {}, but it must be above 0", *terms.drop_outliers));
   }
   check_columns();
-  find_usable_rows(also_needed);
+  count_usable_rows();
+  if (terms.loss == Loss::logistic && formula_.target.kind == Expression::Kind::name) learn_labels();
 }
 
 void TableDesigner::check_columns() {
-  std::vector<const Expression*> used;
+  std::set<std::string> used = names_in(formula_.target);
+  for (const Expression& offset : formula_.offsets) used.merge(names_in(offset));
   for (const Variable& variable : formula_.variables) {
-    used.push_back(&variable.expression);
+    used.merge(names_in(variable.expression));
     if (variable.expression.kind != Expression::Kind::name) continue;
     const Column& column = table_.columns[names_.at(variable.expression.text)];
-    if (!column.fault.empty() && !variable.declared) throw InputError(column.fault);
+    if (!column.fault.empty() && (!variable.declared || column.levels.empty() || std::ssize(column.levels) > kMaxLevels)) throw InputError(column.fault);
   }
-  if (formula_.left_out.empty()) return;
-  for (const Index column : columns_in(names_, used)) formula_.left_out.erase(column);
+  if (!terms_.weights.empty()) {
+    const Column& column = table_.columns[names_.at(*used.insert(terms_.weights).first)];
+    if (!column.fault.empty()) throw InputError(column.fault);
+    if (column.kind != ColumnKind::number) throw InputError(fmt::format("the weights in column {} must be numbers", column.name));
+  }
+  if (!terms_.fold_column.empty()) used.insert(terms_.fold_column);
+  for (const std::string& name : used) formula_.left_out.erase(used_columns_.emplace_back(names_.at(name)));
+  std::ranges::sort(used_columns_);
   for (const Index j : formula_.left_out) {
     notices_.push_back(fmt::format("left out column {}, which {}", table_.columns[j].name, table_.columns[j].unfit));
   }
 }
 
-void TableDesigner::find_usable_rows(const std::string& also_needed) {
-  const Expression weight_column = Expression::column(terms_.weights);
-  const Expression other_column = Expression::column(also_needed);
-  std::vector<const Expression*> used{&formula_.target};
-  for (const Variable& variable : formula_.variables) used.push_back(&variable.expression);
-  if (!terms_.weights.empty()) used.push_back(&weight_column);
-  if (!also_needed.empty()) used.push_back(&other_column);
-  const std::vector<Index> columns = columns_in(names_, used);
-  std::vector<Index> missing;
-  usable_rows_ = complete_rows(table_, columns, missing);
-
+void TableDesigner::count_usable_rows() {
+  std::vector<Index> missing(used_columns_.size());
+  Index complete = 0;
+  in_stretches(table_, [&](Index first, Index count) { complete += std::ssize(complete_rows(table_, used_columns_, first, count, missing)); });
+  missing = added(ranks(), std::move(missing));
+  complete = total_of(ranks(), complete);
+  all_rows_ = total_of(ranks(), table_.rows);
   std::vector<std::string> gaps;
-  for (std::size_t k = 0; k < columns.size(); ++k) {
-    if (missing[k] > 0)
-      gaps.push_back(fmt::format("{} in {}", missing[k], table_.columns[columns[k]].name));
+  for (std::size_t k = 0; k < missing.size(); ++k) {
+    if (missing[k] > 0) gaps.push_back(fmt::format("{} in {}", missing[k], table_.columns[used_columns_[k]].name));
   }
-  if (table_.rows == 0) throw InputError("the table has no rows of data");
-  if (usable_rows_.empty()) {
-    throw InputError(
-        fmt::format("every row misses a value ({}); leave such columns out with --ignore",
-                    fmt::join(gaps, ", ")));
-  }
-  if (!gaps.empty()) {
-    notices_.push_back(fmt::format("dropped {} with missing values ({})",
-                                   count_rows(table_.rows - std::ssize(usable_rows_)),
-                                   fmt::join(gaps, ", ")));
-  }
-  if (terms_.weights.empty()) return;
+  if (all_rows_ == 0) throw InputError("the table has no rows of data");
+  if (complete == 0) throw InputError(fmt::format("every row misses a value ({}); leave such columns out with --ignore", fmt::join(gaps, ", ")));
+  if (!gaps.empty()) notices_.push_back(fmt::format("dropped {} with missing values ({})", in_words(all_rows_ - complete), fmt::join(gaps, ", ")));
 
-  const RowSelection selection(table_, names_, usable_rows_);
-  if (const std::string& fault = selection.column(terms_.weights).fault; !fault.empty()) throw InputError(fault);
-  if (selection.column(terms_.weights).kind != ColumnKind::number) {
-    throw InputError(fmt::format("the weights in column {} must be numbers", terms_.weights));
-  }
-  const std::vector<double> row_weights = weights(usable_rows_);
-  std::vector<Index> weighted;
-  for (Index i = 0; i < selection.size(); ++i) {
-    if (row_weights[i] < 0)
-      selection.fail(i, weight_column, "a weight cannot be negative, as it is");
-    if (row_weights[i] > 0) weighted.push_back(usable_rows_[i]);
-  }
-  if (weighted.empty()) throw InputError("every row has weight zero");
-  if (weighted.size() < usable_rows_.size()) {
-    notices_.push_back(
-        fmt::format("dropped {} of weight 0", count_rows(selection.size() - std::ssize(weighted))));
-  }
-  usable_rows_ = std::move(weighted);
+  usable_rows_ = terms_.weights.empty() ? complete : count_rows({});
+  if (usable_rows_ == 0) throw InputError("every row has weight zero");
+  if (usable_rows_ < complete) notices_.push_back(fmt::format("dropped {} of weight 0", in_words(complete - usable_rows_)));
 }
 
-std::vector<double> TableDesigner::weights(std::span<const Index> rows) const {
-  if (terms_.weights.empty()) return {};
-  return RowSelection(table_, names_, rows).evaluate(Expression::column(terms_.weights), {});
+/// The two commonest values. A row with any other is then an error that names it.
+void TableDesigner::learn_labels() {
+  const Column& column = table_.columns[names_.at(formula_.target.text)];
+  
+  std::vector<std::pair<double, Index>> counts;
+  std::ranges::copy(training_rows({}).counts(column.name), std::back_inserter(counts));
+  std::ranges::stable_sort(counts, std::greater(), &std::pair<double, Index>::second);
+  const bool text = column.kind == ColumnKind::text;
+  if (!column.fault.empty() && !(text && counts.size() == 2)) throw InputError(column.fault);
+  if (counts.size() == 1 && (text || (counts[0].first != 0 && counts[0].first != 1))) {
+    throw InputError(fmt::format("column {} has only one label, and logistic loss needs two", column.name));
+  }
+  const auto [low, high] = counts.size() == 1 ? std::pair(0.0, 1.0) : std::pair<double, double>(std::minmax(counts[0].first, counts[1].first));
+  labels_ = text ? Levels{{column.levels[static_cast<Index>(low)], column.levels[static_cast<Index>(high)]}, {}} : numeric_levels({low, high});
 }
 
-void TableDesigner::drop_outliers(std::vector<Index>& rows) const {
-  std::vector<const Expression*> numeric;
-  for (const Variable& variable : formula_.variables) {
-    if (!variable.category) numeric.push_back(&variable.expression);
-  }
-  const RowSelection selection(table_, names_, rows);
-  const std::vector<double> row_weights = weights(rows);
-  std::vector<bool> outlying(rows.size());
-  for (const Index column : columns_in(names_, numeric)) {
-    const std::vector<double> values = selection.values(table_.columns[column]);
-    const auto [mean, deviation] = mean_and_deviation(values, row_weights);
-    for (std::size_t i = 0; i < rows.size(); ++i) {
-      if (std::abs(values[i] - mean) > *terms_.drop_outliers * deviation) outlying[i] = true;
+void TableDesigner::for_each_stretch(const RowFilter& filter, const std::function<void(Index, const RowSelection&)>& visit) const {
+  Index stretch = 0;
+  in_stretches(table_, [&](Index first, Index count) {
+    std::vector<Index> rows = complete_rows(table_, used_columns_, first, count);
+    if (!terms_.weights.empty()) {
+      const MatrixView& row_weights = table_.columns[names_.at(terms_.weights)].values;
+      const auto negative = std::ranges::find_if(rows, [&](Index row) { return row_weights(row, 0) < 0; });
+      if (negative != rows.end()) {
+        RowSelection(table_, names_, rows).fail(negative - rows.begin(), Expression::column(terms_.weights), "a weight cannot be negative, as it is");
+      }
+      std::erase_if(rows, [&](Index row) { return row_weights(row, 0) == 0; });
     }
-  }
-  std::size_t next = 0;
-  std::erase_if(rows, [&](Index) { return outlying[next++]; });
-  if (rows.empty())
-    throw InputError(fmt::format("--drop-outliers {} drops every row", *terms_.drop_outliers));
+    if (filter && !rows.empty()) filter(stretch, rows);
+    if (!rows.empty()) visit(stretch, {table_, names_, rows});
+    ++stretch;
+  });
 }
 
-Design TableDesigner::design(std::vector<Index> rows) const {
+Index TableDesigner::count_rows(const RowFilter& filter) const {
+  Index count = 0;
+  for_each_stretch(filter, [&](Index, const RowSelection& rows) { count += rows.size(); });
+  return total_of(ranks(), count);
+}
+
+std::vector<double> TableDesigner::weights(const RowSelection& rows) const {
+  return terms_.weights.empty() ? std::vector<double>() : rows.values(rows.column(terms_.weights));
+}
+
+RowFilter TableDesigner::without_outliers(const RowFilter& filter) const {
+  struct Limit {
+    MatrixView values;
+    double mean;
+    double reach;
+  };
+  std::set<std::string> numeric;
+  for (const Variable& variable : formula_.variables) {
+    if (!variable.category) numeric.merge(names_in(variable.expression));
+  }
+  const TrainingRows rows = training_rows(filter);
+  std::vector<Limit> limits;
+  for (const std::string& name : numeric) {
+    const Moments moments = rows.moments(Expression::column(name), {});
+    limits.push_back({table_.columns[names_.at(name)].values, moments.average(), terms_.drop_outliers.value_or(0) * moments.deviation()});
+  }
+  return both(filter, [limits = std::move(limits)](Index, std::vector<Index>& kept) {
+    for (const Limit& limit : limits) {
+      std::erase_if(kept, [&](Index row) { return std::abs(limit.values(row, 0) - limit.mean) > limit.reach; });
+    }
+  });
+}
+
+TrainingRows TableDesigner::training_rows(const RowFilter& filter) const {
+  return {[this, filter](const auto& visit) { for_each_stretch(filter, [&](Index, const RowSelection& rows) { visit(rows, weights(rows)); }); }, table_, names_};
+}
+
+Design TableDesigner::design(RowFilter filter) const {
   Design design;
   design.notices = notices_;
+  design.labels = labels_;
+ design.target_name = spell(formula_.target, Spelling::label);
+  Index count = filter ? count_rows(filter) : usable_rows_;
   if (terms_.drop_outliers) {
-    const Index before = std::ssize(rows);
-    drop_outliers(rows);
-    if (std::ssize(rows) < before) {
-      design.notices.push_back(
-          fmt::format("dropped {} with a value over {} deviations from its column's mean",
-                      count_rows(before - std::ssize(rows)), *terms_.drop_outliers));
+    const Index before = std::exchange(count, count_rows(filter = without_outliers(filter)));
+    if (count == 0) throw InputError(fmt::format("--drop-outliers {} drops every row", *terms_.drop_outliers));
+    if (count < before) {
+      design.notices.push_back(fmt::format("dropped {} with a value over {} deviations from its column's mean", in_words(before - count), *terms_.drop_outliers));
     }
   }
-  const RowSelection selection(table_, names_, rows);
-  const auto storage = std::make_shared<Storage>();
-  storage->table = table_.storage;
-  storage->weights = weights(rows);
-  storage->target = selection.evaluate(formula_.target, {});
-  const auto recipe = std::make_shared<Recipe>(learn_recipe(formula_, selection, storage->weights));
+
+  const auto recipe = std::make_shared<Recipe>(learn_recipe(formula_, training_rows(filter)));
+  recipe->terms = terms_;
   for (std::size_t k = 0; k < recipe->levels.size(); ++k) {
     if (recipe->levels[k].names.size() != 1) continue;
-    design.notices.push_back(fmt::format("column {} has only one level, '{}'",
-                                         recipe->variables[k].expression.text,
-                                         recipe->levels[k].names[0]));
+    design.notices.push_back(fmt::format("column {} has only one level, '{}'", recipe->variables[k].expression.text, recipe->levels[k].names[0]));
   }
-
   TermTree tree = arrange_terms(split_levels(formula_, *recipe), formula_.intercept);
   if (tree.terms.size() == 0) throw InputError("the model has no terms, not even an intercept");
   recipe->columns = std::move(tree.columns);
-  const StoredColumns columns = stored_columns(*recipe, selection);
-  storage->columns = columns.storage;
-  design.rows = {columns.view, storage->target, storage->weights};
   design.terms = std::move(tree.terms);
-  for (const Monomial& monomial : tree.monomials)
-    design.term_names.push_back(recipe->name(monomial));
-  for (const Monomial& monomial : recipe->columns)
-    design.column_names.push_back(recipe->name(monomial));
-  design.rows_dropped = table_.rows - selection.size();
+  for (const Monomial& monomial : tree.monomials) design.term_names.push_back(recipe->name(monomial));
+  for (const Monomial& monomial : recipe->columns) design.column_names.push_back(recipe->name(monomial));
+  design.rows_dropped = all_rows_ - count;
   design.recipe = recipe;
-  design.storage = storage;
+  attach_rows(design, filter, count);
   return design;
 }
 
-Design make_design(const Table& table, const TableTerms& terms) {
-  const TableDesigner designer(table, terms);
-  return designer.design(designer.usable_rows());
+Design TableDesigner::design_like(const Design& trained, RowFilter filter) const {
+  const Index offered = count_rows(filter);
+  filter = both(filter, [this, recipe = trained.recipe](Index, std::vector<Index>& rows) {
+    for (std::size_t k = 0; k < recipe->variables.size(); ++k) {
+      if (!recipe->variables[k].category) continue;
+      const RowSelection selection(table_, names_, rows);
+      const std::vector<double> codes = selection.level_codes(selection.column(recipe->variables[k].expression.text), recipe->levels[k]);
+      std::size_t next = 0;
+      std::erase_if(rows, [&](Index) { return std::isnan(codes[next++]); });
+    }
+  });
+  Design design = trained;
+  const Index count = count_rows(filter);
+  design.rows_dropped = offered - count;
+  attach_rows(design, filter, count);
+  return design;
 }
+
+bool TableDesigner::learns_nothing() const {
+  bool learns = terms_.drop_outliers.has_value();
+  const auto look = [&](const Expression& node) { learns = learns || node.is_call("scale"); };
+  for (const Variable& variable : formula_.variables) {
+    learns = learns || variable.category;
+    for_each_node(variable.expression, look);
+  }
+  for (const Expression& offset : formula_.offsets) for_each_node(offset, look);
+  return !learns;
+}
+
+void TableDesigner::attach_rows(Design& design, const RowFilter& filter, Index count) const {
+  const auto self = shared_from_this();
+  const auto make_block = [self, recipe = design.recipe](const RowSelection& rows) {
+    return OwnedBlock{stored_columns(*recipe, rows), self->targets(rows), self->weights(rows), rows.offsets(*recipe), self->table_.storage};
+  };
+  const Index columns = std::ssize(design.recipe->columns);
+  const double row_bytes = 8 * static_cast<double>(columns + 4);
+  const double budget = memory_budget(table_.memory, row_bytes * static_cast<double>(table_.rows));
+  const bool held = !table_.release && row_bytes * static_cast<double>(std::min(count, table_.rows)) <= budget / 2;
+
+  std::shared_ptr<OwnedBlock> whole;
+  if (held) for_each_stretch(filter, [&](Index, const RowSelection& rows) { whole = std::make_shared<OwnedBlock>(make_block(rows)); });
+  design.storage = whole;
+  design.stream = nullptr;
+  if (whole && ranks() == nullptr) {
+    design.rows = whole->view();
+    return;
+  }
+
+  design.rows = {MatrixView::by_columns(static_cast<const double*>(nullptr), 0, columns)};
+  if (columns > 0) design.rows.columns.precision = table_.columns[used_columns_.front()].values.precision;
+  const auto block_rows = static_cast<Index>(std::max(64.0, stretch_bytes(budget) / row_bytes));
+  design.stream = std::make_shared<RowStream>(RowStream{
+      [=](const BlockVisitor& visit) {
+        if (whole) visit(whole->view());
+        if (held) return;
+        self->for_each_stretch(filter, [&](Index, const RowSelection& rows) {
+          for (Index first = 0; first < rows.size(); first += block_rows) visit(make_block(rows.part(first, std::min(block_rows, rows.size() - first))).view());
+        });
+      },
+      count, table_.ranks});
+}
+
+Design make_design(const Table& table, const TableTerms& terms) { return std::make_shared<TableDesigner>(table, terms)->design(); }
 
 }  // namespace talweg

@@ -4,41 +4,58 @@
 
 namespace talweg {
 
-/// The table's columns that the expressions use, in order.
-std::vector<Index> columns_in(const ColumnNames& names,
-                              std::span<const Expression* const> expressions);
+/// Those of rows [first, first + count) that have a value in each of the columns. If given,
+/// `missing` counts each column's gaps.
+std::vector<Index> complete_rows(const Table& table, std::span<const Index> columns, Index first, Index count, std::span<Index> missing = {});
 
-/// Rows with a value in each of the columns. `missing` receives each column's count of gaps.
-std::vector<Index> complete_rows(const Table& table, std::span<const Index> columns,
-                                 std::vector<Index>& missing);
+/// Removes some of the usable rows of one stretch of the table.
+using RowFilter = std::function<void(Index stretch, std::vector<Index>& rows)>;
 
-/// Makes designs from the rows of one table.
-class TableDesigner {
+/// Makes designs from the rows of one table, which it goes through a stretch at a time. A streamed
+/// design keeps it alive.
+class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
  public:
-  /// Rows must also have a value in `also_needed`, if that is not empty.
-  TableDesigner(const Table& table, const TableTerms& terms, const std::string& also_needed = "");
+  TableDesigner(Table table, const TableTerms& terms);
 
-  const ColumnNames& names() const { return names_; }
+  Ranks* ranks() const { return table_.ranks.get(); }
+  
 
-  /// Those with a value in every used column, and a weight above zero.
-  const std::vector<Index>& usable_rows() const { return usable_rows_; }
+  /// Visits each stretch that has usable rows: with a value in every used column, and a weight
+  /// above zero.
+  void for_each_stretch(const RowFilter& filter, const std::function<void(Index stretch, const RowSelection&)>& visit) const;
 
-  /// Learns outlier limits, scales and levels from these rows alone.
-  Design design(std::vector<Index> rows) const;
+  TrainingRows training_rows(const RowFilter& filter) const;
 
-  /// The rows' weights. Empty if the table has none.
-  std::vector<double> weights(std::span<const Index> rows) const;
+  /// As the loss sees them.
+  std::vector<double> targets(const RowSelection& rows) const { return rows.targets(formula_.target, terms_.loss, labels_); }
+
+  /// Learns outlier limits, scales and levels from these rows alone. An unset filter keeps all.
+  Design design(RowFilter filter = {}) const;
+
+  /// Other rows, with the terms of a design from here. Those with a level that it lacks are
+  /// dropped.
+  Design design_like(const Design& trained, RowFilter filter) const;
+
+  /// No design depends on which rows it is made from.
+  bool learns_nothing() const;
 
  private:
   void check_columns();
-  void find_usable_rows(const std::string& also_needed);
-  void drop_outliers(std::vector<Index>& rows) const;
+  void count_usable_rows();
+  void learn_labels();
+  RowFilter without_outliers(const RowFilter& filter) const;
+  Index count_rows(const RowFilter& filter) const;
+  std::vector<double> weights(const RowSelection& rows) const;
+  void attach_rows(Design& design, const RowFilter& filter, Index count) const;
 
-  const Table& table_;
+  Table table_;
   TableTerms terms_;
   ColumnNames names_;
   Formula formula_;
-  std::vector<Index> usable_rows_;
+  std::vector<Index> used_columns_;
+  Levels labels_;
+  Index all_rows_ = 0;  ///< On all ranks.
+  Index usable_rows_ = 0;
   std::vector<std::string> notices_;
 };
 

@@ -82,9 +82,11 @@ std::optional<int> small_whole_number(const Expression& expression) {
 class Binder {
  public:
   Binder(const Table& table, const TableTerms& terms)
-      : table_(table), names_(table), source_(terms.formula), reserved_(table.columns.size()) {
+      : table_(table), names_(table), source_(terms.formula), takes_labels_(terms.loss == Loss::logistic), reserved_(table.columns.size()) {
     for (const std::string& name : terms.ignore) reserved_[names_.at(name)] = true;
-    if (!terms.weights.empty()) reserved_[names_.at(terms.weights)] = true;
+    for (const std::string& name : {terms.weights, terms.fold_column}) {
+ if (!name.empty()) reserved_[names_.at(name)] = true;
+}
   }
 
   Formula from_target(const std::string& target, int degree) {
@@ -124,7 +126,11 @@ class Binder {
   void bind_target(Expression target) {
     if (has_dot(target) || target.kind == Kind::number)
       fail(target, "the target must name a column");
-    bind_arithmetic(target);
+    if (takes_labels_ && target.kind == Kind::name) {
+ target.text = column_named(target).name;
+ } else {
+ bind_arithmetic(target);
+}
     for_each_node(target, [&](const Expression& node) {
       if (node.kind == Kind::name) reserved_[names_.at(node.text)] = true;
       if (node.is_call("scale")) fail(node, "scale() is for terms, not for the target");
@@ -160,13 +166,13 @@ class Binder {
         const Column& column = column_named(node);
         if (!column.fault.empty()) throw InputError(column.fault);
         if (column.kind == ColumnKind::text) {
-          fail(node, fmt::format("column {} holds text, such as '{:.40}', where numbers are needed",
-                                 column.name, column.levels.front()));
+          fail(node, fmt::format("column {} holds text, such as '{:.40}', where numbers are needed{}",
+                                 column.name, column.levels.front(), column.levels.size() == 2 ? "; a target of two labels takes --loss logistic" : ""));
         }
         node.text = column.name;
       } else if (node.kind == Kind::chain && node.text[0] == ':') {
         fail(node, "use * for a product inside a function");
-      } else if (node.is_call("poly") || node.is_call("factor")) {
+      } else if (node.is_call("poly") || node.is_call("factor") || node.is_call("offset")) {
         fail(node, fmt::format("{}() cannot stand inside a function or the target", node.text));
       } else if (node.kind == Kind::call) {
         if (node.text != "scale" && find_function(node.text) == nullptr) {
@@ -291,8 +297,12 @@ class Binder {
 
   TermList expand(const Expression& expression, bool top) {
     TermList result;
-    if (expression.kind == Kind::call) return expand_call(expression);
-    if (expression.kind == Kind::name) {
+    if (expression.is_call("offset")) {
+      if (!top || expression.arguments.size() != 1 || has_dot(expression)) fail(expression, "offset() takes one argument, and stands alone in the sum");
+      bind_arithmetic(formula_.offsets.emplace_back(expression.arguments[0]));
+    } else if (expression.kind == Kind::call) {
+      return expand_call(expression);
+    } else if (expression.kind == Kind::name) {
       result.add({{column_variable(&column_named(expression) - table_.columns.data())}});
     } else if (expression.kind == Kind::dot) {
       for (const Index column : other_columns()) result.add({{column_variable(column)}});
@@ -316,10 +326,30 @@ class Binder {
   const Table& table_;
   ColumnNames names_;
   std::string_view source_;
+  bool takes_labels_;
   std::vector<bool> reserved_;  ///< Columns that "all others" leaves out.
   Formula formula_;
   std::map<std::pair<std::string, bool>, Index> indexes_;
 };
+
+/// Forgets variables that were named only to be taken out again.
+Formula without_unused_variables(Formula formula) {
+  std::vector<Index> moved(formula.variables.size(), kNone);
+  for (const Monomial& term : formula.terms) {
+    for (const Power& power : term) moved[power.variable] = 0;
+  }
+  std::vector<Variable> used;
+  for (std::size_t k = 0; k < moved.size(); ++k) {
+    if (moved[k] == kNone) continue;
+    moved[k] = std::ssize(used);
+    used.push_back(std::move(formula.variables[k]));
+  }
+  formula.variables = std::move(used);
+  for (Monomial& term : formula.terms) {
+    for (Power& power : term) power.variable = moved[power.variable];
+  }
+  return formula;
+}
 
 void require_one_description(const TableTerms& terms) {
   if (terms.target.empty() == terms.formula.empty())
@@ -334,8 +364,7 @@ void require_one_description(const TableTerms& terms) {
 Formula bind_formula(const Table& table, const TableTerms& terms) {
   require_one_description(terms);
   Binder binder(table, terms);
-  return terms.formula.empty() ? binder.from_target(terms.target, terms.degree)
-                               : binder.from_formula();
+  return without_unused_variables(terms.formula.empty() ? binder.from_target(terms.target, terms.degree) : binder.from_formula());
 }
 
 std::vector<ColumnUse> columns_used(const TableTerms& terms,
@@ -346,7 +375,7 @@ std::vector<ColumnUse> columns_used(const TableTerms& terms,
                                     : parse_formula(terms.formula);
   const ColumnNames columns(names);
   std::vector<ColumnUse> uses(names.size(),
-                              has_dot(formula.terms) ? ColumnUse::infer : ColumnUse::skip);
+                              has_dot(formula.terms) ? ColumnUse::other : ColumnUse::skip);
   for (const std::string& name : terms.ignore) uses[columns.at(name)] = ColumnUse::skip;
   const auto use = [&](const Expression& node, ColumnUse how) {
     if (node.kind != Kind::name) return;
@@ -354,7 +383,9 @@ std::vector<ColumnUse> columns_used(const TableTerms& terms,
     current = std::max(current, how);
   };
   for_each_node(formula.terms, [&](const Expression& node) { use(node, ColumnUse::infer); });
-  for_each_node(formula.target, [&](const Expression& node) { use(node, ColumnUse::number); });
+  const bool labels = terms.loss == Loss::logistic && formula.target.kind == Kind::name;
+  for_each_node(formula.target, [&](const Expression& node) { use(node, labels ? ColumnUse::label : ColumnUse::number); });
+  if (!terms.fold_column.empty()) use(Expression::column(terms.fold_column), ColumnUse::label);
   if (!terms.weights.empty()) use(Expression::column(terms.weights), ColumnUse::number);
   return uses;
 }

@@ -20,6 +20,7 @@ struct Variable {
 struct Formula {
   Expression target;
   bool intercept = true;
+  std::vector<Expression> offsets;
   std::vector<Variable> variables;
   std::vector<Monomial> terms;
   std::set<Index> left_out;  ///< Columns that "all others" passed over as unfit.

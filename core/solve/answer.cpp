@@ -14,7 +14,7 @@ namespace {
 constexpr double kDust = 1e-26;
 
 bool exact_to_dust(const Problem& problem, const Optimum& optimum) {
-  return optimum.arithmetic == Arithmetic::double_double && problem.options.lambda == 0;
+  return optimum.arithmetic == Arithmetic::double_double && !problem.penalty.active() && optimum.loss.kind == Loss::squared;
 }
 
 void clear_dust(Optimum& optimum) {
@@ -61,7 +61,7 @@ void warn_of_dependence(const Problem& problem, const Optimum& optimum, Fit& fit
     fit.warnings.push_back(
         fmt::format("constant, so given a coefficient of 0: {}", list_terms(problem, constant)));
   }
-  if (problem.options.lambda > 0) return;
+  if (problem.penalty.active() || !usable(optimum.status)) return;
   constexpr std::string_view kChoice = "of the equally good fits, this has the least coefficients";
   if (problem.size() > problem.used_rows) {
     fit.warnings.push_back(fmt::format("there are more terms ({}) than rows ({}); {}",
@@ -75,8 +75,14 @@ void warn_of_dependence(const Problem& problem, const Optimum& optimum, Fit& fit
 std::string stop_message(const Problem& problem, const Optimum& optimum) {
   if (optimum.status == Status::converged) return "at the optimum";
   if (optimum.status == Status::interrupted) return "stopped before the optimum";
+  if (optimum.status == Status::no_optimum) {
+    const bool logistic = optimum.loss.kind == Loss::logistic;
+    if (optimum.steps == 0) return logistic ? "there is no optimum: every row has the same label" : "there is no optimum: every count is 0";
+    return fmt::format("there is no optimum: the terms separate {}, so some coefficients grow for ever; add a penalty, such as --lambda 1e-4",
+                       logistic ? "some rows of one label from all rows of the other" : "some rows whose counts are all 0 from the rest");
+  }
   if (optimum.steps == problem.options.steps) return "--steps ran out before the optimum";
-  return "the terms are too ill-conditioned to reach the optimum; use fewer, or a penalty";
+  return problem.penalty.active() ? "the terms are too ill-conditioned to reach the optimum; use fewer, or a larger --lambda" : "the terms are too ill-conditioned to reach the optimum; use fewer, or a penalty";
 }
 
 }  // namespace
@@ -136,6 +142,19 @@ std::vector<Metric> training_metrics(const Problem& problem, const Optimum& opti
            freedom > 0 ? if_finite(1 - unexplained * null_freedom / freedom) : std::nullopt}};
 }
 
+std::vector<Metric> scored_metrics(const Problem& problem, const Model& model, std::span<const double> margins) {
+  Scorer scorer(problem.options.loss, problem.host().threads());
+  const bool at_hand = !margins.empty() && model.basis.target_shift == 0 && model.basis.target_scale == 1;
+  problem.design.for_each_block([&](const RowBlock& block) {
+    at_hand ? scorer.add(block, margins) : scorer.add(block, margins_of(model, block, problem.host().threads()));
+  });
+  return scorer.metrics(problem.ranks());
+}
+
+Model model_of(const Optimum& optimum) {
+  return {.basis = optimum.frame->basis, .weights = narrow(optimum.frame->coordinates.weights(optimum.state)), .loss = optimum.loss.kind};
+}
+
 void describe_optimum(const Problem& problem, Optimum& optimum, Fit& fit) {
   if (exact_to_dust(problem, optimum)) clear_dust(optimum);
   const Basis& basis = optimum.frame->basis;
@@ -145,13 +164,15 @@ void describe_optimum(const Problem& problem, Optimum& optimum, Fit& fit) {
   fit.coefficients = written_coefficients(problem, optimum);
   fit.objective = if_finite(as_objective(problem, basis, optimum.totals.loss + optimum.penalty));
   fit.gap = if_finite(as_objective(problem, basis, optimum.gap));
-  fit.metrics = training_metrics(problem, optimum, basis, optimum.totals);
-  if (problem.options.standard_errors && problem.options.lambda == 0 && usable(fit.status)) {
+  fit.model = model_of(optimum);
+  fit.metrics = optimum.loss.kind == Loss::squared ? training_metrics(problem, optimum, basis, optimum.totals) : scored_metrics(problem, fit.model, optimum.margins);
+  if (optimum.loss.kind == Loss::huber) fit.huber_delta = optimum.loss.delta / basis.target_scale;
+  if (fit.status == Status::no_optimum) fit.gap.reset();
+  for (Index k = 0; k < std::ssize(optimum.gaps) && problem.options.history; ++k) fit.history.push_back({k, as_objective(problem, basis, optimum.gaps[k])});
+  if (wants_inference(problem) && usable(fit.status)) {
     fit.inference = infer(problem, optimum, fit.coefficients);
   }
   warn_of_dependence(problem, optimum, fit);
-  fit.model.basis = basis;
-  fit.model.weights = narrow(optimum.frame->coordinates.weights(optimum.state));
-}
+  }
 
 }  // namespace talweg

@@ -28,6 +28,13 @@ class Coordinates {
   /// Monomial j is term j as written, times two to this power.
   int exponent(Index j) const { return exponents_[j]; }
 
+  /// Column j of T, where weights = T × state: monomial j without its constant part.
+  std::span<const SparseColumns::Entry> state_column(Index j) const;
+  double constant_part(Index j) const {
+    const auto column = monomials_.column(j);
+    return column.size() > state_column(j).size() ? column.front().value.hi : 0;
+  }
+
   WideVector weights(const WideVector& state) const;
   WideVector monomial_coefficients(const WideVector& state) const;
   /// The gradient by the state, given that by the weights.
@@ -40,7 +47,7 @@ class Coordinates {
   }
 
  private:
-  /// (matrix × T)ᵀ, where weights = T × state.
+  /// (matrix × T)ᵀ
   template <class Number>
   std::vector<Number> transposed_product(const std::vector<Number>& matrix) const {
     const Index size = monomials_.size();
@@ -62,8 +69,7 @@ class Coordinates {
     return result;
   }
 
-  /// Column j of T: monomial j without its constant part.
-  std::span<const SparseColumns::Entry> state_column(Index j) const;
+  
 
   Index first_slope_;
   bool trivial_;

@@ -48,4 +48,9 @@ std::vector<double> symmetric_product(std::span<const double> matrix,
   return product;
 }
 
+std::vector<double> least_eigenvector(std::span<const double> matrix, Index size) {
+  const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(Eigen::MatrixXd(Eigen::MatrixXd::Map(matrix.data(), size, size)));
+  return {solver.eigenvectors().data(), solver.eigenvectors().data() + size};
+}
+
 }  // namespace talweg

@@ -18,4 +18,7 @@ double largest_eigenvalue(const MatrixProduct& multiply, Index size);
 std::vector<double> symmetric_product(std::span<const double> matrix,
                                       std::span<const double> vector);
 
+/// Of a symmetric matrix, for its least eigenvalue.
+std::vector<double> least_eigenvector(std::span<const double> matrix, Index size);
+
 }  // namespace talweg

@@ -7,6 +7,12 @@
 
 namespace talweg {
 
+/// If it is set, it is called with the run at each milestone.
+using RunWatcher = std::function<void(const Run&)>;
+
+/// Step counts that lie about evenly on a logarithmic axis.
+inline Index next_milestone(Index steps) { return steps + steps / 6 + 1; }
+
 /// The loop. Advances the runs, which must have taken equally many steps unless they have stopped,
 /// until each has stopped or taken `total_steps`. Between bursts it calls proceed(steps taken), and
 /// returns false at once if that does.

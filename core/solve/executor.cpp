@@ -81,7 +81,7 @@ void Executor::choose(const FitOptions& options, const Workload& work) {
 void Executor::abandon_backend(const std::string& fault) {
   const std::string failure = fmt::format("the {} backend failed: {}", backend().name(), fault);
   if (!may_fall_back_ || !chosen_) throw BackendError(failure);
-  chosen_.reset();
+  failed_ = std::move(chosen_);
   reason_ = "the GPU failed";
   warnings_.push_back(failure + "; the CPU took over");
   if (on_notice_) on_notice_(warnings_.back());

@@ -57,6 +57,7 @@ class Executor {
 
   std::unique_ptr<HostBackend> host_;
   std::shared_ptr<Backend> chosen_;
+  std::shared_ptr<Backend> failed_;  ///< Kept for the sake of what is still loaded on it.
   bool may_fall_back_ = false;
   std::string reason_ = "asked for";
   std::vector<std::string> warnings_;

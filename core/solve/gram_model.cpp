@@ -7,6 +7,7 @@
 #include "core/solve/dense_factor.hpp"
 #include "core/solve/least_norm.hpp"
 #include "core/solve/pivoted_factor.hpp"
+#include "core/solve/proximal_model.hpp"
 
 namespace talweg {
 namespace {
@@ -18,7 +19,7 @@ class GramModel final : public LocalModel {
   GramModel(const Problem& problem, const Frame& frame, std::vector<Number>& gram)
       : frame_(frame), ridge_(problem.size()) {
     const Index size = problem.size();
-    const double strength = problem.options.lambda * problem.divisor();
+    const double strength = problem.penalty.lambda * problem.divisor();
     gram = frame.coordinates.state_gram(std::move(gram));
     norms.resize(size);
     rank = size;
@@ -33,11 +34,8 @@ class GramModel final : public LocalModel {
       norms[j] = std::sqrt(narrow(gram[j * size + j]));
       if (strength == 0) continue;
       ridge_[j] = strength * term.scale * term.scale;
-      if (!std::isfinite(ridge_[j])) {
-        throw InputError("the penalty on " + problem.design.term_names[j] +
-                         " overflows; rescale its columns or lower --lambda");
-      }
-      gram[j * size + j] += Number{ridge_[j]};
+      if (!std::isfinite(ridge_[j])) throw penalty_overflow(problem, j);
+ gram[j * size + j] += Number{ridge_[j]};
     }
   }
 
@@ -100,7 +98,7 @@ class GramModel final : public LocalModel {
         if (part.row >= first || j < first) variation += std::abs(part.value.hi) * norms[part.row];
       }
       shares[j] = std::abs(coefficients[j].hi) * variation;
-      noise += tolerance * std::abs(null_vector[j].hi) * frame_.statistics.terms[j].noise;
+      noise += tolerance * std::abs(null_vector[j].hi) * norms[j] * frame_.statistics.terms[j].noise;
       if (j >= first) largest = std::max(largest, shares[j]);
       if (norms[j] == 0 && null_vector[j].hi != 0) undetermined.push_back(j);
     }
@@ -119,15 +117,16 @@ class GramModel final : public LocalModel {
 
 std::unique_ptr<LocalModel> dense_gram_model(const Problem& problem, const Frame& frame,
                                              std::vector<double> gram, double most_condition) {
-  const bool penalised = problem.options.lambda > 0;
+  const bool penalised = problem.penalty.active();
   if (penalised && !frame.statistics.accurate) return nullptr;
+  if (needs_proximal_model(problem)) return proximal_model(problem, frame, stored_hessian(problem, frame, std::move(gram)));
   auto model = std::make_unique<GramModel>(problem, frame, gram);
   // The noise in the data, relative to the terms, as they would be scaled to decide the rank.
   double most_noise = 1;
   for (Index j = 0; j < problem.size() && !penalised; ++j) {
     if (std::ranges::binary_search(model->undetermined, j)) continue;
     if (model->norms[j] == 0) return nullptr;
-    most_noise = std::max(most_noise, frame.statistics.terms[j].noise / model->norms[j]);
+    most_noise = std::max(most_noise, frame.statistics.terms[j].noise);
   }
   std::unique_ptr<Factor> factor = dense_factor(problem.host(), std::move(gram), problem.size());
   if (!factor || !(factor->condition() <= most_condition)) return nullptr;
@@ -141,20 +140,21 @@ std::unique_ptr<LocalModel> dense_gram_model(const Problem& problem, const Frame
 
 std::unique_ptr<LocalModel> extended_gram_model(const Problem& problem, const Frame& frame,
                                                 WideVector gram) {
+  if (needs_proximal_model(problem)) return proximal_model(problem, frame, stored_hessian(problem, frame, std::move(gram)));
   const Index size = problem.size();
-  const bool penalised = problem.options.lambda > 0;
+  const bool penalised = problem.penalty.active();
   auto model = std::make_unique<GramModel>(problem, frame, gram);
   std::vector<double> negligible(size);
   for (Index j = 0; j < size; ++j) {
     // A penalty settles what the data do not, so only the arithmetic's own limit applies.
     negligible[j] = penalised
                         ? 16 * std::sqrt(static_cast<double>(size)) * kEpsilon * model->norms[j]
-                        : problem.rank_tolerance() * frame.statistics.terms[j].noise;
+                        : problem.rank_tolerance() * model->norms[j] * frame.statistics.terms[j].noise;
   }
   auto factor = std::make_unique<PivotedFactor>(problem.host(), std::move(gram), negligible,
                                                 frame.basis.first_slope());
   if (factor->rank() < model->rank) {
-    if (!frame.coordinates.trivial()) return nullptr;
+    if (!frame.coordinates.trivial()) { throw InputError("--lambda is too small to be told from 0 for these terms; raise it, or use 0"); }
     model->set_null_space(problem, factor->null_vectors());
   }
   model->set_factor(std::move(factor));

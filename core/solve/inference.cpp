@@ -34,9 +34,11 @@ std::vector<std::optional<Inference>> infer(const Problem& problem, const Optimu
                                             std::span<const double> coefficients) {
   const Factor* factor = optimum.model->gram_factor();
   const auto freedom = static_cast<double>(problem.used_rows - optimum.model->rank);
-  if (factor == nullptr || freedom <= 0) return {};
+  // Only squared loss has a noise to estimate.
+ const bool squared = optimum.loss.kind == Loss::squared;
+  if (factor == nullptr || (squared && freedom <= 0)) return {};
   const Frame& frame = *optimum.frame;
-  const double noise = std::sqrt(2 * optimum.totals.loss / freedom);
+  const double noise = squared ? std::sqrt(2 * optimum.totals.loss / freedom) : 1;
   const int target_exponent = std::ilogb(frame.basis.target_scale);
 
   std::vector<Functional> functionals = coefficient_functionals(frame.coordinates.expansions());
@@ -48,7 +50,7 @@ std::vector<std::optional<Inference>> infer(const Problem& problem, const Optimu
         spread_of(*factor, functionals[j], noise, frame.coordinates.exponent(j) - target_exponent);
   }
 
-  const boost::math::students_t distribution(freedom);
+  const boost::math::students_t distribution(squared ? freedom : HUGE_VAL);
   const double critical = boost::math::quantile(distribution, 0.975);
   std::vector<std::optional<Inference>> inference(problem.size());
   for (Index j = 0; j < problem.size(); ++j) {

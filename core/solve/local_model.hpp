@@ -18,6 +18,9 @@ struct Proposal {
   WideVector step;
   double penalty = 0;  ///< At the state that the step starts from.
   double gap = 0;      ///< How far that state's objective is above the least.
+  double gap_floor = 0;  ///< What rounding alone puts in the gap.
+  /// The model has changed, so the step's length says nothing of convergence.
+  bool fresh_start = false;
 };
 
 /// A basis, its coordinates, and the statistics of its terms.
@@ -38,6 +41,9 @@ class LocalModel {
   /// The step from `state` to the model's minimum. Each proposal is taken to have been followed.
   virtual Proposal propose(const Pass& pass, const WideVector& state) = 0;
 
+  /// It stays right if the problem's λ changes.
+  virtual bool follows_penalty() const { return false; }
+
   virtual bool wants_residuals() const { return false; }
 
   /// The factor of the Gram matrix, if the model has one.
@@ -51,5 +57,11 @@ class LocalModel {
   /// Terms whose coefficients the data do not determine.
   std::vector<Index> undetermined;
 };
+
+inline InputError penalty_overflow(const Problem& problem, Index term) {
+  return InputError{"the penalty on " + problem.design.term_names[term] + " overflows; rescale its columns or lower --lambda"};
+}
+
+
 
 }  // namespace talweg

@@ -1,84 +1,39 @@
 #include "core/solve/optimum.hpp"
 
 #include <algorithm>
-#include <cmath>
 
+#include "core/memory.hpp"
 #include "core/solve/gram_model.hpp"
+#include "core/solve/proximal_model.hpp"
 #include "core/solve/row_space_model.hpp"
 #include "core/solve/stable_basis.hpp"
+#include "core/solve/survey.hpp"
 
 namespace talweg {
 namespace {
-
-bool wide(const Problem& problem) {
-  return problem.size() > std::max<Index>(problem.rows().columns.rows, 64) &&
-         !problem.design.terms.chain();
-}
-
-bool wants_inference(const Problem& problem) {
-  return problem.options.standard_errors && problem.options.lambda == 0 && !wide(problem);
-}
-
-/// A float32 Gram matrix takes half the time, and only steers: the gradient stays float64.
-bool rough_gram_pays(const Problem& problem) {
-  const auto rows = static_cast<double>(problem.rows().columns.rows);
-  const auto terms = static_cast<double>(problem.size());
-  const double side = std::min(rows, terms);
-  return side >= 40 && rows * terms * side >= 5e7 && !wants_inference(problem) &&
-         (wide(problem) || problem.design.terms.linear());
-}
 
 /// The condition up to which a Gram matrix of this kind is worth descending on.
 double most_condition(const Problem& problem, Gram kind) {
   if (kind == Gram::rough) return 1e4;
   // Standard errors, and the least norm of a wide fit, are not improved by refinement.
-  if (wants_inference(problem) || wide(problem)) return problem.tiny() ? 1e4 : 1e7;
+  if (wants_inference(problem) || problem.wide()) return problem.tiny() ? 1e4 : 1e7;
   return 1e10;
 }
 
-bool all_zero(const Problem& problem, const MatrixView& matrix, Index column) {
-  const std::span<const double> weights = problem.rows().weights;
-  for (Index row = 0; row < matrix.rows; ++row) {
-    if (matrix(row, column) != 0 && (weights.empty() || weights[row] > 0)) return false;
-  }
-  return true;
-}
-
-/// False if a sum of squares shows that scaling by a sample left values that overflow or underflow.
-bool well_scaled(const Problem& problem, double squares, double shift, const MatrixView& matrix,
-                 Index column) {
-  if (squares == 0) return shift != 0 || all_zero(problem, matrix, column);
-  const double mean_square = squares / problem.total_weight;
-  return mean_square >= 1e-100 && mean_square <= 1e100;
-}
-
-bool well_scaled(const Problem& problem, const Basis& basis, const Sums& sums) {
-  const RowBlock& rows = problem.rows();
-  for (Index j = basis.first_slope(); j < basis.size(); ++j) {
-    const Term& term = basis.terms[j];
-    const double squares = sums.gram[j * basis.size() + j];
-    // A sample can hide a column's rarer values, and with them the need for its higher powers.
-    if (squares == 0 && !basis.linear()) return false;
-    if (!well_scaled(problem, squares, term.shift, rows.columns, term.column)) return false;
-  }
-  return well_scaled(problem, sums.loss, basis.target_shift,
-                     MatrixView::by_columns(rows.target.data(), rows.columns.rows, 1), 0);
-}
-
+/// For squared loss.
 class Search {
  public:
   Search(const Problem& problem, std::optional<Index> most_steps)
-      : problem_(problem), most_steps_(most_steps) {}
+      : problem_(problem), most_steps_(most_steps), in_row_space_(problem.wide() && !needs_proximal_model(problem)) {}
 
   Optimum run() {
+    if (!in_row_space_ && avoids_gram(problem_)) return run_without_gram();
     start(Scan::sample);
-    if (rough_gram_pays(problem_) && attempt(Gram::rough)) return std::move(optimum_);
+    if (!wants_inference(problem_) && rough_gram_pays(problem_) && attempt(Gram::rough)) return std::move(optimum_);
     if (attempt(Gram::full)) return std::move(optimum_);
-    if (optimum_.model && std::isfinite(optimum_.totals.target_squares) &&
-        !problem_.executor.on_host()) {
+    if (optimum_.model && optimum_.model->condition <= 1e10 && std::isfinite(optimum_.totals.target_squares) && !problem_.on_host()) {
       // The matrix looked sound, so descent on it should have converged.
-      resident_.reset();
-      problem_.executor.abandon_backend("the CPU's pass over the rows rejected its answer");
+      if (!problem_.executor.on_host()) problem_.executor.abandon_backend("the CPU's pass over the rows rejected its answer");
       if (attempt(Gram::full)) return std::move(optimum_);
     }
     start(Scan::all_rows);
@@ -87,48 +42,40 @@ class Search {
   }
 
  private:
+  Optimum run_without_gram() {
+    Survey found = survey(problem_);
+    optimum_.frame = std::move(found.frame);
+    optimum_.model = gramless_model(problem_, *optimum_.frame, {}, WideVector(problem_.size()), Gram::full);
+    descend(std::move(found.at_zero));
+    return std::move(optimum_);
+  }
+
   void start(Scan scan) {
-    resident_.reset();
-    optimum_.model.reset();
-    optimum_.frame = std::make_unique<Frame>(stable_basis(problem_, scan),
-                                             problem_.options.lambda > 0 || wide(problem_));
+    optimum_ = {};
+    optimum_.frame = std::make_unique<Frame>(stable_basis(problem_, scan), problem_.penalty.active() || in_row_space_);
   }
 
   /// Returns true if there is nothing more to try.
   bool attempt(Gram kind) {
     Frame& frame = *optimum_.frame;
     optimum_.model.reset();
-    if (wide(problem_)) {
+    if (in_row_space_) {
       optimum_.model = row_space_model(problem_, frame, kind, most_condition(problem_, kind));
       return descend(target_pass());
     }
     const Index size = problem_.size();
-    Sums sums = evaluate_at_zero(kind);
-    if (!well_scaled(problem_, frame.basis, sums)) return false;
-    frame.statistics = term_statistics(
-        problem_, frame.basis, frame.coordinates,
-        [&](Index i, Index j) { return widen(sums.gram[i * size + j]); }, kEpsilon);
-    optimum_.model =
-        dense_gram_model(problem_, frame, std::move(sums.gram), most_condition(problem_, kind));
+    require_gram_memory(size);
+    if (!optimum_.rows) optimum_.rows = std::make_unique<LoadedRows>(problem_, frame.basis, LossFunction{});
+    Sums sums = optimum_.rows->evaluate(std::vector<double>(size), kind);
+    if (!describe_terms(problem_, frame, sums.loss, [&](Index i, Index j) { return sums.gram[i * size + j]; })) return false;
+    optimum_.model = dense_gram_model(problem_, frame, std::move(sums.gram), most_condition(problem_, kind));
     return descend(Pass{{{.loss = sums.loss}, widen(sums.gradient)}, {}});
   }
 
   void attempt_extended() {
     Frame& frame = *optimum_.frame;
-    if (wide(problem_)) {
-      optimum_.model = row_space_model(problem_, frame, Gram::none, 0);
-    } else {
-      const Index size = problem_.size();
-      WideVector gram = problem_.host().extended_gram(problem_.rows(), frame.basis);
-      frame.statistics = term_statistics(
-          problem_, frame.basis, frame.coordinates,
-          [&](Index i, Index j) { return gram[i * size + j]; }, kExtendedEpsilon);
-      optimum_.model = extended_gram_model(problem_, frame, std::move(gram));
-    }
-    if (!optimum_.model) {
-      throw InputError(
-          "--lambda is too small to be told from 0 for these terms; raise it, or use 0");
-    }
+    optimum_.model = in_row_space_ ? row_space_model(problem_, frame, Gram::none, 0)
+                                   : extended_gram_model(problem_, frame, describe_terms_exactly(problem_, frame));
     descend(std::nullopt);
   }
 
@@ -138,38 +85,44 @@ class Search {
     RowBlock rows = problem_.rows();
     rows.columns.columns = 0;
     Pass pass{{}, std::vector<double>(rows.columns.rows)};
-    pass.audit = problem_.host().audit(rows, {{Term{}}, basis.target_shift, basis.target_scale},
-                                       WideVector(1), Arithmetic::float64, pass.residuals);
+    pass.audit = problem_.host().audit(rows, {{Term{}}, basis.target_shift, basis.target_scale}, {}, WideVector(1), Arithmetic::float64, pass.residuals);
     return pass;
-  }
-
-  Sums evaluate_at_zero(Gram kind) {
-    return problem_.executor.run([&](Backend& backend) {
-      // Held in a local while it works, so that a fault frees it before its backend goes.
-      std::unique_ptr<ResidentRows> resident = std::move(resident_);
-      if (!resident) resident = backend.load(problem_.rows(), optimum_.frame->basis, Loss::squared);
-      Sums sums = resident->evaluate(std::vector<double>(problem_.size()), kind);
-      resident_ = std::move(resident);
-      return sums;
-    });
   }
 
   bool descend(std::optional<Pass> first) {
     if (!optimum_.model) return false;
-    optimum_.steps = 0;
+    optimum_.state.assign(problem_.size(), {});
     refine(problem_, optimum_, std::move(first), most_steps_);
     return optimum_.status != Status::not_converged || optimum_.steps == most_steps_;
   }
 
   const Problem& problem_;
   std::optional<Index> most_steps_;
+  bool in_row_space_;
   Optimum optimum_;
-  std::unique_ptr<ResidentRows> resident_;
 };
 
 }  // namespace
 
-Optimum find_optimum(const Problem& problem, std::optional<Index> most_steps) {
+bool rough_gram_pays(const Problem& problem) {
+  const auto rows = static_cast<double>(problem.design.row_count());
+  const auto terms = static_cast<double>(problem.size());
+  const double side = std::min(rows, terms);
+  return side >= 40 && rows * terms * side >= 5e7 && (problem.wide() || problem.design.terms.linear());
+}
+
+Optimum find_optimum(const Problem& problem, std::optional<Index> most_steps, Optimum previous) {
+  const bool warm = previous.status == Status::converged && problem.penalty.active() && previous.model->follows_penalty();
+  if (problem.options.loss != Loss::squared) {
+    if (!warm) previous = {};
+    descend_by_newton(problem, previous, most_steps);
+    return previous;
+  }
+  if (warm) {
+    refine(problem, previous, std::nullopt, most_steps);
+    if (previous.status != Status::not_converged) return previous;
+  }
+  previous = {};
   return Search(problem, most_steps).run();
 }
 

@@ -7,9 +7,11 @@
 #include <random>
 
 #include "core/solve/answer.hpp"
-#include "core/solve/curvature.hpp"
+#include "core/model/checkpoint.hpp"
+#include "core/solve/plain_runs.hpp"
 #include "core/solve/descent.hpp"
 #include "core/solve/fast_forward.hpp"
+#include <utility>
 
 namespace talweg {
 namespace {
@@ -33,33 +35,16 @@ double norm(std::span<const double> vector) {
 class PlainFit {
  public:
   PlainFit(const Problem& problem, Fit& fit)
-      : problem_(problem),
-        options_(problem.options),
-        fit_(fit),
-        size_(problem.size()),
-        from_gram_(steps_from_gram(problem.design, options_)),
-        run_{{}, {}, start_weights(options_, size_), std::vector<double>(size_), {}},
-        // A small gradient does not mean that the optimum is near, so the gap is measured.
-        optimum_(find_optimum(problem, std::nullopt)),
-        best_(written_coefficients(problem, optimum_)),
-        least_loss_(as_objective(problem, optimum_.frame->basis, optimum_.totals.loss) *
-                    problem.divisor()) {}
+      : problem_(problem), options_(problem.options), fit_(fit), runs_(problem), plain_(runs_.prepare(problem.penalty, options_.plain.step)), run_(plain_.run) {}
 
   void run() {
-    run_.lp = penalty_scales(problem_, optimum_);
-    for (double& strength : run_.lp) {
-      strength =
-          options_.lambda > 0 ? options_.lambda * problem_.divisor() * strength * strength : 0;
-    }
-    if (from_gram_ || size_ <= std::min<Index>(problem_.used_rows, 2048)) make_quadratic();
-    set_rule(largest_curvature());
-    if (optimum_.status == Status::interrupted) {
+    fit_.step = plain_.step;
+    fit_.stable_step = plain_.stable_step;
+    if (runs_.optimum().status == Status::interrupted) {
       stop(Status::interrupted, "stopped before the first step");
-    } else if (fit_.stable_step && *fit_.step > *fit_.stable_step * (1 + 4 * kEpsilon)) {
-      // Known beforehand: a step just over the limit would look calm for 10⁵ steps.
-      stop(Status::diverged,
-           fmt::format("step {:g} is too large: the largest stable step is {:.6g}", *fit_.step,
-                       round_down(*fit_.stable_step)));
+    } else if (plain_.unstable()) {
+      stop(Status::diverged, fmt::format("step {:g} is too large: the largest stable step is {:.6g}", plain_.step, round_down(plain_.stable_step.value_or(0))));
+      if (options_.history) record_blow_up();
     } else {
       take_steps();
     }
@@ -67,81 +52,77 @@ class PlainFit {
   }
 
  private:
-  void make_quadratic() {
-    Sums sums = problem_.executor.run([&](Backend& backend) {
-      return backend.load(problem_.rows(), problem_.design.terms, Loss::squared)
-          ->evaluate(std::vector<double>(size_), Gram::full);
-    });
-    quadratic_ = {std::move(sums.gram), std::move(sums.gradient), best_, {}, least_loss_};
-    quadratic_.anchor_gradient = symmetric_product(quadratic_.gram, best_);
-    for (Index j = 0; j < size_; ++j) {
-      quadratic_.anchor_gradient[j] += quadratic_.moment[j];
-      quadratic_.moment[j] = -quadratic_.moment[j];
-    }
+  double distance(const Run& run) const {
+    std::vector<double> offset(run.weights.size());
+    std::ranges::transform(run.weights, runs_.best(), offset.begin(), std::minus());
+    return norm(offset) / norm(runs_.best());
   }
 
-  /// Of Σ w ℓ plus the ridge penalty.
-  double largest_curvature() const {
-    const auto with_ridge = [&](const MatrixProduct& loss_product) {
-      return largest_eigenvalue(
-          [&](std::span<const double> vector) {
-            std::vector<double> product = loss_product(vector);
-            for (Index j = 0; j < size_; ++j) product[j] += run_.lp[j] * vector[j];
-            return product;
-          },
-          size_);
+  void record(const Run& run) {
+    if (const auto away = if_finite(distance(run))) fit_.history.push_back({run.progress.steps, *away});
+  }
+
+  /// Stops at each milestone if a history is wanted.
+  bool advance(Run& run, Index total, const std::function<bool(Index)>& proceed) {
+    while (run.progress.state == RunState::running && run.progress.steps < total) {
+      if (!runs_.advance({&run, 1}, options_.history ? std::min(total, next_milestone(run.progress.steps)) : total, proceed)) return false;
+      if (options_.history) record(run);
+    }
+    return true;
+  }
+
+  /// Takes the steps that were refused, for as long as they are cheap.
+  void record_blow_up() {
+    const Index per_step = problem_.size() * (steps_from_gram(problem_.design, options_) ? problem_.size() : problem_.used_rows);
+    Run copy = run_;
+    advance(copy, std::min(plain_steps(options_), 20 + 1'000'000'000 / (per_step + 100)), [](Index) { return true; });
+  }
+
+  bool advance_with_checkpoint(Index total, const std::function<bool(Index)>& proceed) {
+    constexpr double kSecondsApart = 2;
+    const Checkpoint checkpoint(problem_);
+    checkpoint.resume(run_);
+    if (run_.progress.steps > 0 && options_.on_notice) options_.on_notice(fmt::format("resuming from step {}", run_.progress.steps));
+    checkpoint.save(run_);
+    Stopwatch since_saved;
+    bool complained = false;
+    const auto save = [&] {
+      since_saved = {};
+      try {
+        if (std::isfinite(norm(run_.weights))) checkpoint.save(run_);
+      } catch (const InputError& error) {  // The run is worth more than its checkpoint.
+        if (std::exchange(complained, true)) return;
+        fit_.warnings.push_back(fmt::format("{}; the earlier checkpoint is kept", error.what()));
+        if (options_.on_notice) options_.on_notice(fit_.warnings.back());
+      }
     };
-    if (!quadratic_.gram.empty()) {
-      return with_ridge([&](auto vector) { return symmetric_product(quadratic_.gram, vector); });
-    }
-    return problem_.executor.run([&](Backend& backend) {
-      const auto no_target = backend.load({problem_.rows().columns, {}, problem_.rows().weights},
-                                          problem_.design.terms, Loss::squared);
-      return with_ridge(
-          [&](auto vector) { return no_target->evaluate(vector, Gram::none).gradient; });
+    const bool finished = advance(run_, total, [&](Index steps) {
+      if (since_saved.seconds() >= kSecondsApart) save();
+      return proceed(steps);
     });
-  }
-
-  void set_rule(double curvature) {
-    if (!std::isfinite(curvature + least_loss_ + norm(quadratic_.moment))) {
-      throw InputError(
-          "the squares of the terms or the target overflow, so plain steps cannot be taken; "
-          "rescale "
-          "the data, or use --method auto");
-    }
-    const double divisor = problem_.divisor();
-    fit_.stable_step = if_finite(2 * divisor / curvature);
-    fit_.step = options_.plain.step.value_or(fit_.stable_step.value_or(2) / 2);
-    run_.rule.step = *fit_.step / divisor;
-    if (options_.plain.stop_gradient)
-      run_.rule.stop_gradient = *options_.plain.stop_gradient * divisor;
-    if (options_.plain.stop_change) {  // RMSE = √(2 Σ w ℓ / W)
-      run_.rule.stop_change = *options_.plain.stop_change * std::sqrt(problem_.total_weight / 2);
-    }
+    save();
+    return finished;
   }
 
   void take_steps() {
     const Index total = plain_steps(options_);
     const bool open_ended = has_stop_rule(options_) && !options_.steps;
+    const bool could_skip = options_.loss == Loss::squared && problem_.penalty.quadratic() && !(options_.plain.stop_change && problem_.penalty.active());
+    std::optional<Index> first;  // Of a resumed run, so that the time left is right.
+    const auto proceed = [&](Index steps) {
+      if (!first) first = options_.plain.checkpoint.empty() ? 0 : steps;
+      return problem_.proceed(steps - *first, open_ended ? 0 : total - *first, could_skip);
+    };
     fit_.fast_forward = options_.plain.fast_forward;
     bool finished = true;
     if (fit_.fast_forward) {
-      fast_forward(problem_, run_, total, least_loss_);
+      fast_forward(problem_, run_, total, runs_.least_loss(), options_.history ? [this](const Run& run) { record(run); } : RunWatcher());
     } else {
-      const bool could_skip = !(options_.plain.stop_change && options_.lambda > 0);
-      // After a fault, the CPU resumes from the run as its last whole burst left it.
-      finished = problem_.executor.run([&](Backend& backend) {
-        const std::unique_ptr<Resident> resident =
-            from_gram_ ? backend.load(quadratic_)
-                       : backend.load(problem_.rows(), problem_.design.terms, Loss::squared);
-        return descend(*resident, {&run_, 1}, total, [&](Index steps) {
-          return problem_.proceed(steps, open_ended ? 0 : total, could_skip);
-        });
-      });
+      finished = options_.plain.checkpoint.empty() ? advance(run_, total, proceed) : advance_with_checkpoint(total, proceed);
     }
 
-    if (run_.progress.state == RunState::diverged || !std::isfinite(norm(run_.weights))) {
-      stop(Status::diverged, "the weights overflowed; use a smaller --step or --start");
+    if (runs_.diverged(run_)) {
+      stop(Status::diverged, options_.loss == Loss::squared ? "the weights overflowed; use a smaller --step or --start" : "the objective rose; use a smaller --step");
     } else if (!finished) {
       stop(Status::interrupted, fmt::format("stopped after {} steps", run_.progress.steps));
     } else if (run_.progress.state == RunState::small_gradient) {
@@ -152,8 +133,7 @@ class PlainFit {
       stop(Status::not_converged, "the stop rule was not met; loosen it, or give --steps");
     } else {
       stop(Status::completed, "took the steps asked for");
-      if (has_stop_rule(options_))
-        fit_.warnings.emplace_back("--steps ran out before the stop rule was met");
+      if (has_stop_rule(options_)) fit_.warnings.emplace_back("--steps ran out before the stop rule was met");
     }
   }
 
@@ -162,47 +142,32 @@ class PlainFit {
     fit_.message = std::move(message);
   }
 
-  /// The CPU's pass over the rows, at the weights reached.
   void measure() {
     const Basis& written = problem_.design.terms;
-    const RowTotals totals =
-        problem_.host()
-            .audit(problem_.rows(), written, widen(run_.weights),
-                   problem_.tiny() ? Arithmetic::double_double : Arithmetic::float64, {})
-            .totals;
-    double sum = totals.loss;
-    std::vector<double> offset(size_);
-    for (Index j = 0; j < size_; ++j) {
-      sum += run_.lp[j] * run_.weights[j] * run_.weights[j] / 2;
-      offset[j] = run_.weights[j] - best_[j];
-    }
-    const double objective = as_objective(problem_, written, sum);
+    const Optimum& optimum = runs_.optimum();
+    const RowTotals totals = runs_.totals_at(run_.weights);
+    const double objective = as_objective(problem_, written, PlainRuns::objective(run_, totals));
     fit_.objective = if_finite(objective);
-    if (optimum_.status == Status::converged) {
-      const double least =
-          as_objective(problem_, optimum_.frame->basis, optimum_.totals.loss + optimum_.penalty);
+    if (optimum.status == Status::converged) {
+      const double least = as_objective(problem_, optimum.frame->basis, optimum.totals.loss + optimum.penalty);
       fit_.gap = if_finite(std::max(objective - least, 0.0));
-      if (options_.lambda > 0 || optimum_.model->rank == size_) {
-        fit_.distance = if_finite(norm(offset) / norm(best_));
-      }
+      if (problem_.penalty.active() || optimum.model->rank == problem_.size()) fit_.distance = if_finite(distance(run_));
+    } else if (optimum.status == Status::no_optimum) {
+      fit_.warnings.emplace_back("there is no optimum, so some coefficients grow with every step; --lambda would give one");
     }
     fit_.steps = run_.progress.steps;
-    fit_.metrics = training_metrics(problem_, optimum_, written, totals);
     fit_.coefficients = run_.weights;
-    fit_.model.basis = written;
-    fit_.model.weights = run_.weights;
+    fit_.model = {.basis = written, .weights = run_.weights, .loss = options_.loss};
+    fit_.metrics = options_.loss == Loss::squared ? training_metrics(problem_, optimum, written, totals) : scored_metrics(problem_, fit_.model);
+    if (options_.loss == Loss::huber) fit_.huber_delta = runs_.loss().delta;
   }
 
   const Problem& problem_;
   const FitOptions& options_;
   Fit& fit_;
-  Index size_;
-  bool from_gram_;
-  Run run_;
-  Optimum optimum_;
-  std::vector<double> best_;
-  double least_loss_;
-  Quadratic quadratic_;
+  PlainRuns runs_;
+  PlainRun plain_;
+  Run& run_;
 };
 
 }  // namespace
@@ -213,13 +178,14 @@ Index plain_steps(const FitOptions& options) {
 }
 
 bool steps_from_gram(const Design& design, const FitOptions& options) {
+  if (options.loss != Loss::squared) return false;
   if (options.plain.gradient != GradientSource::automatic) {
     return options.plain.gradient == GradientSource::gram;
   }
   // A step reads terms² numbers from the Gram matrix, or rows × terms twice from the rows. Making
   // the matrix takes as long as about terms / 25 such passes.
   const Index size = design.terms.size();
-  return size <= 2 * design.rows.columns.rows && (size <= 2048 || plain_steps(options) > size / 25);
+  return size <= 2 * design.row_count() && (size <= 2048 || plain_steps(options) > size / 25);
 }
 
 std::vector<double> start_weights(const FitOptions& options, Index size) {

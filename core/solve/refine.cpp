@@ -29,10 +29,8 @@ Pass take_pass(const Problem& problem, Optimum& optimum) {
   }
   Pass pass;
   if (optimum.model->wants_residuals()) pass.residuals.resize(problem.rows().columns.rows);
-  pass.audit = problem.host().audit(problem.rows(), optimum.frame->basis,
-                                    optimum.frame->coordinates.weights(optimum.state),
-                                    optimum.arithmetic, pass.residuals);
-  return pass;
+  pass.audit = problem.audit(optimum.frame->basis, {}, optimum.frame->coordinates.weights(optimum.state), optimum.arithmetic, pass.residuals);
+ return pass;
 }
 
 /// What rounding alone leaves, at the optimum's state and in its arithmetic.
@@ -62,7 +60,9 @@ void refine(const Problem& problem, Optimum& optimum, std::optional<Pass> first,
   const Index last_step = most_steps.value_or(kStepsWithoutProgress);
   const HostBackend& host = problem.host();
   optimum.arithmetic = arithmetic_for(problem, optimum.model->condition);
-  optimum.state.assign(problem.size(), {});
+  optimum.status = Status::not_converged;
+ optimum.steps = 0;
+ optimum.gaps.clear();
   double last_length = 0;  // Zero when there is no like step to compare with.
 
   for (;; ++optimum.steps) {
@@ -72,20 +72,21 @@ void refine(const Problem& problem, Optimum& optimum, std::optional<Pass> first,
     const Proposal proposal = optimum.model->propose(pass, optimum.state);
     optimum.totals = pass.audit.totals;
     optimum.penalty = proposal.penalty;
-    optimum.gap = proposal.gap;
+    optimum.gaps.push_back(optimum.gap = proposal.gap);
+ if (proposal.fresh_start) last_length = 0;
     const double objective = optimum.totals.loss + optimum.penalty;
-    if (!std::isfinite(objective + optimum.gap)) return;
+    if (!std::isfinite(objective) || std::isnan(optimum.gap)) return;
 
     const double step_length = length(proposal.step, optimum.model->norms);
     const double contraction = last_length > 0 ? step_length / last_length : 0;
     const Floors floors = rounding_floors(optimum);
     const bool rough = optimum.arithmetic == Arithmetic::float64;
-    const bool closed = audited && optimum.gap <= problem.options.tol * objective + floors.gap;
+    const bool closed = audited && optimum.gap <= problem.options.tol * objective + floors.gap + proposal.gap_floor;
     // The error left after this step is about its length times the contraction.
     const bool polished =
         step_length * (last_length > 0 ? contraction : 1) <= floors.step || contraction > 0.25;
     // Standard errors need the residuals' own digits, which a near-perfect fit cancels.
-    const bool blurred = audited && rough && problem.options.standard_errors &&
+    const bool blurred = audited && rough && wants_inference(problem) &&
                          optimum.totals.loss < 1e14 * floors.loss;
     const bool stalled = !closed && contraction > 0.5;
     const bool capped = optimum.steps == last_step;
@@ -107,7 +108,8 @@ void refine(const Problem& problem, Optimum& optimum, std::optional<Pass> first,
       ++optimum.steps;
       return;
     }
-    if (rough && (stalled || blurred)) {
+    // A proximal model learns its condition as it goes.
+    if (rough && (stalled || blurred || arithmetic_for(problem, optimum.model->condition) != Arithmetic::float64)) {
       optimum.arithmetic = Arithmetic::double_double;
       last_length = 0;
     }

@@ -21,7 +21,7 @@ class RowSpaceModel final : public LocalModel {
       : problem_(problem),
         frame_(frame),
         rows_(problem.rows().columns.rows),
-        ridge_(problem.options.lambda * problem.divisor()),
+        ridge_(problem.penalty.lambda * problem.divisor()),
         roots_(rows_, 1.0),
         dual_(rows_) {
     std::ranges::transform(problem.rows().weights, roots_.begin(),
@@ -31,7 +31,7 @@ class RowSpaceModel final : public LocalModel {
   bool factorise(Gram kind, double most_condition) {
     std::vector<double> kernel = problem_.executor.run([&](Backend& backend) {
       return sum_blocks<double>([&](const RowBlock& block, const Basis& basis) {
-        return backend.load(block, basis, Loss::squared)
+        return backend.load(block, basis, {})
             ->evaluate(std::vector<double>(rows_), kind)
             .gram;
       });
@@ -89,7 +89,7 @@ class RowSpaceModel final : public LocalModel {
     for (Index j = frame_.basis.first_slope(); j < problem_.size(); ++j) {
       const double standardised = state[j].hi * frame_.statistics.terms[j].scale;
       proposal.penalty += ridge_ * standardised * standardised / 2;
-      mean_change += means_[j] * proposal.step[j].hi;
+      mean_change += frame_.statistics.terms[j].mean * proposal.step[j].hi;
     }
     if (frame_.basis.intercept()) proposal.step[0] = widen(-mean_residual - mean_change);
     return proposal;
@@ -102,7 +102,7 @@ class RowSpaceModel final : public LocalModel {
     Basis basis;
     for (Index i = 0; i < rows_; ++i) basis.terms.push_back({kNone, i});
     std::vector<Number> kernel(rows_ * rows_);
-    means_ = for_each_standardised_block(problem_, frame_, [&](const RowBlock& block) {
+    for_each_standardised_block(problem_, frame_, [&](const RowBlock& block) {
       const std::vector<Number> part = gram_of(block, basis);
       for (std::size_t k = 0; k < kernel.size(); ++k) kernel[k] += part[k];
     });
@@ -124,8 +124,6 @@ class RowSpaceModel final : public LocalModel {
     noise_squares_ = 0;
     for (Index j = frame_.basis.first_slope(); j < problem_.size(); ++j) {
       const TermStatistics::Entry& term = frame_.statistics.terms[j];
-      const auto& lowest = frame_.coordinates.monomials().column(j).front();
-      if (frame_.basis.intercept() && lowest.row == 0) means_[j] -= lowest.value.hi;
       if (problem_.options.standardize) norms[j] *= term.scale;
       noise_squares_ += term.noise * term.noise;
     }
@@ -139,14 +137,14 @@ class RowSpaceModel final : public LocalModel {
     const Arithmetic arithmetic = range_ ? Arithmetic::double_double : Arithmetic::float64;
     WideVector step = frame_.coordinates.state_gradient(
         problem_.host()
-            .audit({problem_.rows().columns, target, problem_.rows().weights}, basis,
+            .audit({problem_.rows().columns, target, problem_.rows().weights}, basis, {},
                    WideVector(problem_.size()), arithmetic, {})
             .gradient);
     const DoubleDouble total = frame_.basis.intercept() ? step[0] : DoubleDouble{};
     for (Index j = frame_.basis.first_slope(); j < problem_.size(); ++j) {
       const TermStatistics::Entry& term = frame_.statistics.terms[j];
       step[j] =
-          widen(term.constant ? 0 : (step[j] - total * means_[j]).hi / term.scale / term.scale);
+          widen(term.constant ? 0 : (step[j] - total * term.mean).hi / term.scale / term.scale);
     }
     return step;
   }
@@ -157,7 +155,7 @@ class RowSpaceModel final : public LocalModel {
   double ridge_;
   std::vector<double> roots_;
   WideVector dual_;
-  std::vector<double> means_;  ///< Of what each slope of the state multiplies.
+  
   double noise_squares_ = 0;
   double trace_ = 0;
   std::unique_ptr<Factor> factor_;

@@ -5,6 +5,9 @@
 #include <cmath>
 
 #include "core/visit_entries.hpp"
+#include "core/across_ranks.hpp"
+#include "core/solve/loss_facts.hpp"
+#include <numeric>
 
 namespace talweg {
 namespace {
@@ -17,13 +20,13 @@ bool counted(const RowBlock& rows, Index row) {
 
 /// Rows spread in proportion to their weight. Golden-ratio spacing does not fall in step with
 /// periodic data.
-std::vector<Index> sample_rows(const Problem& problem, Index count) {
+std::vector<Index> sample_rows(const RowBlock& rows, Index count) {
   constexpr double kGolden = 0.6180339887498949;
-  const RowBlock& rows = problem.rows();
+  const double total_weight = rows.weights.empty() ? static_cast<double>(rows.columns.rows) : std::reduce(rows.weights.begin(), rows.weights.end());
   std::vector<double> marks(count);
   for (Index k = 0; k < count; ++k) {
     const double turns = 0.5 + kGolden * static_cast<double>(k);
-    marks[k] = (turns - std::floor(turns)) * problem.total_weight;
+    marks[k] = (turns - std::floor(turns)) * total_weight;
   }
   if (rows.weights.empty()) return {marks.begin(), marks.end()};
   std::ranges::sort(marks);
@@ -71,7 +74,7 @@ Placement place(const Problem& problem, const MatrixView& matrix, Index column,
   return placement;
 }
 
-std::vector<Placement> place_columns(const Problem& problem, const MatrixView& matrix,
+std::vector<Placement> place_columns(const Problem& problem, const RowBlock& rows, const MatrixView& matrix,
                                      const std::vector<Index>& sample, Scan scan) {
   std::vector<Placement> placements(matrix.columns);
   const auto place_column = [&](Index column) {
@@ -86,7 +89,7 @@ std::vector<Placement> place_columns(const Problem& problem, const MatrixView& m
   if (scan == Scan::all_rows) {
     visit_entries(matrix, [&](Index row, Index column, double value) {
       Placement& placement = placements[column];
-      if (!counted(problem.rows(), row)) return;
+      if (!counted(rows, row)) return;
       placement.half_reach = std::max(placement.half_reach, half_distance(value, placement.shift));
     });
   }
@@ -95,10 +98,8 @@ std::vector<Placement> place_columns(const Problem& problem, const MatrixView& m
 
 /// The least and greatest value of each of many stretches of rows: a column's tails, which a
 /// sample would miss and in which high powers are largest.
-std::vector<double> stretch_extremes(const Problem& problem, Index column, double middle) {
+std::vector<double> stretch_extremes(const Problem& problem, const RowBlock& rows, Index column, double middle) {
   constexpr Index kStretches = 256;
-
-  const RowBlock& rows = problem.rows();
   const MatrixView& matrix = rows.columns;
   std::vector<double> extremes(2 * kStretches);
   matrix.visit([&](const auto* values) {
@@ -130,10 +131,9 @@ std::vector<double> stretch_extremes(const Problem& problem, Index column, doubl
   return extremes;
 }
 
-std::vector<double> node_candidates(const Problem& problem, Index column, double middle,
+std::vector<double> node_candidates(const Problem& problem, const RowBlock& rows, Index column,
                                     Scan scan) {
   constexpr Index kEdgeRows = 64;
-  const RowBlock& rows = problem.rows();
   const Index count = rows.columns.rows;
   std::vector<double> candidates;
   const auto add = [&](Index row) {
@@ -144,8 +144,9 @@ std::vector<double> node_candidates(const Problem& problem, Index column, double
     for (Index row = 0; row < count; ++row) add(row);
     return candidates;
   }
-  candidates = stretch_extremes(problem, column, middle);
-  for (const Index row : sample_rows(problem, 1024)) add(row);
+  for (const Index row : sample_rows(rows, 1024)) add(row);
+  if (candidates.empty()) return candidates;
+  std::ranges::copy(stretch_extremes(problem, rows, column, candidates.front()), std::back_inserter(candidates));
   for (Index row = 0; row < kEdgeRows; ++row) {  // The tails of sorted data.
     add(row);
     add(count - 1 - row);
@@ -182,19 +183,52 @@ std::vector<Term> newton_factors(const std::vector<double>& candidates, const Pl
   return factors;
 }
 
+/// For each stored column, and then the target.
+std::vector<Placement> place_all(const Problem& problem, Scan scan) {
+  std::vector<Placement> found;
+  problem.design.for_each_block([&](const RowBlock& rows) {
+    const std::vector<Index> sample = sample_rows(rows, kMedianSample);
+    if (sample.empty()) return;
+    for (const MatrixView& matrix : {rows.columns, MatrixView::by_columns(rows.target.data(), rows.columns.rows, 1)}) {
+      std::ranges::copy(place_columns(problem, rows, matrix, sample, scan), std::back_inserter(found));
+    }
+  });
+  if (!problem.streamed()) return found;
+  const auto merged = [width = problem.rows().columns.columns + 1](const std::vector<Placement>& parts) {
+    std::vector<Placement> whole(parts.empty() ? 0 : width);
+    for (Index j = 0; j < std::ssize(whole); ++j) {
+      std::vector<Placement> column;
+      for (Index k = j; k < std::ssize(parts); k += width) column.push_back(parts[k]);
+      std::ranges::sort(column, {}, &Placement::shift);
+      whole[j].shift = column[column.size() / 2].shift;
+      for (const Placement& part : column) whole[j].half_reach = std::max(whole[j].half_reach, part.half_reach + half_distance(part.shift, whole[j].shift));
+    }
+    return whole;
+  };
+  return merged(joined(problem.ranks(), merged(found)));
+}
+
+/// Streamed rows offer each block's own nodes, which hold its extremes and its rare values.
+std::vector<double> all_candidates(const Problem& problem, Index column, const Placement& first, Index degree, Scan scan) {
+  if (!problem.streamed()) return node_candidates(problem, problem.rows(), column, scan);
+  std::vector<double> nodes;
+  problem.design.for_each_block([&](const RowBlock& rows) {
+    for (const Term& factor : newton_factors(node_candidates(problem, rows, column, scan), first, degree + 2)) nodes.push_back(factor.shift);
+  });
+  return joined(problem.ranks(), std::move(nodes));
+}
+
 }  // namespace
 
 Basis stable_basis(const Problem& problem, Scan scan) {
   if (scan == Scan::all_rows) problem.require_finite();
   const RowBlock& rows = problem.rows();
-  const std::vector<Index> sample = sample_rows(problem, kMedianSample);
-  const std::vector<Placement> placements = place_columns(problem, rows.columns, sample, scan);
-
+  const std::vector<Placement> placements = place_all(problem, scan);
   Basis basis = problem.design.terms;
-  const MatrixView target = MatrixView::by_columns(rows.target.data(), rows.columns.rows, 1);
-  const Placement target_placement = place_columns(problem, target, sample, scan).front();
-  basis.target_shift = target_placement.shift;
-  basis.target_scale = target_placement.scale();
+  if (facts_of(problem.options.loss).of_residual) {
+    basis.target_shift = placements.back().shift;
+    basis.target_scale = placements.back().scale();
+  }
 
   std::vector<Index> power(basis.size());
   std::vector<Index> degree(rows.columns.columns);
@@ -212,10 +246,8 @@ Basis stable_basis(const Problem& problem, Scan scan) {
   for (Index column = 0; column < std::ssize(degree); ++column) {
     if (degree[column] < 2) continue;
     const Placement& first = placements[column];
-    const double middle = rows.columns(sample.front(), column);
-    factors[column] =
-        newton_factors(node_candidates(problem, column, middle, scan), first, degree[column]);
-  }
+    factors[column] = newton_factors(all_candidates(problem, column, first, degree[column], scan), first, degree[column]);
+ }
   for (Index j = basis.first_slope(); j < basis.size(); ++j) {
     Term& term = basis.terms[j];
     if (degree[term.column] < 2) continue;

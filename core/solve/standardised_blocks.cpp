@@ -12,36 +12,26 @@ namespace {
 /// Terms made together, so that a matrix stored by rows is read in whole cache lines.
 constexpr Index kGroup = 16;
 
-/// Fills the columns of `block` with monomials first, first + 1, …
-void make_monomials(const Problem& problem, const Coordinates& coordinates, Index first,
-                    Eigen::Ref<Eigen::MatrixXd> block) {
+}  // namespace
+
+void write_monomial(const Problem& problem, const Coordinates& coordinates, Index j, double* to) {
   const MatrixView& matrix = problem.rows().columns;
   const std::vector<Term>& terms = problem.design.terms.terms;
-  const auto unit = [&](Index j) {
-    const Index parent = terms[j].parent;
-    return std::ldexp(
-        1.0, coordinates.exponent(j) - (parent == kNone ? 0 : coordinates.exponent(parent)));
-  };
   matrix.visit([&](const auto* values) {
-    for (Index k = 0; k < block.cols(); ++k) {
-      double* to = &block(0, k);
-      for (Index j = first + k; j != kNone; j = terms[j].parent) {
-        const auto* from = values + terms[j].column * matrix.column_stride;
-        const double scale = unit(j);
-        if (j == first + k) {
-          for (Index i = 0; i < matrix.rows; ++i) to[i] = from[i * matrix.row_stride] * scale;
-        } else {
-          for (Index i = 0; i < matrix.rows; ++i) to[i] *= from[i * matrix.row_stride] * scale;
-        }
+    for (Index k = j; k != kNone; k = terms[k].parent) {
+      const Index parent = terms[k].parent;
+      const auto* from = values + terms[k].column * matrix.column_stride;
+      const double scale = std::ldexp(1.0, coordinates.exponent(k) - (parent == kNone ? 0 : coordinates.exponent(parent)));
+      if (k == j) {
+        for (Index i = 0; i < matrix.rows; ++i) to[i] = from[i * matrix.row_stride] * scale;
+      } else {
+        for (Index i = 0; i < matrix.rows; ++i) to[i] *= from[i * matrix.row_stride] * scale;
       }
     }
   });
 }
 
-}  // namespace
-
-std::vector<double> for_each_standardised_block(
-    const Problem& problem, Frame& frame, const std::function<void(const RowBlock&)>& consume) {
+void for_each_standardised_block(const Problem& problem, Frame& frame, const std::function<void(const RowBlock&)>& consume) {
   const Index rows = problem.rows().columns.rows;
   const Index size = problem.size();
   const bool intercept = frame.basis.intercept();
@@ -52,7 +42,7 @@ std::vector<double> for_each_standardised_block(
   Index heaviest = 0;
   weights.maxCoeff(&heaviest);
 
-  std::vector<double> means(size);
+  
   frame.statistics.terms.assign(size, {});
   const auto standardise = [&](Index j, Eigen::Ref<Eigen::ArrayXd> column) {
     if (problem.used_rows < rows) column = (weights > 0).select(column, 0);
@@ -61,12 +51,13 @@ std::vector<double> for_each_standardised_block(
     const double offset =
         intercept ? ((column - origin) * weights).sum() / problem.total_weight : 0;
     column = (column - origin - offset) * roots;
-    means[j] = origin + offset;
+    
     const double deviation = std::sqrt(column.square().sum() / problem.total_weight);
-    const double magnitude = std::hypot(means[j], deviation);
+    const double magnitude = std::hypot(origin + offset, deviation);
     TermStatistics::Entry& entry = frame.statistics.terms[j];
     entry = describe_monomial(problem, frame.coordinates.exponent(j), deviation, magnitude);
-    entry.noise = entry.constant ? 0 : magnitude / entry.scale;
+    entry.mean = origin - frame.coordinates.constant_part(j) + offset;
+ entry.noise = entry.constant ? 0 : magnitude / entry.scale;
     column *= entry.constant ? 0 : 1 / entry.scale;
   };
 
@@ -79,12 +70,12 @@ std::vector<double> for_each_standardised_block(
     num_threads(problem.host().threads()) if (rows * count > 100'000)
     for (Index group = 0; group < count; group += kGroup) {
       const Index width = std::min(kGroup, count - group);
-      make_monomials(problem, frame.coordinates, first + group, block.middleCols(group, width));
+      for (Index k = group; k < group + width; ++k) write_monomial(problem, frame.coordinates, first + k, &block(0, k));
       for (Index k = group; k < group + width; ++k) standardise(first + k, block.col(k).array());
     }
     consume({MatrixView::by_rows(block.data(), count, rows), {}, {}});
   }
-  return means;
+  
 }
 
 }  // namespace talweg

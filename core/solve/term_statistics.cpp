@@ -7,7 +7,7 @@ namespace talweg {
 
 TermStatistics::Entry describe_monomial(const Problem& problem, int exponent, double deviation,
                                         double root_mean_square) {
-  TermStatistics::Entry entry;
+  TermStatistics::Entry entry{.deviation = deviation};
   entry.constant = deviation <= problem.rank_tolerance() * root_mean_square;
   if (!problem.options.standardize) {
     entry.scale = std::ldexp(1.0, exponent);
@@ -29,7 +29,7 @@ TermStatistics term_statistics(const Problem& problem, const Basis& basis,
   // One column's powers are limited only by its count of different values, not by its offset.
   const bool exact_column = basis.chain();
   TermStatistics statistics{std::vector<TermStatistics::Entry>(basis.size())};
-  if (first == 1) statistics.terms[0].noise = std::sqrt(weight);
+  if (first == 1) statistics.terms[0].norm = std::sqrt(weight);
   // How many times larger than its variation each column is, and the worst such in each term.
   std::vector<double> column_offset(problem.rows().columns.columns, 1.0);
   std::vector<double> term_offset(basis.size(), 1.0);
@@ -67,7 +67,9 @@ TermStatistics term_statistics(const Problem& problem, const Basis& basis,
     }
     term_offset[j] =
         std::max(column_offset[term.column], term.parent == kNone ? 1 : term_offset[term.parent]);
-    entry.noise = std::sqrt(gram(j, j).hi) * term_offset[j];
+    entry.mean = sum.hi / weight;
+ entry.norm = std::sqrt(gram(j, j).hi);
+ entry.noise = term_offset[j];
   }
   return statistics;
 }

@@ -14,8 +14,13 @@ struct TermStatistics {
     double scale = 0;
     /// It varies by no more than rounding, so its coefficient is 0.
     bool constant = false;
-    /// The size that the rounding of the data in *basis* term j is relative to, as a 2-norm.
-    double noise = 0;
+    /// The weighted mean of what its slope in the state multiplies, and the deviation from that.
+    /// Without an intercept, the mean counts as 0.
+    double mean = 0;
+    double deviation = 0;
+    double norm = 0;  ///< Of *basis* term j, over the rows.
+    /// How many times more than that norm's rounding the data's own rounding can be.
+    double noise = 1;
   };
 
   std::vector<Entry> terms;

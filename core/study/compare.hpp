@@ -9,6 +9,6 @@ namespace talweg {
 
 /// `compare`, between the CPU, `other` if it is not null, and the closed form.
 Comparison compare_with(const std::shared_ptr<Backend>& other, const Design& design,
-                        const FitOptions& options);
+                        const FitOptions& options, const Fit* against = nullptr);
 
 }  // namespace talweg

@@ -70,7 +70,7 @@ RawResults RawChecks::exact() const {
 }
 
 RawResults RawChecks::measure(Backend& backend) const {
-  const std::unique_ptr<ResidentRows> rows = backend.load(problem_.rows(), basis_, Loss::squared);
+  const std::unique_ptr<ResidentRows> rows = backend.load(problem_.rows(), basis_, {});
   const std::vector<double> zeros(size_);
   Sums sums = rows->evaluate(zeros, Gram::full);
   RawResults results{widen(sums.gram), widen(rows->evaluate(probe_, Gram::none).gradient), {}, {}};

@@ -1,19 +1,17 @@
 #include "core/table/assemble.hpp"
 
 #include <fmt/format.h>
-#include <omp.h>
 
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <mutex>
 #include <utility>
 
-#include "core/memory.hpp"
+#include "core/across_ranks.hpp"
 #include "core/table/names.hpp"
-#include "core/table/piece.hpp"
 #include "core/table/text_column.hpp"
 #include "core/table/totals.hpp"
-#include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -28,17 +26,9 @@ struct Stretch {
   std::size_t file;
 };
 
-Index count_lines(std::string_view text, char newline) {
-  Index lines = 0;
-  for (std::size_t at = 0; (at = text.find(newline, at)) != std::string_view::npos; ++at) ++lines;
-  return lines;
-}
-
-bool counts_upward(std::span<const double> values) {
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (values[i] != std::floor(values[i]) || values[i] < 0) return false;
-  }
-  // Sorting or filtering a frame leaves its index in any order, but still without repeats.
+/// Sorting or filtering a frame leaves its index in any order, but still without repeats.
+bool could_number_rows(std::span<const double> values) {
+  if (std::ranges::any_of(values, [](double value) { return value != std::floor(value) || value < 0; })) return false;
   std::vector<double> sorted(values.begin(), values.end());
   if (!std::ranges::is_sorted(sorted)) std::ranges::sort(sorted);
   return std::ranges::adjacent_find(sorted) == sorted.end();
@@ -46,132 +36,145 @@ bool counts_upward(std::span<const double> values) {
 
 class Assembler {
  public:
-  Assembler(std::span<const Body> bodies, std::span<const ColumnUse> uses, const ReadOptions& options, Rows wanted)
-      : bodies_(bodies),
-        layout_(*bodies.front().layout),
-        uses_(uses),
-        wanted_(wanted),
-        missing_(options.missing, layout_.syntax.decimal),
-        threads_(options.threads > 0 ? options.threads : omp_get_max_threads()),
-        plans_(uses.size()) {
+  Assembler(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses, const ReadOptions& options, Rows wanted)
+      : layout_(layout), uses_(uses), wanted_(wanted), missing_(options.missing, layout.syntax.decimal), threads_(reading_threads(options)),
+        ranks_(options.ranks.get()), plans_(uses.size()), pieces_(std::move(pieces)) {
+    table_.missing = options.missing;
+    table_.memory = options.memory;
+    table_.ranks = options.ranks;
+    table_.columns.resize(uses.size());
     for (std::size_t j = 0; j < uses.size(); ++j) {
-      if (uses[j] != ColumnUse::skip) plans_[j].action = uses[j] == ColumnUse::text || layout_.mostly_words[j] ? Action::text : Action::number;
+      if (uses[j] != ColumnUse::skip) plans_[j].action = uses[j] == ColumnUse::text || layout.mostly_words[j] ? Action::text : Action::number;
     }
     if (options.verbatim.empty()) return;
-    const ColumnNames names(layout_.names);
+    const ColumnNames names(layout.names);
     for (const std::string& name : options.verbatim) plans_[names.at(name)].verbatim = true;
   }
 
-  Table run() {
-    cut();
+  Table run(double budget) {
+    allocate(budget);
     parse();
-    // A word among numbers is rare, and is judged beside all the column's other texts.
-    bool words = false;
-    for (const Piece& piece : pieces_) {
-      for (const Index j : piece.word_columns) plans_[j].action = Action::text;
-      words = words || !piece.word_columns.empty();
-    }
-    if (words) parse();
+    if (turn_words_to_text()) parse();
     join();
-    if (wanted_ == Rows::data && !labelled_.empty()) drop_totals();
-    describe_columns();
+    if (wanted_ == Rows::data && on_any(ranks_, !labelled_.empty())) drop_totals();
+    for (Index j = 0; j < std::ssize(plans_); ++j) describe_column(j);
     return std::move(table_);
   }
 
  private:
-  template <class Work>
-  void for_each_piece(Work work) {
-    std::exception_ptr failure;
-#pragma omp parallel for schedule(dynamic) num_threads(threads_) if (pieces_.size() > 1)
-    for (std::size_t k = 0; k < pieces_.size(); ++k) {
-      try {
-        work(pieces_[k]);
-      } catch (...) {
-#pragma omp critical
-        failure = std::current_exception();
-      }
-    }
-    if (failure) std::rethrow_exception(failure);
-  }
-
   /// A piece has at most as many rows as lines, so each can write straight to its place.
-  void cut() {
-    for (const Body& body : bodies_) {
-      const std::size_t bytes = std::clamp<std::size_t>(body.text.size() / 64, std::size_t{1} << 19U, std::size_t{1} << 23U);
-      for (const std::string_view text : split_records(body.text, body.layout->syntax, bytes)) pieces_.push_back({body.layout, text});
-    }
-    for_each_piece([](Piece& piece) { piece.rows = count_lines(piece.text, piece.layout->syntax.newline); });
-    auto body = bodies_.begin();
-    Index line = body->first_line;
+  void allocate(double budget) {
+    // A row has at least a delimiter for each column, so short lines cannot claim much memory.
+    const Index named = std::max<Index>(1, std::ranges::count(layout_.unnamed, false));
     for (Piece& piece : pieces_) {
-      while (piece.layout != body->layout) line = (++body)->first_line;
-      piece.first_line = line;
-      piece.first_row = capacity_;
-      line += piece.rows;
-      // A row has at least a delimiter for each column, so short lines cannot claim much memory.
-      const Index lines = piece.rows + (piece.text.ends_with(piece.layout->syntax.newline) ? 0 : 1);
-      const Index named = std::max<Index>(1, std::ranges::count(layout_.unnamed, false));
-      capacity_ += std::min(lines, std::ssize(piece.text) / named + 2);
+      piece.capacity = std::min(piece.rows + (piece.text.ends_with(piece.layout->syntax.newline) ? 0 : 1), std::ssize(piece.text) / named + 2);
+      piece.first_row = std::exchange(capacity_, capacity_ + piece.capacity);
     }
     const Index stored = std::ranges::count_if(plans_, [](const ColumnPlan& plan) { return plan.action != Action::skip; });
-    require_memory(8.0 * static_cast<double>(stored) * static_cast<double>(capacity_), layout_.file);
-    const std::shared_ptr<double[]> storage(new double[stored * capacity_]);
-    prefer_huge_pages(storage.get(), sizeof(double) * stored * capacity_);
-    table_.storage = storage;
-    // The column that is asked for as numbers, which is the target, goes last. The predictors then
-    // lie evenly, and a design can use them where they are.
-    double* next = storage.get();
+    // A design takes a few more numbers for each row.
+    const bool on_disk = 8 * static_cast<double>((stored + 4) * capacity_) > budget / 2;
+    table_.storage = store_ = std::make_shared<ColumnStore>(stored, capacity_, on_disk);
+    if (store_->on_disk()) {
+      table_.memory = budget;
+      table_.release = [store = store_](Index first, Index count) { store->release(first, count); };
+    }
+    // The target goes last. The predictors then lie evenly, and a design can use them in place.
+    Index next = 0;
     for (const bool last : {false, true}) {
       for (std::size_t j = 0; j < plans_.size(); ++j) {
-        if (plans_[j].action == Action::skip || (uses_[j] == ColumnUse::number) != last) continue;
-        plans_[j].values = std::exchange(next, next + capacity_);
+        if (plans_[j].action != Action::skip && (uses_[j] >= ColumnUse::label) == last) plans_[j].values = store_->column(next++);
       }
     }
   }
 
   void parse() {
-    for_each_piece([&](Piece& piece) { parse_piece(piece, plans_, missing_, wanted_ == Rows::all); });
-    for (const Piece& piece : pieces_) {
-      if (!piece.error.empty()) throw InputError(piece.error);
+    texts_.clear();
+    for_each_piece(pieces_, threads_, [&](Piece& piece) {
+      std::vector<ColumnPlan> plans = plans_;
+      thread_local std::vector<double> buffer;
+      buffer.resize(store_->on_disk() ? piece.capacity * std::ranges::count_if(plans, &ColumnPlan::values) : 0);
+      Index next = 0;
+      for (ColumnPlan& plan : plans) {
+        if (plan.values != nullptr) plan.values = store_->on_disk() ? &buffer[next++ * piece.capacity] : plan.values + piece.first_row;
+      }
+      parse_piece(piece, plans, missing_, wanted_ == Rows::all);
+      for (const auto& [j, own] : std::exchange(piece.texts, {})) renumber(j, own, {plans[j].values, plans[j].values + piece.rows});
+      for (std::size_t j = 0; j < plans.size() && store_->on_disk(); ++j) {
+        if (plans[j].values != nullptr) store_->write(plans_[j].values + piece.first_row, {plans[j].values, plans[j].values + piece.rows});
+      }
+    });
+  }
+
+  /// From a piece's own numbers for its texts to the whole column's.
+  void renumber(Index column, const TextSet& own, std::span<double> values) {
+    // Only dates need every text, and they are used only if they are named.
+    const bool bounded = uses_[column] == ColumnUse::other || store_->on_disk();
+    std::vector<double> numbers(own.texts().size(), kUnlistedText);
+    {
+      const std::lock_guard lock(texts_mutex_);
+      TextSet& all = texts_[column];
+      for (std::size_t k = 0; k < numbers.size() && !(bounded && std::ssize(all.texts()) > kMaxLevels); ++k) numbers[k] = static_cast<double>(all.add(own.texts()[k]));
+    }
+    for (double& value : values) {
+      if (!std::isnan(value)) value = numbers[static_cast<std::size_t>(value)];
     }
   }
 
-  /// Closes the gaps between pieces, and numbers each column's texts across them all.
+  /// A word among numbers is judged beside all the column's other texts, unless the column is so
+  /// long and varied that it can only be a stray one. Returns true if any must be read again.
+  bool turn_words_to_text() {
+    
+    std::vector<Index> counts(2 * plans_.size());
+    for (const Piece& piece : pieces_) {
+      for (const Word& word : piece.words) ++counts[word.column];
+    }
+    for (std::size_t j = 0; j < plans_.size() && !pieces_.empty() && capacity_ > kMaxLevels / 2; ++j) {
+      if (counts[j] == 0) continue;
+      std::vector<double> first(plans_[j].values, plans_[j].values + std::min<Index>(pieces_.front().rows, 1000));
+      std::erase_if(first, [](double value) { return std::isnan(value); });
+      std::ranges::sort(first);
+      counts[plans_.size() + j] = 2 * (std::unique(first.begin(), first.end()) - first.begin()) > std::ssize(first) ? 1 : 0;
+    }
+    counts = added(ranks_, std::move(counts));
+    bool again = false;
+    for (std::size_t j = 0; j < plans_.size(); ++j) {
+      if (counts[j] == 0 || (counts[j] < kWordsKept && counts[plans_.size() + j] > 0)) continue;
+      plans_[j].action = Action::text;
+      again = true;
+    }
+    return again;
+  }
+
+  /// Closes the gaps between pieces.
   void join() {
-    table_.columns.resize(plans_.size());
     for (Column& column : table_.columns) column.complete = true;
-    std::map<Index, TextSet> texts;
     for (Piece& piece : pieces_) {
-      const auto file = static_cast<std::size_t>(std::ranges::find(bodies_, piece.layout, &Body::layout) - bodies_.begin());
-      stretches_.push_back({table_.rows, piece.first_line, file});
-      for (const auto& [row, line] : piece.line_jumps) stretches_.push_back({table_.rows + row, piece.first_line + line, file});
+      if (files_.empty() || files_.back() != piece.layout->file) files_.push_back(piece.layout->file);
+      stretches_.push_back({table_.rows, piece.first_line, files_.size() - 1});
+      for (const auto& [row, line] : piece.line_jumps) stretches_.push_back({table_.rows + row, piece.first_line + line, files_.size() - 1});
       for (const Index row : piece.labelled_rows) labelled_.push_back(table_.rows + row);
+      for (const Word& word : piece.words) strays_.push_back({word.column, table_.rows + word.row, word.text});
       for (const Index j : piece.gap_columns) table_.columns[j].complete = false;
       for (auto& [j, fields] : piece.verbatim) std::ranges::move(fields, std::back_inserter(table_.columns[j].verbatim));
-      for (const auto& [j, own] : piece.texts) {
-        std::vector<double> numbers;
-        for (const std::string& text : own.texts()) numbers.push_back(static_cast<double>(texts[j].add(text)));
-        for (double& value : std::span(plans_[j].values + piece.first_row, piece.rows)) {
-          if (!std::isnan(value)) value = numbers[static_cast<std::size_t>(value)];
-        }
-      }
       move_rows(piece.first_row, piece.rows, table_.rows);
       table_.rows += piece.rows;
     }
-    for (const auto& [j, all] : texts) texts_[j].assign(all.texts().begin(), all.texts().end());
     set_places({});
+    place_as_read_ = table_.place;
   }
 
-  void move_rows(Index from, Index count, Index to) const {
+  void move_rows(Index from, Index rows, Index to) const {
     for (const ColumnPlan& plan : plans_) {
-      if (plan.values != nullptr && from != to) std::copy_n(plan.values + from, count, plan.values + to);
+      if (plan.values == nullptr || from == to) continue;
+      store_->scan(plan.values + from, rows, [&](Index first, Index count) {
+        double* moved = plan.values + to + first;
+        store_->release({moved, std::copy_n(plan.values + from + first, count, moved)});
+      });
     }
   }
 
   void set_places(std::vector<Index> dropped) {
-    std::vector<std::string> files;
-    for (const Body& body : bodies_) files.push_back(body.layout->file);
-    table_.place = [stretches = stretches_, files = std::move(files), dropped = std::move(dropped)](Index row) {
+    table_.place = [stretches = stretches_, files = files_, dropped = std::move(dropped)](Index row) {
       for (const Index gone : dropped) row += gone <= row ? 1 : 0;
       const Stretch& stretch = *std::prev(std::ranges::upper_bound(stretches, row, {}, &Stretch::row));
       return fmt::format("{}, line {}", files[stretch.file], stretch.line + row - stretch.row);
@@ -179,21 +182,26 @@ class Assembler {
   }
 
   void drop_totals() {
-    std::vector<NumberAt> columns;
+    TotalsFinder finder(labelled_, ranks_);
     for (Index j = 0; j < std::ssize(plans_); ++j) {
+      if (plans_[j].action == Action::skip) continue;
       const double* values = plans_[j].values;
-      if (plans_[j].action == Action::number) columns.emplace_back([values](Index row) { return values[row]; });
-      if (plans_[j].action != Action::text) continue;
       std::vector<double> numbers;
-      for (const std::string& text : texts_[j]) numbers.push_back(parse_number(text, layout_.syntax.decimal).value_or(NAN));
-      columns.emplace_back([values, numbers = std::move(numbers)](Index row) {
-        return std::isnan(values[row]) ? values[row] : numbers[static_cast<std::size_t>(values[row])];
+      for (const std::string& text : texts_[j].texts()) numbers.push_back(parse_number(text, layout_.syntax.decimal).value_or(NAN));
+      store_->scan(values, table_.rows, [&](Index first, Index count) {
+        for (const double value : std::span(values + first, count)) {
+          finder.add(plans_[j].action == Action::number ? value : value >= 0 ? numbers[static_cast<std::size_t>(value)] : NAN);
+        }
       });
+      finder.end_column();
     }
-    std::vector<Index> totals = rows_of_totals(labelled_, columns, table_.rows);
-    if (totals.empty() || std::ssize(totals) == table_.rows) return;
-    table_.notices.push_back(fmt::format("{}: left out this row of totals{}", table_.place(totals.front()),
-                                         totals.size() > 1 ? fmt::format(", and {} more", totals.size() - 1) : ""));
+    std::vector<Index> totals = finder.totals();
+    if (!on_any(ranks_, std::ssize(totals) < table_.rows)) return;
+    std::vector<std::string> notices;
+    if (!totals.empty()) {
+      notices.push_back(fmt::format("{}: left out this row of totals{}", table_.place(totals.front()), totals.size() > 1 ? fmt::format(", and {} more", totals.size() - 1) : ""));
+    }
+    std::ranges::copy(joined(ranks_, notices), std::back_inserter(table_.notices));
     for (Index k = 0; k < std::ssize(totals); ++k) {
       const Index end = k + 1 < std::ssize(totals) ? totals[k + 1] : table_.rows;
       move_rows(totals[k] + 1, end - totals[k] - 1, totals[k] - k);
@@ -201,47 +209,64 @@ class Assembler {
         if (!column.verbatim.empty()) column.verbatim.erase(column.verbatim.begin() + totals[k] - k);
       }
     }
+    std::erase_if(strays_, [&](const Word& word) { return std::ranges::binary_search(totals, word.row); });
     table_.rows -= std::ssize(totals);
     set_places(std::move(totals));
   }
 
-  void describe_columns() {
-    for (Index j = 0; j < std::ssize(plans_); ++j) {
-      Column& column = table_.columns[j];
-      column.name = layout_.names[j];
-      if (plans_[j].action == Action::skip) continue;
-      const std::span<double> values(plans_[j].values, table_.rows);
-      column.values = MatrixView::by_columns(values.data(), table_.rows, 1);
-      column.kind = ColumnKind::number;
-      if (plans_[j].action == Action::text) interpret({values, std::move(texts_[j])}, uses_[j], layout_.syntax.decimal, column, table_);
-      if (!column.complete && std::ranges::all_of(values, [](double value) { return std::isnan(value); })) {
-        column.unfit = "is empty";
-        if (layout_.unnamed[j]) column.kind = ColumnKind::unread;
-      } else if (layout_.unnamed[j] && column.kind == ColumnKind::number && counts_upward(values)) {
-        column.unfit = "has no name, and numbers the rows";
-      }
+  /// Whether test(values) holds for all of a column, on all ranks.
+  template <class Test>
+  bool holds_throughout(const double* values, Test test) const {
+    bool holds = true;
+    store_->scan(values, table_.rows, [&](Index first, Index count) { holds = holds && test(std::span(values + first, count)); });
+    return !on_any(ranks_, !holds);
+  }
+
+  void describe_column(Index j) {
+    Column& column = table_.columns[j];
+    column.name = layout_.names[j];
+    if (plans_[j].action == Action::skip) return;
+    double* values = plans_[j].values;
+    column.values = MatrixView::by_columns(values, table_.rows, 1);
+    column.kind = ColumnKind::number;
+    if (plans_[j].action == Action::text) {
+      const std::deque<std::string>& texts = texts_[j].texts();
+      interpret({*store_, values, {texts.begin(), texts.end()}}, uses_[j], layout_.syntax.decimal, column, table_);
+    } else if (const auto stray = std::ranges::find(strays_, j, &Word::column); stray != strays_.end()) {
+      column.fault = stray_word_fault(place_as_read_(stray->row), column.name, stray->text, layout_.syntax.decimal);
+    }
+    if (holds_throughout(values, [](auto part) { return std::ranges::all_of(part, [](double value) { return std::isnan(value); }); })) {
+      column.unfit = "is empty";
+      if (layout_.unnamed[j] && uses_[j] == ColumnUse::other) column.kind = ColumnKind::unread;
+    } else if (layout_.unnamed[j] && column.kind == ColumnKind::number && holds_throughout(values, could_number_rows)) {
+      column.unfit = "has no name, and numbers the rows";
     }
   }
 
-  std::span<const Body> bodies_;
   const Layout& layout_;
   std::span<const ColumnUse> uses_;
   Rows wanted_;
   MissingValues missing_;
   int threads_;
+  Ranks* ranks_;
   std::vector<ColumnPlan> plans_;
   std::vector<Piece> pieces_;
+  std::shared_ptr<ColumnStore> store_;
   Index capacity_ = 0;
+  std::vector<std::string> files_;
   std::vector<Stretch> stretches_;
+  std::function<std::string(Index)> place_as_read_;
   std::vector<Index> labelled_;
-  std::map<Index, std::vector<std::string>> texts_;
+  std::vector<Word> strays_;
+  std::mutex texts_mutex_;
+  std::map<Index, TextSet> texts_;
   Table table_;
 };
 
 }  // namespace
 
-Table assemble(std::span<const Body> bodies, std::span<const ColumnUse> uses, const ReadOptions& options, Rows wanted) {
-  return Assembler(bodies, uses, options, wanted).run();
+Table assemble(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses, const ReadOptions& options, Rows wanted, double budget) {
+  return Assembler(layout, std::move(pieces), uses, options, wanted).run(budget);
 }
 
 }  // namespace talweg

@@ -1,24 +1,16 @@
 #pragma once
 
-#include <span>
-
-#include "core/table/layout.hpp"
+#include "core/table/cutting.hpp"
 
 namespace talweg {
-
-/// Whole records of one file.
-struct Body {
-  const Layout* layout;
-  std::string_view text;
-  Index first_line;
-};
 
 enum class Rows {
   data,  ///< Without empty rows and totals.
   all,
 };
 
-/// Parses the bodies, which have the same columns, into one table, on several threads.
-Table assemble(std::span<const Body> bodies, std::span<const ColumnUse> uses, const ReadOptions& options, Rows wanted);
+/// Parses the pieces, of files that have the columns of `layout`, into one table. It goes to a
+/// scratch file if it would take over half of `budget` bytes.
+Table assemble(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses, const ReadOptions& options, Rows wanted, double budget);
 
 }  // namespace talweg

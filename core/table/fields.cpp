@@ -94,25 +94,31 @@ void FieldCursor::skip_line() {
   ++lines_;
 }
 
-std::vector<std::string_view> split_records(std::string_view text, const Syntax& syntax, std::size_t bytes) {
-  std::vector<std::string_view> pieces;
-  while (!text.empty()) {
-    std::size_t end = text.find(syntax.newline, bytes);
-    for (std::size_t at = 0; end != kNowhere && (at = text.substr(0, end).find('"', at)) != kNowhere; ++at) {
-      if (!opens_field(text, at, syntax)) continue;
-      const std::size_t close = closing_quote(text, at + 1);
-      // Only a quote that runs over a line's end matters, and one in a comment opens nothing.
-      if (const std::size_t line_end = text.substr(0, close).find(syntax.newline, at); line_end != kNowhere && is_comment(text, at, syntax)) {
-        at = line_end;
-        continue;
-      }
-      at = close;
-      if (at > end) end = text.find(syntax.newline, at);
+std::size_t record_end(std::string_view text, const Syntax& syntax, std::size_t from) {
+  std::size_t end = text.find(syntax.newline, from);
+  for (std::size_t at = 0; end != kNowhere && (at = text.substr(0, end).find('"', at)) != kNowhere; ++at) {
+    if (!opens_field(text, at, syntax)) continue;
+    const std::size_t close = closing_quote(text, at + 1);
+    // Only a quote that runs over a line's end matters, and one in a comment opens nothing.
+    if (const std::size_t line_end = text.substr(0, close).find(syntax.newline, at); line_end != kNowhere && is_comment(text, at, syntax)) {
+      at = line_end;
+      continue;
     }
-    pieces.push_back(text.substr(0, end == kNowhere ? end : end + 1));
-    text.remove_prefix(pieces.back().size());
+    at = close;
+    if (at > end) end = text.find(syntax.newline, at);
   }
-  return pieces;
+  return end;
+}
+
+bool may_span_lines(std::string_view text, const Syntax& syntax) {
+  std::size_t line_end = 0;
+  for (std::size_t at = 0; (at = text.find('"', at)) != kNowhere; ++at) {
+    if (!opens_field(text, at, syntax)) continue;
+    if (at >= line_end) line_end = text.find(syntax.newline, at);
+    at = closing_quote(text, at + 1);
+    if (at >= line_end) return true;
+  }
+  return false;
 }
 
 }  // namespace talweg

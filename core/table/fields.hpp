@@ -74,7 +74,10 @@ class FieldCursor {
   std::string unquoted_;
 };
 
-/// Cuts text into pieces of whole records, each about `bytes` long. Only the last may be unfinished.
-std::vector<std::string_view> split_records(std::string_view text, const Syntax& syntax, std::size_t bytes);
+/// The first line break at or after `from` that ends a record, or npos.
+std::size_t record_end(std::string_view text, const Syntax& syntax, std::size_t from);
+
+/// False if no quoted field runs over the end of a line.
+bool may_span_lines(std::string_view text, const Syntax& syntax);
 
 }  // namespace talweg

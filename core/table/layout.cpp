@@ -10,6 +10,8 @@
 #include "core/table/dates.hpp"
 #include "core/table/sample.hpp"
 #include "talweg/error.hpp"
+#include <omp.h>
+#include <utility>
 
 namespace talweg {
 namespace {
@@ -204,7 +206,7 @@ class Reader {
 
     std::unordered_map<std::string, std::size_t> seen;
     for (std::size_t j = 0; j < width_; ++j) {
-      require_utf8(names[j], place(header));
+      require_utf8(names[j], [&] { return place(header); });
       layout_.unnamed.push_back(names[j].empty() || names[j].starts_with("Unnamed: "));
       if (names[j].empty()) names[j] = fmt::format("c{}", j + 1);
       if (const auto [earlier, fresh] = seen.emplace(names[j], j); !fresh) {
@@ -235,13 +237,15 @@ class Reader {
 
 }  // namespace
 
-void require_utf8(std::string_view text, const std::string& place) {
+void require_utf8(std::string_view text, const std::function<std::string()>& place) {
   for (utf8proc_int32_t letter = 0; !text.empty();) {
     const utf8proc_ssize_t bytes = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &letter);
-    if (bytes < 0) throw InputError(place + ": the text is not UTF-8; give its encoding, such as --encoding windows-1252");
+    if (bytes < 0) throw InputError(place() + ": the text is not UTF-8; give its encoding, such as --encoding windows-1252");
     text.remove_prefix(bytes);
   }
 }
+
+int reading_threads(const ReadOptions& options) { return options.threads > 0 ? options.threads : omp_get_max_threads(); }
 
 Layout read_layout(Source& source, const ReadOptions& options) {
   if (options.decimal && options.decimal != '.' && options.decimal != ',') throw InputError("--decimal must be . or ,");

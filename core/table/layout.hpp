@@ -24,6 +24,8 @@ struct Layout {
 Layout read_layout(Source& source, const ReadOptions& options);
 
 /// Throws InputError unless `text` is UTF-8.
-void require_utf8(std::string_view text, const std::string& place);
+void require_utf8(std::string_view text, const std::function<std::string()>& place);
+
+int reading_threads(const ReadOptions& options);
 
 }  // namespace talweg

@@ -11,6 +11,11 @@
 #include "core/table/fields.hpp"
 #include "core/table/names.hpp"
 #include "talweg/error.hpp"
+#include "core/table/stretches.hpp"
+#include "core/table/text_column.hpp"
+#include "talweg/ranks.hpp"
+#include <utility>
+#include <algorithm>
 
 namespace talweg {
 namespace {
@@ -52,17 +57,16 @@ Array parse_header(std::string_view bytes, const std::string& file) {
 }
 
 template <class T>
-std::vector<double> converted(std::string_view data, Index count) {
-  std::vector<double> values(count);
-  for (Index i = 0; i < count; ++i) {
+void converted(const char* from, std::span<double> to) {
+  for (double& entry : to) {
     T value{};
-    std::memcpy(&value, data.data() + i * sizeof(T), sizeof(T));
-    values[i] = static_cast<double>(value);
+    std::memcpy(&value, from, sizeof(T));
+    entry = static_cast<double>(value);
+    from += sizeof(T);
   }
-  return values;
 }
 
-using Converter = std::vector<double> (*)(std::string_view, Index);
+using Converter = void (*)(const char*, std::span<double>);
 
 Converter converter_for(std::string_view type, const std::string& file) {
   const std::initializer_list<std::pair<std::string_view, Converter>> converters{
@@ -76,30 +80,59 @@ Converter converter_for(std::string_view type, const std::string& file) {
   throw InputError(fmt::format("{} does not hold plain little-endian numbers; save it with astype(float)", file));
 }
 
+/// Gives back the pages of some rows of a matrix that lies in a mapping.
+void release_rows(std::string_view mapping, const MatrixView& rows) {
+  const Index runs = rows.row_stride == 1 ? rows.columns : 1;
+  for (Index j = 0; j < runs; ++j) {
+    release_pages(mapping, {static_cast<const char*>(rows.data) + j * rows.column_stride * rows.element_bytes(),
+                            static_cast<std::size_t>(rows.rows * rows.row_stride * rows.element_bytes())});
+  }
+}
+
 }  // namespace
 
 bool is_npy(Source& source) { return source.peek(6).starts_with("\x93NUMPY"); }
 
 Table read_npy(const std::shared_ptr<Source>& source, const ReadOptions& options) {
   const std::string& file = source->name();
-  const Array array = parse_header(source->whole(), file);
+  const Array array = parse_header(source->whole_within(memory_budget(options.memory, HUGE_VAL) / 4), file);
   const Converter convert = converter_for(array.type, file);
   const Index rows = array.shape[0];
   const Index columns = array.shape[1];
   const Index bytes = array.type[3] - '0';
   if (rows > std::ssize(array.data) / bytes / columns) throw InputError(fmt::format("{} is cut short of its {} rows", file, rows));
+  const Ranks* ranks = options.ranks.get();
+  const Index first_row = ranks != nullptr ? rows * ranks->rank() / ranks->size() : 0;
+  Table table{.columns = std::vector<Column>(columns),
+              .rows = ranks != nullptr ? rows * (ranks->rank() + 1) / ranks->size() - first_row : rows,
+              .place = [file, first_row](Index row) { return fmt::format("{}, row {}", file, first_row + row + 1); },
+              .storage = source, .missing = options.missing, .memory = options.memory, .ranks = options.ranks};
+  const double wanted = 8 * static_cast<double>(table.rows * (columns + 4));
+  const double budget = memory_budget(options.memory, wanted);
+  const bool large = wanted > budget / 2;
 
-  Table table{std::vector<Column>(columns), rows, [file](Index row) { return fmt::format("{}, row {}", file, row + 1); }, {}, source};
-  MatrixView matrix{array.data.data(), bytes == 4 ? Precision::float32 : Precision::float64, rows, columns,
-                    array.by_columns ? 1 : columns, array.by_columns ? rows : 1};
+  MatrixView matrix{array.data.data(), bytes == 4 ? Precision::float32 : Precision::float64, rows, columns, array.by_columns ? 1 : columns, array.by_columns ? rows : 1};
+  std::string_view mapping = source->mapping();
   if (array.type[2] != 'f' || !options.missing.empty() || reinterpret_cast<std::uintptr_t>(matrix.data) % bytes != 0) {
-    const auto copy = std::make_shared<std::vector<double>>(convert(array.data, rows * columns));
+    const auto copy = std::make_shared<ColumnStore>(1, rows * columns, large);
     const MissingValues missing(options.missing, '.');
-    std::ranges::replace_if(*copy, [&](double value) { return missing.has(value); }, NAN);
-    matrix.data = copy->data();
+    copy->scan(copy->column(0), rows * columns, [&](Index first, Index count) {
+      const std::span<double> part(copy->column(0) + first, count);
+      convert(&array.data[first * bytes], part);
+      std::ranges::replace_if(part, [&](double value) { return missing.has(value); }, NAN);
+      release_pages(mapping, array.data.substr(first * bytes, count * bytes));
+    });
+    matrix.data = copy->column(0);
     matrix.precision = Precision::float64;
+    mapping = {static_cast<const char*>(matrix.data), copy->on_disk() ? sizeof(double) * rows * columns : 0};
     table.storage = copy;
   }
+  matrix = matrix.slice(first_row, table.rows);
+  if (large) {
+    table.memory = budget;
+    table.release = [mapping, matrix](Index first, Index count) { release_rows(mapping, matrix.slice(first, count)); };
+  }
+
   std::vector<std::string> names;
   for (Index j = 0; j < columns; ++j) {
     MatrixView view = matrix;
@@ -108,11 +141,10 @@ Table read_npy(const std::shared_ptr<Source>& source, const ReadOptions& options
     table.columns[j] = {names.emplace_back(fmt::format("c{}", j + 1)), ColumnKind::number, view, true};
   }
   if (options.select) options.select(names);  // It reports a name that is not there.
-  visit_entries(matrix, [&](Index row, Index j, double value) {
-    if (std::isfinite(value)) return;
-    Column& column = table.columns[j];
-    column.complete = false;
-    if (std::isinf(value) && column.fault.empty()) column.fault = fmt::format("{}, column {}: the value is infinite", table.place(row), column.name);
+  in_stretches(table, [&](Index first, Index count) {
+    visit_entries(matrix.slice(first, count), [&](Index row, Index j, double value) {
+      if (!std::isfinite(value)) note_if_not_finite(value, first + row, table.columns[j], table);
+    });
   });
   for (const std::string& name : options.verbatim) {
     Column& column = table.columns[ColumnNames(names).at(name)];

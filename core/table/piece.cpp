@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <limits>
+#include "talweg/error.hpp"
+#include <utility>
 
 namespace talweg {
 namespace {
 
 using Action = ColumnPlan::Action;
+
 constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
 
 class PieceParser {
@@ -27,23 +30,24 @@ class PieceParser {
   }
 
   void parse() {
-    for (Index expected_line = 0; !cursor_.done() && piece_.error.empty();) {
+    for (Index expected_line = 0; !cursor_.done();) {
       const Index line = cursor_.lines();
-      if (skip_if_not_data() || !parse_record(line)) continue;
+      if (skip_if_not_data()) continue;
+ parse_record(line);
       if (line != expected_line) piece_.line_jumps.emplace_back(piece_.rows, line);
       expected_line = line + 1;
       ++piece_.rows;
     }
     for (Index j = 0; j < std::ssize(seen_); ++j) {
       if (seen_[j].gap) piece_.gap_columns.push_back(j);
-      if (seen_[j].word) piece_.word_columns.push_back(j);
+      
     }
   }
 
  private:
   struct Seen {
     bool gap = false;
-    bool word = false;
+    int words = 0;
   };
 
   /// Looks closely only at a record that starts in an unusual way.
@@ -74,8 +78,8 @@ class PieceParser {
     return false;
   }
 
-  bool parse_record(Index line) {
-    const Index row = piece_.first_row + piece_.rows;
+  void parse_record(Index line) {
+ const Index row = piece_.rows;
     const char* const start = cursor_.position();
     const Index columns = std::ssize(plans_);
     const char decimal = syntax_.decimal;
@@ -100,12 +104,11 @@ class PieceParser {
     }
     // Some programs leave out a row's empty last fields. That is safe to allow only under no name.
     for (; fields < columns && piece_.layout->unnamed[fields]; ++fields) store("", fields, row);
-    if (fields == columns && !cursor_.unclosed() && std::cmp_less_equal(cursor_.position() - start, kMaxRecordBytes)) return true;
-    piece_.error = fmt::format("{}, line {}: {}", piece_.layout->file, piece_.first_line + line,
+    if (fields == columns && !cursor_.unclosed() && std::cmp_less_equal(cursor_.position() - start, kMaxRecordBytes)) return;
+    throw InputError(fmt::format("{}, line {}: {}", piece_.layout->file, piece_.first_line + line,
                                cursor_.unclosed()  ? "a quote is never closed"
                                : fields == columns ? "the line is longer than the limit of 64 MiB"
-                                                   : fmt::format("the row has {} field{}, but the table has {} columns", fields, fields == 1 ? "" : "s", columns));
-    return false;
+                                                   : fmt::format("the row has {} field{}, but the table has {} columns", fields, fields == 1 ? "" : "s", columns)));
   }
 
   void store(std::string_view field, Index column, Index row) {
@@ -125,7 +128,7 @@ class PieceParser {
       value = static_cast<double>(piece_.texts[column].add(field));
     } else {
       value = number.value_or(kMissing);
-      seen_[column].word |= !number;
+      if (!number && ++seen_[column].words <= kWordsKept) piece_.words.push_back({column, row, std::string(field.substr(0, 200))});
     }
   }
 
@@ -142,7 +145,7 @@ class PieceParser {
 }  // namespace
 
 void parse_piece(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing, bool keep_empty) {
-  piece = {piece.layout, piece.text, piece.first_line, piece.first_row};
+  piece = {piece.layout, piece.text, piece.mapping, piece.first_line, piece.first_row, piece.capacity};
   PieceParser(piece, plans, missing, keep_empty).parse();
 }
 

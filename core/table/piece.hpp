@@ -15,7 +15,7 @@ struct ColumnPlan {
 
   Action action = Action::skip;
   bool verbatim = false;
-  double* values = nullptr;  ///< The whole column.
+  double* values = nullptr;
 };
 
 /// Gives each different text a number, in order of first appearance.
@@ -33,28 +33,39 @@ class TextSet {
   std::unordered_map<std::string_view, Index> numbers_;
 };
 
+inline constexpr int kWordsKept = 16;
+
+/// A field that is not a number, in a column of numbers.
+struct Word {
+ Index column;
+ Index row;
+ std::string text;
+};
+
 /// Whole records that one thread parses.
 struct Piece {
   const Layout* layout = nullptr;
   std::string_view text;
+  std::string_view mapping;  ///< Of its file, if the pages are to be given back.
   Index first_line = 0;
   Index first_row = 0;
+  Index capacity = 0;  ///< The most rows that it can have.
 
   Index rows = 0;
   /// The (row, line) of each row that is not on the line after the row before it, counted within
   /// the piece.
   std::vector<std::pair<Index, Index>> line_jumps;
   std::vector<Index> gap_columns;   ///< Those with a missing value.
-  std::vector<Index> word_columns;  ///< Those that held a word where a number was expected.
+  std::vector<Word> words;  ///< Up to kWordsKept of each column.
   std::vector<Index> labelled_rows;  ///< Those with a field such as Total.
   std::unordered_map<Index, TextSet> texts;  ///< The values of text columns are numbers in these.
   std::unordered_map<Index, std::vector<std::string>> verbatim;
-  std::string error;
+  
 
   
 };
 
-/// Writes the piece's rows from `first_row` on. Comments and repeats of the header are skipped, and
+/// Writes the piece's rows to the plans' values, or throws InputError. Comments and repeats of the header are skipped, and
 /// unless `keep_empty`, so are records with only empty fields.
 void parse_piece(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing, bool keep_empty);
 

@@ -6,6 +6,10 @@
 #include "core/table/assemble.hpp"
 #include "core/table/npy.hpp"
 #include "talweg/error.hpp"
+#include "core/memory.hpp"
+#include "talweg/ranks.hpp"
+#include <cmath>
+#include <utility>
 
 namespace talweg {
 namespace {
@@ -29,9 +33,11 @@ std::vector<ColumnUse> uses_of(const Layout& layout, const ReadOptions& options)
 
 Table read_table(const std::vector<std::string>& paths, const ReadOptions& options) {
   if (paths.empty()) throw InputError("name a file to read");
+  if (options.ranks && std::ranges::count(paths, "-") > 0) throw InputError("ranks cannot share standard input; name a file");
+  if (options.memory && !(*options.memory >= 65536)) throw InputError("--memory must be at least 64K");
   std::vector<std::shared_ptr<Source>> sources;
   std::deque<Layout> layouts;
-  std::vector<Body> bodies;
+  
   std::vector<std::string> notices;
   for (const std::string& path : paths) {
     const auto& source = sources.emplace_back(std::make_shared<Source>(path, options.encoding));
@@ -43,7 +49,7 @@ Table read_table(const std::vector<std::string>& paths, const ReadOptions& optio
     if (layout.names != layouts.front().names) {
       throw InputError(fmt::format("{} does not have the same columns, in the same order, as {}", layout.file, layouts.front().file));
     }
-    bodies.push_back({&layout, source->whole(), layout.first_line});
+    
     notices.insert(notices.end(), layout.notices.begin(), layout.notices.end());
   }
   // A file of whole numbers says nothing of its decimal mark, so the files share one.
@@ -55,7 +61,24 @@ Table read_table(const std::vector<std::string>& paths, const ReadOptions& optio
       layout.syntax.decimal = ',';
     }
   }
-  Table table = assemble(bodies, uses_of(layouts.front(), options), options, Rows::data);
+  const std::vector<ColumnUse> uses = uses_of(layouts.front(), options);
+
+  // Ranks can start anywhere in plain files. Others must be read from the top, so each is one rank's.
+  Ranks* ranks = options.ranks.get();
+  const bool plain = std::ranges::all_of(sources, [](const auto& source) { return !source->mapping().empty(); });
+  double text_bytes = 0;
+  for (const auto& source : sources) text_bytes += source->mapping().empty() ? HUGE_VAL : static_cast<double>(source->mapping().size());
+  const double budget = memory_budget(options.memory, 8 * text_bytes) / (ranks != nullptr && !options.memory ? ranks->local_size() : 1);
+  std::vector<Body> bodies;
+  for (std::size_t k = 0; k < sources.size(); ++k) {
+    if (ranks != nullptr && !plain && std::cmp_not_equal(k * ranks->size() / sources.size(), ranks->rank())) continue;
+    const std::string_view text = sources[k]->whole_within(budget / 8 / static_cast<double>(sources.size()));
+    bodies.push_back({&layouts[k], text, layouts[k].first_line, text_bytes > budget / 4 ? sources[k]->mapping() : ""});
+  }
+  // A piece's numbers can take four times the room of its text.
+  const int threads = reading_threads(options);
+  const auto piece_bytes = static_cast<std::size_t>(std::clamp(budget / 32 / threads, 4096.0, 4e6));
+  Table table = assemble(layouts.front(), cut_into_pieces(bodies, piece_bytes, threads, plain ? ranks : nullptr), uses, options, Rows::data, budget);
   table.notices.insert(table.notices.begin(), notices.begin(), notices.end());
   return table;
 }
@@ -71,15 +94,16 @@ void stream_table(const std::string& path, const ReadOptions& options, const std
     const std::string_view available = source->peek(window + 1);
     std::string_view text = available.substr(0, window);
     if (text.size() < available.size()) {
-      text.remove_suffix(split_records(text, layout.syntax, window / 16).back().size());
-      if (text.empty() && window > kMaxRecordBytes) {
+      const std::size_t end = record_end(text, layout.syntax, window / 2);
+      text = text.substr(0, end == std::string_view::npos ? 0 : end + 1);
+      if (text.empty() && window > 2 * kMaxRecordBytes) {
         throw InputError(fmt::format("{}, line {}: a line is longer than the limit of 64 MiB, or a quote is never closed", layout.file, line));
       }
       window = text.empty() ? 2 * window : kWindow;
       if (text.empty()) continue;
     }
-    const Body body{&layout, text, line};
-    Table table = assemble({&body, 1}, uses, options, Rows::all);
+    const Body body{&layout, text, line, {}};
+    Table table = assemble(layout, cut_into_pieces({&body, 1}, text.size(), reading_threads(options), nullptr), uses, options, Rows::all, HUGE_VAL);
     table.notices = std::exchange(layout.notices, {});
     consume(table);
     line += std::ranges::count(text, layout.syntax.newline);

@@ -84,7 +84,7 @@ Source::Source(const std::string& path, const std::string& encoding) : name_(pat
 }
 
 Source::~Source() {
-  if (!mapping_.empty()) munmap(const_cast<char*>(mapping_.data()), mapping_.size());
+  if (!mapping_.empty() && !scratch_) munmap(const_cast<char*>(mapping_.data()), mapping_.size());
 }
 
 std::string_view Source::peek(std::size_t bytes) {
@@ -98,10 +98,23 @@ void Source::consume(std::size_t bytes) {
     buffer_.erase(0, bytes);
     return;
   }
-  constexpr std::size_t kPages = std::size_t{1} << 20U;
-  const std::size_t released = consumed_ / kPages * kPages;
+  release_pages(mapping_, mapping_.substr(consumed_, bytes));
   consumed_ += bytes;
-  madvise(const_cast<char*>(mapping_.data()) + released, consumed_ / kPages * kPages - released, MADV_DONTNEED);
+}
+
+std::string_view Source::whole_within(double most_bytes) {
+  const auto most = static_cast<std::size_t>(std::max(most_bytes, 1.0));
+  if (peek(most).size() < most || !stream_) return whole();
+  scratch_ = std::make_unique<ScratchFile>();
+  std::size_t size = 0;
+  do {
+    scratch_->write(size, std::as_bytes(std::span(buffer_)));
+    size += buffer_.size();
+    buffer_ = std::string();
+  } while (stream_->append_to(buffer_));
+  buffer_.shrink_to_fit();
+  stream_.reset();
+  return mapping_ = {scratch_->map(size), size};
 }
 
 }  // namespace talweg

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include "core/table/scratch_file.hpp"
 
 namespace talweg {
 
@@ -22,11 +23,18 @@ class Source {
   std::string_view whole() { return peek(std::string_view::npos); }
   void consume(std::size_t bytes);
 
+  /// As `whole`, but text beyond `most_bytes` is moved to a scratch file.
+  std::string_view whole_within(double most_bytes);
+
+  /// Empty unless the contents lie in a file.
+  std::string_view mapping() const { return mapping_; }
+
  private:
   class Stream;
 
   std::string name_;
   std::unique_ptr<Stream> stream_;  ///< Null if the file is mapped.
+  std::unique_ptr<ScratchFile> scratch_;
   std::string buffer_;
   std::string_view mapping_;
   std::size_t consumed_ = 0;

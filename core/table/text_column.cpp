@@ -10,6 +10,9 @@
 #include "core/table/dates.hpp"
 #include "core/table/layout.hpp"
 #include "core/table/names.hpp"
+#include "core/across_ranks.hpp"
+#include <unordered_map>
+#include "talweg/backend/rows.hpp"
 
 namespace talweg {
 namespace {
@@ -18,35 +21,51 @@ namespace {
 struct Share {
   Index texts = 0;
   Index rows = 0;
-  Index first_row = kNone;
+  Index first = kNone;  ///< The text that comes first in the table.
+};
+
+/// Where a text stands.
+struct Tally {
+  Index rows;
+  Index first_row;
+  Index rank;
+  std::size_t number;  ///< In that rank's values.
 };
 
 class Interpreter {
  public:
   Interpreter(TextColumn text, char decimal, Column& column, Table& table)
-      : values_(text.values), decimal_(decimal), column_(column), table_(table) {
+      : text_(std::move(text)), decimal_(decimal), column_(column), table_(table), ranks_(table.ranks.get()), places_(text_.texts.size(), kNone) {
     // Texts that stood only in rows since left out are forgotten.
-    std::vector<double> moved(text.texts.size(), -1);
-    for (Index row = 0; row < std::ssize(values_); ++row) {
-      double& value = values_[row];
-      if (std::isnan(value)) continue;
-      const auto old = static_cast<std::size_t>(value);
-      if (moved[old] < 0) {
-        moved[old] = static_cast<double>(texts_.size());
-        texts_.push_back(std::move(text.texts[old]));
-        first_rows_.push_back(row);
-        counts_.push_back(0);
+    
+    std::vector<Index> own_counts(text_.texts.size());
+    std::vector<Tally> tallies;
+    text_.store.scan(text_.values, table.rows, [&](Index first, Index count) {
+      for (Index row = first; row < first + count; ++row) {
+        const double value = text_.values[row];
+        partial_ = partial_ || value == kUnlistedText;
+        if (!(value >= 0) || own_counts[static_cast<std::size_t>(value)]++ > 0) continue;
+        
+        tallies.push_back({0, row, ranks_ != nullptr ? ranks_->rank() : 0, static_cast<std::size_t>(value)});
       }
-      value = moved[old];
-      ++counts_[static_cast<std::size_t>(value)];
-      ++filled_;
+    });
+    std::vector<std::string> texts;
+    for (Tally& tally : tallies) {
+      tally.rows = own_counts[tally.number];
+      texts.push_back(std::move(text_.texts[tally.number]));
     }
+    partial_ = on_any(ranks_, partial_);
+    merge(joined(ranks_, std::move(texts)), joined(ranks_, std::move(tallies)));
   }
 
   void run(ColumnUse use) {
     if (use == ColumnUse::text) return as_levels();
     const auto is_number = [&](const std::string& text) { return parse_number(text, decimal_).has_value(); };
     const Share words = share_of(std::not_fn(is_number));
+    if (words.rows == 0 && partial_) {
+      column_.fault = fmt::format("column {} has many words among its numbers; correct them, or name them with --missing", column_.name);
+      return as_levels();
+    }
     if (words.rows == 0) {
       std::vector<double> numbers;
       numbers.reserve(texts_.size());
@@ -61,8 +80,8 @@ class Interpreter {
     // Codes such as ticket numbers mix many words with their numbers. A measurement has few.
     const bool codes = words.texts >= 20 && 10 * words.rows >= filled_ && !foreign;
     const bool stray = numbers > 0 && (2 * words.rows <= filled_ || numbers > words.texts) && !codes;
-    const bool measured = 2 * with_units > filled_ && (words.texts > 8 || text_at(words.first_row).find_first_of("$%") != std::string::npos);
-    if (use == ColumnUse::number || stray || measured || (foreign && !codes)) complain(words.first_row, measured, use);
+    const bool measured = 2 * with_units > filled_ && (words.texts > 8 || texts_[words.first].find_first_of("$%") != std::string::npos);
+    if (use == ColumnUse::number || stray || measured || (foreign && !codes)) complain(words.first, measured, use);
     as_levels();
   }
 
@@ -72,34 +91,52 @@ class Interpreter {
     Share share;
     for (std::size_t k = 0; k < texts_.size(); ++k) {
       if (!test(texts_[k])) continue;
-      if (share.texts++ == 0) share.first_row = first_rows_[k];
-      share.rows += counts_[k];
+      if (share.texts++ == 0) share.first = static_cast<Index>(k);
+ share.rows += tallies_[k].rows;
     }
     return share;
   }
 
-  const std::string& text_at(Index row) const { return texts_[static_cast<std::size_t>(values_[row])]; }
-
-  void complain(Index row, bool measured, ColumnUse use) {
-    const std::string& text = text_at(row);
-    require_utf8(text, table_.place(row));
-    std::string advice = "correct it, or name it with --missing";
-    if (parse_number(text, decimal_ == '.' ? ',' : '.')) {
-      advice = fmt::format("the file's decimal mark was taken to be '{}', which --decimal sets", decimal_);
-    } else if (measured) {
-      advice = "save the column as plain numbers, without its unit";
+  void merge(std::vector<std::string> texts, const std::vector<Tally>& tallies) {
+    std::unordered_map<std::string, Index> known;
+    for (std::size_t k = 0; k < texts.size(); ++k) {
+      const Index place = ranks_ != nullptr ? known.emplace(texts[k], std::ssize(texts_)).first->second : std::ssize(texts_);
+      if (place == std::ssize(texts_)) {
+        texts_.push_back(std::move(texts[k]));
+        tallies_.push_back(tallies[k]);
+      } else {
+        tallies_[place].rows += tallies[k].rows;
+      }
+      if (ranks_ == nullptr || tallies[k].rank == ranks_->rank()) places_[tallies[k].number] = place;
+      filled_ += tallies[k].rows;
     }
-    if (use != ColumnUse::number) advice += fmt::format(" (for categories, write factor({}) in a formula)", column_.name);
-    column_.fault = fmt::format("{}, column {}: '{:.40}' is not a number; {}", table_.place(row), column_.name, text, advice);
+  }
+
+  /// Where a text first stands.
+  std::string place_of(Index text) const {
+    const Tally& tally = tallies_[text];
+    const bool here = ranks_ == nullptr || tally.rank == ranks_->rank();
+    return joined(ranks_, here ? std::vector{table_.place(tally.first_row)} : std::vector<std::string>()).front();
+  }
+
+  void complain(Index text, bool measured, ColumnUse use) {
+    const std::string place = place_of(text);
+    column_.fault = measured ? fmt::format("{}, column {}: '{:.40}' is not a number; save the column as plain numbers, without its unit", place, column_.name, texts_[text])
+                             : stray_word_fault(place, column_.name, texts_[text], decimal_);
+    if (use < ColumnUse::label) column_.fault += fmt::format(" (for categories, write factor({}) in a formula)", column_.name);
   }
 
   void translate(const std::vector<double>& meanings, ColumnKind kind) {
-    for (double& value : values_) value = std::isnan(value) ? value : meanings[static_cast<std::size_t>(value)];
+    text_.store.scan(text_.values, table_.rows, [&](Index first, Index count) {
+      for (double& value : std::span(text_.values + first, count)) {
+        if (!std::isnan(value)) value = value == kUnlistedText ? 0 : meanings[places_[static_cast<std::size_t>(value)]];
+      }
+    });
     column_.kind = kind;
   }
 
   void as_dates() {
-    const Days days = to_days(texts_);
+    const Days days = partial_ ? Days{{}, fmt::format("over {} different dates cannot be read within --memory; save them as numbers", kMaxLevels)} : to_days(texts_);
     if (days.fault.empty()) {
       translate(days.values, ColumnKind::date);
     } else {
@@ -112,16 +149,20 @@ class Interpreter {
   /// Texts that differ only in case or Unicode form are one level, under its commonest spelling.
   void as_levels() {
     const Index count = std::ssize(texts_);
-    if (count > kMaxLevels) {
-      if (column_.fault.empty()) column_.unfit = fmt::format("has {} different texts, as a name or an identifier does", count);
+    if (count > kMaxLevels || partial_) {
+      std::vector<double> unchanged(count);
+      std::iota(unchanged.begin(), unchanged.end(), 0.0);
+      translate(unchanged, ColumnKind::text);
       column_.levels = std::move(texts_);
-      column_.kind = ColumnKind::text;
+      if (!column_.fault.empty()) return;
+      column_.unfit = fmt::format("has over {} different texts, as a name or an identifier does", kMaxLevels);
+      column_.fault = fmt::format("column {} has more than the limit of {} levels", column_.name, kMaxLevels);
       return;
     }
     std::map<std::string, std::vector<Index>> groups;
     for (Index k = 0; k < count; ++k) {
       if (std::ranges::any_of(texts_[k], [](unsigned char byte) { return byte >= 0x80; })) {
-        require_utf8(texts_[k], table_.place(first_rows_[k]));
+        require_utf8(texts_[k], [&] { return place_of(k); });
       }
       groups[folded(texts_[k])].push_back(k);
     }
@@ -129,7 +170,7 @@ class Interpreter {
     std::string merged;
     for (const auto& [key, members] : groups) {
       const Index commonest = std::ranges::max(members, [&](Index a, Index b) {
-        return std::tie(counts_[a], texts_[b]) < std::tie(counts_[b], texts_[a]);
+        return std::tie(tallies_[a].rows, texts_[b]) < std::tie(tallies_[b].rows, texts_[a]);
       });
       for (const Index k : members) {
         levels[k] = static_cast<double>(column_.levels.size());
@@ -148,13 +189,15 @@ class Interpreter {
     }
   }
 
-  std::span<double> values_;
+  TextColumn text_;
   char decimal_;
   Column& column_;
   Table& table_;
+  Ranks* ranks_;
+  std::vector<Index> places_;  ///< In `texts_`, of each of this rank's own numbers.
   std::vector<std::string> texts_;
-  std::vector<Index> first_rows_;
-  std::vector<Index> counts_;
+  std::vector<Tally> tallies_;
+  bool partial_ = false;  ///< Some texts are not listed.
   Index filled_ = 0;
 };
 
@@ -162,6 +205,19 @@ class Interpreter {
 
 void interpret(TextColumn text, ColumnUse use, char decimal, Column& column, Table& table) {
   Interpreter(std::move(text), decimal, column, table).run(use);
+}
+
+std::string stray_word_fault(const std::string& place, const std::string& column, const std::string& text, char decimal) {
+  require_utf8(text, [&] { return place; });
+  return fmt::format("{}, column {}: '{:.40}' is not a number; {}", place, column, text,
+                     parse_number(text, decimal == '.' ? ',' : '.') ? fmt::format("the file's decimal mark was taken to be '{}', which --decimal sets", decimal)
+                                                                    : "correct it, or name it with --missing");
+}
+
+void note_if_not_finite(double value, Index row, Column& column, const Table& table) {
+  if (std::isfinite(value)) return;
+  column.complete = false;
+  if (std::isinf(value) && column.fault.empty()) column.fault = fmt::format("{}, column {}: the value is infinite", table.place(row), column.name);
 }
 
 }  // namespace talweg

@@ -3,14 +3,24 @@
 #include <span>
 
 #include "talweg/table.hpp"
+#include "core/table/column_store.hpp"
 
 namespace talweg {
 
+/// Stands for any text beyond those that a column lists, once it has over kMaxLevels.
+inline constexpr double kUnlistedText = -1;
+
 /// A column that was parsed as text. Its `values` are positions in `texts`, or NaN.
 struct TextColumn {
-  std::span<double> values;
+  const ColumnStore& store;
+  double* values;
   std::vector<std::string> texts;
 };
+
+std::string stray_word_fault(const std::string& place, const std::string& column, const std::string& text, char decimal);
+
+/// Marks a column of numbers as incomplete, or as faulty.
+void note_if_not_finite(double value, Index row, Column& column, const Table& table);
 
 /// Decides from all its rows whether the column holds numbers, dates or levels, and rewrites its
 /// values to suit.

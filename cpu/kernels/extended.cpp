@@ -129,6 +129,7 @@ void sweep(const RowSource& source, const DoubleDouble* weights, Index begin, In
     const double* row_weights = make_terms(source, shape, space);
     double* spare = &space.scratch[(source.rows.columns.columns + 1) * shape.stride];
     const double* targets = gather_vector(source.rows.target, 0, shape, spare);
+    const double* offsets = source.rows.offsets.empty() ? nullptr : gather_vector(source.rows.offsets, 0, shape, spare + shape.stride);
     DoubleDouble* slopes = &space.tile[size * shape.stride];
     Real sums[5] = {};
     for (Index i = 0; i < shape.padded_rows; i += kLanes) {
@@ -136,6 +137,7 @@ void sweep(const RowSource& source, const DoubleDouble* weights, Index begin, In
       const Wide target =
           shifted(map, select(weight > zero, load(targets + i), constant(basis.target_shift)));
       Wide sum{zero - target.hi, zero - target.lo};
+      if (offsets != nullptr) sum = sum + Wide{load(offsets + i) * map.scale, zero};
       for (Index j = 0; j < size; ++j) {
         accumulate(sum, load_wide(&space.tile[j * shape.stride + i]), broadcast(weights[j]));
       }
@@ -190,7 +192,7 @@ ExtendedSpace::ExtendedSpace(const RowSource& source, bool with_gram) {
   const Index wanted = with_gram ? 5 * kTileUnit : (size <= 16 ? 3 : 1) * kTileUnit;
   tile_rows = std::min(wanted, round_up(source.rows.columns.rows, kTileUnit));
   tile = Buffer<DoubleDouble>(tile_rows * (size + 1));
-  scratch = Buffer<double>(tile_rows * (source.rows.columns.columns + 2));
+  scratch = Buffer<double>(tile_rows * (source.rows.columns.columns + 3));
   sums = Buffer<DoubleDouble>(with_gram ? size * size : size);
   sums.clear();
 }

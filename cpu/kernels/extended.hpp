@@ -12,7 +12,7 @@ struct ExtendedSpace {
 
   Index tile_rows;
   Buffer<DoubleDouble> tile;  ///< The terms, then one more column.
-  Buffer<double> scratch;     ///< The stored columns, the target and the row weights.
+  Buffer<double> scratch;     ///< The stored columns, row weights, target and offsets.
 
   RowTotals totals;
   Buffer<DoubleDouble> sums;  ///< The gradient, or the Gram matrix's upper triangle.

@@ -2,7 +2,7 @@
 
 /// Applies the loss to vectors of rows, and keeps the sums that involve no stored column.
 struct RowLosses {
-  Loss loss;
+  LossFunction loss;
   Affine target_map;
   Real weight{};
   Real value{};
@@ -11,7 +11,7 @@ struct RowLosses {
   Real target_squares{};
   Real slope{};
 
-  static TALWEG_SHARED RowLosses of(const RowSource& source, Loss loss) {
+  static TALWEG_SHARED RowLosses of(const RowSource& source, LossFunction loss) {
     return {loss, Affine::of(source.basis.target_scale, source.target_offset())};
   }
 

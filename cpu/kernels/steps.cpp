@@ -235,7 +235,13 @@ void burst(const PackedQuadratic& quadratic, const StepRule& rule, RunBuffers& b
   }
 }
 
-constexpr StepKernels kKernels{pack, multiply, loss, step, burst};
+void add_scaled(double* y, double factor, const double* x, Index count) {
+  Index i = 0;
+  for (; i + kLanes <= count; i += kLanes) store(mul_add(constant(factor), load(x + i), load(y + i)), y + i);
+  for (; i < count; ++i) y[i] += factor * x[i];
+}
+
+constexpr StepKernels kKernels{pack, multiply, loss, step, burst, add_scaled};
 
 }  // namespace
 }  // namespace talweg::cpu::HWY_NAMESPACE

@@ -46,6 +46,9 @@ struct StepKernels {
   /// A whole burst on one thread.
   void (*burst)(const PackedQuadratic& quadratic, const StepRule& rule, RunBuffers& buffers,
                 Index steps, RunProgress& progress);
+
+  /// y += factor × x, which is one step of coordinate descent.
+  void (*add_scaled)(double* y, double factor, const double* x, Index count);
 };
 
 const StepKernels& step_kernels(InstructionSet set);

@@ -18,7 +18,7 @@ class Streams {
         offsets_(source.offsets() + source.basis.first_slope()),
         gradient_(space.by_column.data()) {}
 
-  void sweep(Loss loss, const double* weights, Index begin, Index end, double* residuals) {
+  void sweep(LossFunction loss, const double* weights, Index begin, Index end, double* residuals) {
     const RowBlock& rows = source_.rows;
     const Index first_slope = source_.basis.first_slope();
     const Index length = divide_up(end - begin, kCount);
@@ -40,9 +40,12 @@ class Streams {
       }
       if (weights != nullptr)
         find_margins(from, weights + first_slope, first_slope == 1 ? weights[0] : 0, margins);
+      for (Index k = 0; !rows.offsets.empty() && k < kCount && begin + k * length + i < end; ++k) {
+        margins[k] += rows.offsets[begin + k * length + i] * source_.basis.target_scale;
+      }
       for (Index k = 0; residuals != nullptr && k < kCount && begin + k * length + i < end; ++k) {
         residuals[begin + k * length + i] =
-            margins[k] - (targets[k] * source_.basis.target_scale + source_.target_offset());
+            source_.reported(loss.kind, margins[k], targets[k]);
       }
       for (Index k = 0; k < kCount; k += kLanes) {
         store(losses.add(load(margins + k), load(targets + k), load(row_weights + k)).slope,

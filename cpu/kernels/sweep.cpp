@@ -29,7 +29,7 @@ namespace {
 
 struct Request {
   const RowSource& source;
-  Loss loss;
+  LossFunction loss;
   const double* weights;
   SweepSpace& space;
   const Panel* panel;
@@ -51,6 +51,9 @@ class Tile {
     const Real intercept =
         constant(request.weights != nullptr && source_.basis.intercept() ? request.weights[0] : 0);
     for (Index i = 0; i < shape.padded_rows; i += kLanes) store(intercept, margins_ + i);
+    for (Index i = 0; i < shape.rows && !source_.rows.offsets.empty(); ++i) {
+      margins_[i] += source_.rows.offsets[shape.first_row + i] * source_.basis.target_scale;
+    }
   }
 
   template <class T>
@@ -86,10 +89,17 @@ class Tile {
         panel != nullptr && panel->precision == Precision::float64 && unit_curvature();
     double* terms = in_panel ? panel_rows<double>() : request_.space.terms.data();
     const Index stride = in_panel ? panel->stride : shape_.stride;
-    gather_columns(matrix, shape_, 0, matrix.columns, request_.space.columns.data());
+    double* columns = request_.space.columns.data();
+    if (2 * source_.basis.size() > matrix.columns) {
+      gather_columns(matrix, shape_, 0, matrix.columns, columns);
+    } else {  // A working set uses few of the columns.
+      for (const Term& term : std::span(source_.basis.terms).subspan(first)) {
+        gather_columns(matrix, shape_, term.column, 1, columns + term.column * shape_.stride);
+      }
+    }
     (request_.weights != nullptr ? make_terms<true>
                                  : make_terms<false>)(source_, shape_,
-                                                      request_.space.columns.data(), row_weights_,
+                                                      columns, row_weights_,
                                                       request_.weights, margins_, terms, stride);
     apply_loss();
     const Index count = source_.basis.size() - first;
@@ -103,7 +113,7 @@ class Tile {
 
  private:
   bool unit_curvature() const {
-    return request_.loss == Loss::squared && source_.rows.weights.empty();
+    return request_.loss.kind == Loss::squared && source_.rows.weights.empty();
   }
 
   template <class T>
@@ -147,9 +157,9 @@ class Tile {
   void apply_loss() {
     for (Index i = 0; request_.residuals != nullptr && i < shape_.rows; ++i) {
       request_.residuals[shape_.first_row + i] =
-          margins_[i] - (targets_[i] * source_.basis.target_scale + source_.target_offset());
+          source_.reported(request_.loss.kind, margins_[i], targets_[i]);
     }
-    request_.loss == Loss::squared ? apply_loss<true>() : apply_loss<false>();
+    request_.loss.kind == Loss::squared ? apply_loss<true>() : apply_loss<false>();
     if (request_.panel == nullptr) return;
     for (Index i = 0; !unit_curvature() && i < shape_.padded_rows; i += kLanes)
       store(hn::Sqrt(load(roots_ + i)), roots_ + i);
@@ -161,7 +171,7 @@ class Tile {
   /// Squared loss has a loop of its own, in which all the sums fit in registers.
   template <bool Squared>
   void apply_loss() {
-    RowLosses losses = RowLosses::of(source_, Squared ? Loss::squared : request_.loss);
+    RowLosses losses = RowLosses::of(source_, Squared ? LossFunction{} : request_.loss);
     const Tile tile = *this;  // Vector stores may alias anything whose address is known.
     for (Index i = 0; i < tile.shape_.padded_rows; i += kLanes) {
       const LossTerms terms =
@@ -218,7 +228,7 @@ void sweep_typed(const Request& request, const T* values, Index begin, Index end
   }
 }
 
-void sweep(const RowSource& source, Loss loss, const double* weights, Index begin, Index end,
+void sweep(const RowSource& source, LossFunction loss, const double* weights, Index begin, Index end,
            SweepSpace& space, const Panel* panel, double* residuals) {
   const Request request{source, loss, weights, space, panel, begin, residuals};
   const MatrixView& matrix = source.rows.columns;

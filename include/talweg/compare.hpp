@@ -28,13 +28,14 @@ struct Pair {
 };
 
 struct Contender {
-  std::string name;  ///< cpu, cuda or closed_form.
+  std::string name;  ///< cpu, cuda, closed_form or model.
   std::string device;
   Status status = Status::not_converged;
   double seconds = 0;
   std::optional<double> objective;
   std::vector<double> coefficients;
   std::optional<double> distance;  ///< Of a plain run from the optimum, as in Fit.
+  std::vector<double> predictions;  ///< Of the closed form, for each row, without any offset.
 };
 
 struct NotChecked {
@@ -56,10 +57,12 @@ struct Comparison {
 struct CompareOptions {
   /// Throws BackendError if CUDA is unavailable, where it would otherwise be left out.
   bool require_cuda = false;
+  /// A fit from elsewhere, such as a loaded model, to compare with the CPU's. It is borrowed.
+  const Fit* against = nullptr;
 };
 
 /// Runs one problem on each available backend, with no falling back, and against a closed form
-/// that shares no solver with them. `options.backend` can narrow the backends to the CPU.
+/// that shares no solver with them. Where there is none, it checks the optimality conditions, or replays the first plain steps, in extended precision. `options.backend` can narrow the backends to the CPU.
 Comparison compare(const Design& design, const FitOptions& options = {},
                    const CompareOptions& compare_options = {});
 

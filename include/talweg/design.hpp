@@ -8,26 +8,52 @@
 
 #include "talweg/backend/rows.hpp"
 #include "talweg/table.hpp"
+#include "talweg/loss.hpp"
 
 namespace talweg {
 
 inline constexpr Index kMaxTerms = 1'000'000;
 inline constexpr int kMaxDegree = 100;
 
+/// The values of a category, sorted. They are also `numbers` if its column held numbers.
+struct Levels {
+  std::vector<std::string> names;
+  std::vector<double> numbers;
+};
+
 /// How stored columns are made from a table's columns.
 struct Recipe;
 
+using BlockVisitor = std::function<void(const RowBlock&)>;
+
+/// Rows that arrive in blocks, because they are too many to hold, or are shared among ranks.
+struct RowStream {
+  /// Visits this process's blocks, none of them empty, in the same order each time. A block lasts
+  /// only for its call.
+  std::function<void(const BlockVisitor&)> for_each;
+  Index rows = 0;  ///< On all ranks together.
+  std::shared_ptr<Ranks> ranks;
+};
+
 /// What is fitted to what. Make one with `make_design`.
 struct Design {
+  /// With a `stream`, this has no rows, and only shows the columns and their precision.
   RowBlock rows;
+  std::shared_ptr<const RowStream> stream;
   /// The terms as written: products of the stored columns, with no shift or scale.
   Basis terms;
   std::vector<std::string> term_names;
   std::vector<std::string> column_names;
+  std::string target_name = "target";
+  Levels labels;  ///< What a target of 0 and of 1 stand for, if it came from two labels.
   Index rows_dropped = 0;
   std::vector<std::string> notices;
   std::shared_ptr<const Recipe> recipe;  ///< Null if the columns were given as a matrix.
   std::shared_ptr<const void> storage;   ///< Keeps `rows` alive if they are not the caller's.
+
+  Index row_count() const { return stream ? stream->rows : rows.columns.rows; }
+  Ranks* ranks() const { return stream ? stream->ranks.get() : nullptr; }
+  void for_each_block(const BlockVisitor& visit) const { stream ? stream->for_each(visit) : visit(rows); }
 };
 
 struct MatrixTerms {
@@ -35,6 +61,8 @@ struct MatrixTerms {
   bool intercept = true;
   std::span<const double> weights;
   std::vector<std::string> names;  ///< The default is c1, c2, …
+  std::span<const double> offsets;  ///< Added to each row's η.
+  std::vector<std::string> labels;  ///< What a logistic target's 0 and 1 stand for.
 };
 
 /// Borrows the caller's memory, which is never copied whole and never changed.
@@ -50,6 +78,10 @@ struct TableTerms {
   std::string weights;
   /// Drops rows over this many deviations from the mean in a numeric predictor column.
   std::optional<double> drop_outliers;
+  /// The loss that the design is for. A logistic target may have any two labels.
+  Loss loss = Loss::squared;
+  /// For `tune`: each different value in this column is a fold.
+  std::string fold_column;
 };
 
 /// Drops the rows that miss a used column.

@@ -11,7 +11,7 @@
 
 namespace talweg {
 
-enum class Status { not_converged, converged, completed, diverged, interrupted };
+enum class Status { not_converged, converged, completed, diverged, no_optimum, interrupted };
 
 std::string_view name_of(Status status);
 
@@ -27,13 +27,21 @@ struct Metric {
 
 struct Inference {
   double standard_error = 0;
-  std::optional<double> statistic;  ///< t. Unset for a perfect fit, as is `p_value`.
+  std::optional<double> statistic;  ///< t or z. Unset for a perfect fit, as is `p_value`.
   std::optional<double> p_value;
   double lower = 0;  ///< Of the 95% confidence interval.
   double upper = 0;
 };
 
+/// How far a descent was from the optimum after some steps.
+struct Milestone {
+  Index steps = 0;
+  double distance = 0;  ///< The gap for the automatic method, and Fit::distance for plain steps.
+};
+
 struct Fit {
+  /// Without the callbacks.
+  FitOptions options;
   Status status = Status::not_converged;
   std::string message;  ///< Why it stopped.
   std::string backend;
@@ -52,13 +60,17 @@ struct Fit {
   std::optional<double> gap;        ///< A bound on, or an estimate of, J − J*.
   std::vector<Metric> metrics;
 
+  std::optional<double> huber_delta;  ///< The one that was used.
   std::optional<double> step;         ///< Plain's step size.
   std::optional<double> stable_step;  ///< The largest that does not diverge.
   /// Plain's ‖β − β*‖ / ‖β*‖, where the optimum β* is unique.
   std::optional<double> distance;
 
+  std::vector<Milestone> history;
   std::vector<std::string> warnings;
+  std::vector<std::string> notices;  ///< The design's.
   double seconds = 0;
+  double read_seconds = 0;  ///< For the caller to set, if it is to be printed.
   Model model;
 
   /// The value of the metric with this name, if it has one.

@@ -40,6 +40,14 @@ struct MatrixView {
     });
   }
 
+  /// Rows [first, first + count).
+  MatrixView slice(Index first, Index count) const {
+    MatrixView part = *this;
+    if (data != nullptr) part.data = static_cast<const char*>(data) + first * row_stride * element_bytes();
+    part.rows = count;
+    return part;
+  }
+
   Index element_bytes() const { return precision == Precision::float32 ? 4 : 8; }
 
  private:

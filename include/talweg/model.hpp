@@ -15,9 +15,17 @@ struct Model {
   std::vector<double> weights;  ///< Parallel to the basis.
   std::vector<std::string> column_names;
   std::shared_ptr<const Recipe> recipe;
+  Loss loss = Loss::squared;
+  Levels labels;  ///< Of a logistic model: what 0 and 1 stand for.
 };
 
-/// One prediction for each row of the model's stored columns. Zero threads means all.
-std::vector<double> predict(const Model& model, const MatrixView& columns, int threads = 0);
+/// One prediction for each row of the model's stored columns: a probability for logistic loss, and
+/// a mean count for Poisson. Zero threads means all.
+std::vector<double> predict(const Model& model, const MatrixView& columns, int threads = 0, std::span<const double> offsets = {});
+
+/// The terms that were asked for, if the model was fitted to a table.
+std::optional<TableTerms> terms_of(const Model& model);
+/// The extra spellings of a missing value that its table was read with.
+std::vector<std::string> missing_of(const Model& model);
 
 }  // namespace talweg

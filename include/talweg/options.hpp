@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "talweg/matrix_view.hpp"
+#include "talweg/loss.hpp"
 
 namespace talweg {
 
@@ -31,10 +32,17 @@ struct PlainOptions {
   bool fast_forward = false;
   std::optional<double> stop_gradient;
   std::optional<double> stop_change;
+  /// A file to save the run in every 2 seconds and when it ends, and to resume from if it exists.
+  std::string checkpoint;
 };
 
 struct FitOptions {
+  Loss loss = Loss::squared;
+  /// The default is 1.345 times a robust scale of the residuals.
+  std::optional<double> huber_delta;
   double lambda = 0;
+  double p = 2;  ///< From 1, the lasso, to 2, ridge.
+  double l1_ratio = 0;
   bool standardize = true;
   Reduction reduction = Reduction::mean;
 
@@ -46,6 +54,8 @@ struct FitOptions {
 
   /// Also fills Fit::inference, where there is no penalty.
   bool standard_errors = false;
+  /// Also fills Fit::history.
+  bool history = false;
 
   BackendChoice backend = BackendChoice::automatic;
   int device = 0;   ///< Which CUDA card.

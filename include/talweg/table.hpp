@@ -7,8 +7,11 @@
 #include <vector>
 
 #include "talweg/matrix_view.hpp"
+#include <span>
 
 namespace talweg {
+
+class Ranks;
 
 enum class ColumnKind {
   unread,
@@ -41,12 +44,19 @@ struct Table {
   std::vector<std::string> notices;
   /// Keeps the columns' values alive.
   std::shared_ptr<const void> storage;
+  std::vector<std::string> missing;  ///< As in ReadOptions.
+  std::optional<double> memory;      ///< As in ReadOptions.
+  /// Set if the values are in a file that is too large for `memory`. It gives back the pages of rows that have been read.
+  std::function<void(Index first_row, Index rows)> release;
+  std::shared_ptr<Ranks> ranks;  ///< Set if these rows are one rank's share.
 };
 
 /// What the reader should make of a column.
 enum class ColumnUse {
   skip,
-  infer,  ///< Numbers, dates or text.
+  other,  ///< Numbers, dates or text, for one of "all other columns".
+  infer,  ///< The same, for one that is named.
+  label,  ///< The same, for one that is no predictor.
   number,
   text,
 };
@@ -65,11 +75,29 @@ struct ReadOptions {
   /// Given the names, says what to make of each column. If unset, all are inferred.
   std::function<std::vector<ColumnUse>(const std::vector<std::string>& names)> select;
   std::vector<std::string> verbatim;
+  /// The bytes that the table, and designs made from it, may hold in memory. The rest goes through
+  /// a scratch file. The default is half of what is free.
+  std::optional<double> memory;
+  /// If set, each rank reads its own share of the rows.
+  std::shared_ptr<Ranks> ranks;
 };
 
 /// Reads one table from delimited text, which may be gzipped, or from NumPy's .npy format. Several
 /// text files must have the same columns, and "-" is standard input. Throws InputError.
 Table read_table(const std::vector<std::string>& paths, const ReadOptions& options = {});
+
+/// A column that is already in memory.
+struct ColumnData {
+  std::string name;
+  /// Numbers, or positions in `texts` if there are any. NaN is a missing value.
+  std::span<const double> values;
+  std::vector<std::string> texts;
+  bool category = false;  ///< The texts are levels, whatever they look like.
+  bool date = false;      ///< The numbers are days since 1970-01-01.
+};
+
+/// Copies the columns that are selected; the others need only a name. Of the options, it uses `select` and `missing`.
+Table make_table(std::span<const ColumnData> columns, const ReadOptions& options = {});
 
 /// Reads a file of any size in bounded memory, calling `consume` with each piece of the table.
 /// Rows of totals are kept, so that every row of the file has its row in some piece.

@@ -35,14 +35,14 @@ Runs varied_runs(const Design& design, Index count) {
 class Advance : public OnBackend {
  protected:
   std::unique_ptr<Resident> load(const Design& design, bool from_gram,
-                                 Loss loss = Loss::squared) const {
+                                 LossFunction loss = {}) const {
     if (from_gram) return backend_->load(quadratic_by_hand(design.rows, design.terms));
     return backend_->load(design.rows, design.terms, loss);
   }
 
   /// Returns the runs as the backend left them.
   Runs expect_like_the_loop(const Design& design, bool from_gram, Runs runs, Index steps,
-                            Loss loss = Loss::squared) const {
+                            LossFunction loss = {}) const {
     Runs expected = runs;
     load(design, from_gram, loss)->advance(runs, steps);
     for (std::size_t k = 0; k < runs.size(); ++k) {
@@ -110,7 +110,7 @@ TEST_P(Advance, StepsOnLogisticLoss) {
   Sample sample = Sample::random(90, 6, 5);
   for (double& label : sample.y) label = label > 3 ? 1 : 0;
   const Design design = sample.design();
-  expect_like_the_loop(design, false, varied_runs(design, 5), 5, Loss::logistic);
+  expect_like_the_loop(design, false, varied_runs(design, 5), 5, LossFunction{Loss::logistic});
 }
 
 TEST_P(Advance, StopsEachRunAtItsOwnStep) {

@@ -4,9 +4,26 @@
 
 namespace talweg::test {
 
-Sums sums_by_hand(const RowBlock& rows, const Basis& basis, Loss loss,
+namespace {
+
+using Long = long double;
+
+std::array<Long, 3> loss_by_hand(LossFunction loss, Long margin, Long target) {
+  const Long size = std::abs(margin - target);
+  if (loss.kind == Loss::poisson) return {std::exp(margin) - target * margin, std::exp(margin) - target, std::exp(margin)};
+  if (loss.kind == Loss::logistic) {
+    const Long mean = 1 / (1 + std::exp(-margin));
+    return {std::log1p(std::exp(margin)) - target * margin, mean - target, mean * (1 - mean)};
+  }
+  if (loss.kind == Loss::squared || size <= loss.delta) return {size * size / 2, margin - target, 1};
+  return {loss.delta * (size - loss.delta / 2), margin > target ? loss.delta : -loss.delta, 1e-4 * loss.delta / size};
+}
+
+}  // namespace
+
+Sums sums_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss,
                   std::span<const double> weights, bool gram) {
-  using Long = long double;
+  
   const Index size = basis.size();
   Long total = 0;
   std::vector<Long> gradient(size);
@@ -25,13 +42,12 @@ Sums sums_by_hand(const RowBlock& rows, const Basis& basis, Loss loss,
     }
     const Long target = (Long{rows.target.empty() ? 0 : rows.target[row]} - basis.target_shift) *
                         basis.target_scale;
-    const bool squared = loss == Loss::squared;
-    const Long mean = squared ? margin : 1 / (1 + std::exp(-margin));
-    total += weight * (squared ? (margin - target) * (margin - target) / 2
-                               : std::log1p(std::exp(margin)) - target * margin);
+    if (!rows.offsets.empty()) margin += rows.offsets[row] * basis.target_scale;
+    const auto [value, slope, curvature] = loss_by_hand(loss, margin, target);
+    total += weight * value;
     for (Index j = 0; j < size; ++j) {
-      gradient[j] += weight * (mean - target) * terms[j];
-      const Long weighted = weight * (squared ? 1 : mean * (1 - mean)) * terms[j];
+      gradient[j] += weight * slope * terms[j];
+      const Long weighted = weight * curvature * terms[j];
       for (Index k = 0; gram && k < size; ++k) products[j * size + k] += weighted * terms[k];
     }
   }
@@ -50,7 +66,7 @@ double proximal_by_hand(double value, double l1, double lp, double p) {
   return std::copysign(low, value);
 }
 
-void advance_by_hand(const RowBlock& rows, const Basis& basis, Loss loss, Run& run, Index steps) {
+void advance_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss, Run& run, Index steps) {
   const StepRule& rule = run.rule;
   for (Index count = 0; count < steps && run.progress.state == RunState::running; ++count) {
     const Sums sums = sums_by_hand(rows, basis, loss, run.weights, false);
@@ -62,23 +78,27 @@ void advance_by_hand(const RowBlock& rows, const Basis& basis, Loss loss, Run& r
         next[j] = proximal_by_hand(next[j], rule.step * run.l1[j], rule.step * run.lp[j], rule.p);
       norm = std::hypot(norm, (next[j] - run.weights[j]) / rule.step);
     }
-    const double before = std::exchange(run.progress.root_loss, std::sqrt(sums.loss));
+    double now = rule.watches_objective ? sums.loss : std::sqrt(sums.loss);
+    for (std::size_t j = 0; j < next.size() && rule.watches_objective; ++j) {
+      now += run.l1[j] * std::abs(run.weights[j]) + run.lp[j] * std::pow(std::abs(run.weights[j]), rule.p) / rule.p;
+    }
     if (norm <= rule.stop_gradient) {
       run.progress.state = RunState::small_gradient;
-    } else if (before >= 0 && std::abs(before - run.progress.root_loss) <= rule.stop_change) {
+    } else if (run.progress.steps > 0 && std::abs(now - run.progress.watched) <= rule.stop_change) {
       run.progress.state = RunState::small_change;
     } else {
       run.weights = next;
+ run.progress.watched = now;
       ++run.progress.steps;
     }
   }
 }
 
 Quadratic quadratic_by_hand(const RowBlock& rows, const Basis& basis) {
-  Sums at_zero = sums_by_hand(rows, basis, Loss::squared, Vector(basis.size()), true);
+  Sums at_zero = sums_by_hand(rows, basis, {}, Vector(basis.size()), true);
   for (double& entry : at_zero.gradient) entry = -entry;
   const Vector anchor(basis.size(), 0.25);
-  const Sums at_anchor = sums_by_hand(rows, basis, Loss::squared, anchor, false);
+  const Sums at_anchor = sums_by_hand(rows, basis, {}, anchor, false);
   return {at_zero.gram, at_zero.gradient, anchor, at_anchor.gradient, at_anchor.loss};
 }
 

@@ -44,7 +44,7 @@ Basis shifted(Basis basis) {
 
 class Evaluate : public OnBackend {
  protected:
-  void expect_sums(const RowBlock& rows, const Basis& basis, Loss loss = Loss::squared) const {
+  void expect_sums(const RowBlock& rows, const Basis& basis, LossFunction loss = {}) const {
     const Vector weights = Random(1).normals(basis.size(), 1 / std::sqrt(basis.size()));
     const Sums expected = sums_by_hand(rows, basis, loss, weights, true);
     const auto resident = backend_->load(rows, basis, loss);
@@ -63,7 +63,7 @@ TEST_P(Evaluate, MatchesValuesWorkedOnPaper) {
   const Basis basis{{{}, {kNone, 0}}};
   // The residuals at (1, 1) are (0, 0, −3).
   const Sums sums =
-      backend_->load({MatrixView::by_rows(x.data(), 3, 1), y, {}}, basis, Loss::squared)
+      backend_->load({MatrixView::by_rows(x.data(), 3, 1), y, {}}, basis, {})
           ->evaluate(Vector{1, 1}, Gram::full);
   EXPECT_EQ(sums.loss, 4.5);
   EXPECT_EQ(sums.gradient, (Vector{-3, -9}));
@@ -140,8 +140,8 @@ TEST_P(Evaluate, RoughGramKeepsItsDiagonalAndMeansExact) {
     const Design design = sample.design();
     const Index size = columns + 1;
     const Sums expected =
-        sums_by_hand(design.rows, design.terms, Loss::squared, Vector(size), true);
-    const Sums sums = backend_->load(design.rows, design.terms, Loss::squared)
+        sums_by_hand(design.rows, design.terms, {}, Vector(size), true);
+    const Sums sums = backend_->load(design.rows, design.terms, {})
                           ->evaluate(Vector(size), Gram::rough);
     EXPECT_LT(relative_error(sums.gram, expected.gram), 1e-6);
     EXPECT_LT(relative_error(sums.gradient, expected.gradient), 1e-13);
@@ -164,8 +164,8 @@ Sample labelled() {
 TEST_P(Evaluate, LogisticGradientMatchesFiniteDifferences) {
   const Sample sample = labelled();
   const Design design = sample.design();
-  expect_sums(design.rows, design.terms, Loss::logistic);
-  const auto resident = backend_->load(design.rows, design.terms, Loss::logistic);
+  expect_sums(design.rows, design.terms, LossFunction{Loss::logistic});
+  const auto resident = backend_->load(design.rows, design.terms, LossFunction{Loss::logistic});
   const Vector weights = Random(8).normals(6);
   const Vector gradient = resident->evaluate(weights, Gram::none).gradient;
   for (std::size_t j = 0; j < weights.size(); ++j) {
@@ -182,7 +182,7 @@ TEST_P(Evaluate, LogisticLossSurvivesAnyMargin) {
   const Vector x{-1e6, -800, 800, 1e6};
   const Vector y{0, 1, 0, 1};
   const Sums sums =
-      backend_->load({MatrixView::by_rows(x.data(), 4, 1), y, {}}, {{{kNone, 0}}}, Loss::logistic)
+      backend_->load({MatrixView::by_rows(x.data(), 4, 1), y, {}}, {{{kNone, 0}}}, LossFunction{Loss::logistic})
           ->evaluate(Vector{1}, Gram::full);
   EXPECT_DOUBLE_EQ(sums.loss, 1600);
   EXPECT_DOUBLE_EQ(sums.gradient[0], 1600);

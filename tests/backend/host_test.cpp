@@ -17,7 +17,7 @@ TEST_P(Host, AuditsInBothArithmetics) {
   for (Index i = 0; i < sample.rows; ++i) sample.weights.push_back(static_cast<double>(i % 4));
   const Design design = sample.design(3);
   const Vector weights = Random(2).normals(design.terms.size());
-  const Sums expected = sums_by_hand(design.rows, design.terms, Loss::squared, weights, true);
+  const Sums expected = sums_by_hand(design.rows, design.terms, {}, weights, true);
   for (const Arithmetic arithmetic : {Arithmetic::float64, Arithmetic::double_double}) {
     Vector residuals(sample.rows);
     const Audit audit =
@@ -58,7 +58,7 @@ TEST_P(Host, FactorisesAtAnySize) {
     const Sample sample = Sample::random(size + 9, size, size);
     const Design design = sample.design(1, false);
     const Vector matrix = host()
-                              .load(design.rows, design.terms, Loss::squared)
+                              .load(design.rows, design.terms, {})
                               ->evaluate(Vector(size), Gram::full)
                               .gram;
     Vector factor = matrix;

@@ -89,7 +89,7 @@ TEST_P(Faults, TheHostWaitsNoMoreForALongBurstThanForAShortOne) {
     const Sample sample = Sample::random(rows, columns, 2);
     const Design design = sample.design();
     const Vector zeros(columns + 1);
-    const auto resident = backend_->load(design.rows, design.terms, Loss::squared);
+    const auto resident = backend_->load(design.rows, design.terms, {});
     const auto quadratic =
         backend_->load(Quadratic{resident->evaluate(zeros, Gram::full).gram, zeros, zeros, zeros});
     for (Resident* source : {static_cast<Resident*>(resident.get()), quadratic.get()}) {

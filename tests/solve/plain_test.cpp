@@ -19,7 +19,7 @@ TEST_P(Plain, TakesTheTextbookSteps) {
   const Sample sample = Sample::curve();
   const Design design = sample.design(3);
   talweg::Run expected{{.step = 1e-3}, {}, {1, 2, 3, 4}, Vector(4), Vector(4)};
-  advance_by_hand(design.rows, design.terms, Loss::squared, expected, 25);
+  advance_by_hand(design.rows, design.terms, {}, expected, 25);
   for (const GradientSource source : {GradientSource::rows, GradientSource::gram}) {
     FitOptions options = plain(25, {.step = 0.1, .start = {1, 2, 3, 4}, .gradient = source});
     const Fit mean = fit_here(design, options);
@@ -76,7 +76,7 @@ TEST_P(Plain, StopRulesEndAtTheFirstStepThatMeetsThem) {
     return *fit_here(design, plain(steps)).metric("rmse");
   };
   const auto gradient_after = [&](Index steps) {
-    const Vector sum = sums_by_hand(design.rows, design.terms, Loss::squared,
+    const Vector sum = sums_by_hand(design.rows, design.terms, {},
                                     fit_here(design, plain(steps)).coefficients, false)
                            .gradient;
     return std::hypot(sum[0], sum[1], sum[2]) / 100;

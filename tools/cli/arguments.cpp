@@ -31,8 +31,8 @@ void Arguments::positional(const std::string& name, std::string& value, const st
   app_.add_option(name, value, help)->required()->type_name("");
 }
 
-void Arguments::flag(const std::string& name, bool& target, bool value, const std::string& help) {
-  app_.add_flag_callback(name, [&target, value] { target = value; }, help)->group(group_);
+void Arguments::flag(const std::string& name, const std::string& help, const std::function<void()>& set) {
+  app_.add_flag_callback(name, set, help)->group(group_);
 }
 
 void Arguments::option(const std::string& name, const std::string& placeholder,
@@ -86,7 +86,8 @@ int to_int(std::string_view text) {
   return static_cast<int>(count);
 }
 
-int dispatch(const std::vector<Subcommand>& subcommands, int argc, const char* const* argv) {
+int dispatch(const std::vector<Subcommand>& subcommands, std::vector<std::string> words) {
+ const std::string named = words.size() > 1 ? words[1] : "";
   CLI::App app("Regression by gradient descent, on the CPU or an NVIDIA GPU.", "talweg");
   app.set_version_flag("--version", "talweg " + version());
   app.require_subcommand(0, 1);
@@ -95,17 +96,21 @@ int dispatch(const std::vector<Subcommand>& subcommands, int argc, const char* c
   for (const Subcommand& subcommand : subcommands) {
     CLI::App& command = *app.add_subcommand(subcommand.name, subcommand.summary);
     command.footer("Example:\n  " + subcommand.example);
-    if (argc < 2 || subcommand.name != argv[1]) continue;
+    if (subcommand.name != named) continue;
     Arguments arguments(command);
     run = subcommand.declare(arguments);
   }
+  // CLI11 would take an expression such as -x^2 for an option, but not after a space.
+  for (std::size_t k = 2; k < words.size() && named == "minimize"; ++k) {
+    if (words[k].starts_with('-') && !words[k].starts_with("--") && words[k] != "-h" && !words[k - 1].starts_with("--st")) words[k].insert(0, " ");
+  }
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector(words.rbegin(), words.rend() - 1));
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     throw InputError(error.what() + std::string("; see talweg ") +
-                     (run ? argv[1] + std::string(" ") : "") + "--help");
+                     (run ? named + " " : "") + "--help");
   }
   if (!run) throw InputError("name a command\n\n" + app.help());
   return run();

@@ -29,7 +29,10 @@ class Arguments {
   void positional(const std::string& name, std::vector<std::string>& values,
                   const std::string& help);
   void positional(const std::string& name, std::string& value, const std::string& help);
-  void flag(const std::string& name, bool& target, bool value, const std::string& help);
+  void flag(const std::string& name, const std::string& help, const std::function<void()>& set);
+  void flag(const std::string& name, bool& target, bool value, const std::string& help) {
+    flag(name, help, [&target, value] { target = value; });
+  }
   /// An InputError from `set` gets the option's name put before its message.
   void option(const std::string& name, const std::string& placeholder, const std::string& help,
               const Setter& set);
@@ -76,6 +79,6 @@ struct Subcommand {
 };
 
 /// Parses the command line and runs its subcommand. Throws InputError for bad usage.
-int dispatch(const std::vector<Subcommand>& subcommands, int argc, const char* const* argv);
+int dispatch(const std::vector<Subcommand>& subcommands, std::vector<std::string> words);
 
 }  // namespace talweg::cli

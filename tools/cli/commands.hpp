@@ -1,7 +1,6 @@
 #pragma once
 
-#include "talweg/fit.hpp"
-#include "tools/cli/arguments.hpp"
+#include "tools/cli/problem_options.hpp"
 
 namespace talweg::cli {
 
@@ -14,8 +13,16 @@ inline int exit_code(Status status) {
   return usable(status) ? 0 : kExitNoAnswer;
 }
 
+/// Prints the fit's warnings, and why there is no answer if there is none. If there is one, it saves
+/// the model to `model_path`, unless that is empty. Returns the exit code.
+int conclude(const Fit& fit, const std::string& model_path);
+
 std::function<int()> declare_fit(Arguments& arguments);
+std::function<int()> declare_predict(Arguments& arguments);
+std::function<int()> declare_tune(Arguments& arguments);
 std::function<int()> declare_compare(Arguments& arguments);
+std::function<int()> declare_explore(Arguments& arguments);
+std::function<int()> declare_minimize(Arguments& arguments);
 std::function<int()> declare_devices(Arguments& arguments);
 
 }  // namespace talweg::cli

@@ -1,9 +1,4 @@
-#include <fmt/format.h>
-
 #include "tools/cli/commands.hpp"
-#include "tools/cli/json_output.hpp"
-#include "tools/cli/problem_options.hpp"
-#include "tools/cli/text_table.hpp"
 
 namespace talweg::cli {
 namespace {
@@ -11,59 +6,40 @@ namespace {
 struct Options {
   ProblemOptions problem;
   CompareOptions compare;
+  OutputOptions output;
+  std::string against;
 };
 
-void print_runs(const Comparison& comparison) {
-  std::vector<std::vector<std::string>> rows{{"run", "on", "status", "objective", "time"}};
-  for (const Contender& run : comparison.contenders) {
-    rows.push_back({run.name, run.device, std::string(name_of(run.status)),
-                    format_number(run.objective, 15), format_duration(run.seconds)});
-    if (!run.distance) continue;
-    rows.front().resize(6, "from optimum");
-    rows.back().push_back(fmt::format("{:.4g}%", 100 * *run.distance));
-  }
-  print_table(rows, "<<<>>>");
-}
-
-void print_comparison(const Comparison& comparison) {
-  print_runs(comparison);
-  for (const Pair& pair : comparison.pairs) {
-    fmt::print("\n{} against {}\n", pair.a, pair.b);
-    std::vector<std::vector<std::string>> rows{
-        {"", "difference", "tolerance", "", "tolerance from"}};
-    for (const Check& check : pair.checks) {
-      rows.push_back({check.quantity, fmt::format("{:.1e}", check.difference),
-                      fmt::format("{:.1e}", check.tolerance), check.passed() ? "ok" : "FAILS",
-                      check.source});
-    }
-    print_table(rows, "<>><<", "  ");
-  }
-  fmt::print("\n");
-  for (const NotChecked& item : comparison.not_checked)
-    fmt::print("{} was not checked: {}\n", item.name, item.reason);
-  if (comparison.agree) {
-    fmt::print("All that was checked agrees.\n");
-  } else if (comparison.interrupted || comparison.pairs.empty()) {
-    fmt::print("Nothing was confirmed: {}.\n",
-               comparison.interrupted ? "interrupted" : "a run gave no answer");
-  } else {
-    fmt::print("The answers DISAGREE.\n");
-  }
+/// The model says what to fit. Only where to fit it is left to the command.
+void adopt(const Fit& model, ProblemOptions& problem) {
+  if (const std::optional<TableTerms> terms = terms_of(model.model)) problem.terms = *terms;
+  for (const std::string& spelling : missing_of(model.model)) problem.file.read.missing.push_back(spelling);
+  FitOptions options = model.options;
+  options.backend = problem.fit.backend;
+  options.device = problem.fit.device;
+  options.threads = problem.fit.threads;
+  problem.fit = options;
 }
 
 int run_compare(Options& options) {
-  Console console(options.problem.quiet);
-  const Design design = options.problem.load(console);
-  console.attach(options.problem.fit);
-  const Comparison comparison = compare(design, options.problem.fit, options.compare);
-  console.clear();
-  for (const std::string& warning : comparison.warnings)
-    fmt::print(stderr, "warning: {}\n", printable(warning));
-  if (options.problem.json) {
-    print_json(comparison);
-  } else {
-    print_comparison(comparison);
+  ProblemOptions& problem = options.problem;
+  if (problem.mpi) throw InputError("compare runs in one process; leave out --mpi");
+  Console console(options.output.quiet);
+  Fit model;
+  if (!options.against.empty()) {
+    model = load_model(options.against);
+    adopt(model, problem);
+    options.compare.against = &model;
+    console.notice("the terms and the options of the fit are those of " + options.against);
   }
+  validate(problem.fit);
+  const Design design = make_design(problem.read(), problem.terms);
+  for (const std::string& notice : design.notices) console.notice(notice);
+  console.attach(problem.fit);
+  const Comparison comparison = compare(design, problem.fit, options.compare);
+  console.clear();
+  for (const std::string& warning : comparison.warnings) print_warning(warning);
+  options.output.print(comparison);
   if (comparison.interrupted) return kExitInterrupted;
   return comparison.agree ? 0 : kExitNoAnswer;
 }
@@ -74,8 +50,9 @@ std::function<int()> declare_compare(Arguments& arguments) {
   const auto options = std::make_shared<Options>();
   options->problem.declare(arguments);
   arguments.group("Comparison");
-  arguments.choice("--require", options->compare.require_cuda, {{"cuda", true}},
-                   "Fail if CUDA cannot be checked");
+  arguments.choice("--require", options->compare.require_cuda, {{"cuda", true}}, "Fail if CUDA cannot be checked");
+  arguments.text("--against", "MODEL", options->against, "Refit as this model was fitted, and compare with it");
+  options->output.declare(arguments, false);
   return [options] { return run_compare(*options); };
 }
 

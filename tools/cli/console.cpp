@@ -7,42 +7,37 @@
 #include <cmath>
 #include <csignal>
 #include <cstdio>
+#include "tools/cli/process.hpp"
 
 namespace talweg::cli {
 namespace {
+
+constexpr int kLineWidth = 70;
 
 std::atomic<bool> interrupt_requested = false;
 
 void request_interrupt(int) { interrupt_requested = true; }
 
+void print_marked(std::string_view mark, std::string_view colour, std::string_view message) {
+  const char* refusal = std::getenv("NO_COLOR");
+  const bool coloured = isatty(STDERR_FILENO) != 0 && (refusal == nullptr || *refusal == 0);
+  const std::string start = coloured ? fmt::format("\x1b[1;{}m{}:\x1b[0m", colour, mark) : fmt::format("{}:", mark);
+  std::fputs(fmt::format("{} {}\n", start, printable(message)).c_str(), stderr);
+}
+
 }  // namespace
 
-std::string printable(std::string_view text) {
-  std::string shown(text);
-  for (char& byte : shown) {
-    if ((static_cast<unsigned char>(byte) < ' ' && byte != '\n') || byte == '\x7f') byte = '?';
+void print_output(std::string_view text) {
+  if (leads() && (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)) {
+    throw fmt::system_error(errno, "the output could not be written");
   }
-  return shown;
 }
 
-std::string format_duration(double seconds) {
-  if (seconds < 0.9995) return fmt::format("{:.3g} ms", seconds * 1e3);
-  if (seconds < 99.5) return fmt::format("{:.3g} s", seconds);
-  const double whole = std::round(seconds);
-  if (whole < 3600)
-    return fmt::format("{:.0f} min {:02.0f} s", std::floor(whole / 60), std::fmod(whole, 60));
-  if (whole < 48 * 3600) {
-    return fmt::format("{:.0f} h {:02.0f} min", std::floor(whole / 3600),
-                       std::floor(std::fmod(whole, 3600) / 60));
-  }
-  return fmt::format("{:.0f} days", whole / 86400);
-}
+void print_error(std::string_view message) { print_marked("error", "31", message); }
 
-void print_error(std::string_view message) {
-  std::fputs(("error: " + printable(message) + "\n").c_str(), stderr);
-}
+void print_warning(std::string_view message) { print_marked("warning", "33", message); }
 
-Console::Console(bool quiet) : quiet_(quiet), terminal_(isatty(STDERR_FILENO) != 0) {}
+Console::Console(bool quiet) : quiet_(quiet || !leads()), terminal_(isatty(STDERR_FILENO) != 0) {}
 
 Console::~Console() {
   clear();
@@ -50,8 +45,8 @@ Console::~Console() {
 }
 
 void Console::clear() {
-  if (bar_shown_) std::fputs("\r\x1b[K", stderr);
-  bar_shown_ = false;
+  if (bar_shown_) std::fputs(fmt::format("\r{:{}}\r", "", kLineWidth).c_str(), stderr);
+ bar_shown_ = false;
 }
 
 void Console::notice(std::string_view text) {
@@ -59,13 +54,18 @@ void Console::notice(std::string_view text) {
   if (!quiet_) fmt::print(stderr, "note: {}\n", printable(text));
 }
 
-void Console::attach(FitOptions& options) {
-  // A second Ctrl-C ends the program at once.
+std::function<bool(const Progress&)> Console::progress() {
+  // A second Ctrl-C ends the program at once. So does the first among ranks, which cannot stop alone.
   struct sigaction action{};
   action.sa_handler = request_interrupt;
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
-  sigaction(SIGINT, &action, nullptr);
-  options.on_progress = [this](const Progress& progress) { return show(progress); };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  if (!process().ranks) sigaction(SIGINT, &action, nullptr);
+  return [this](const Progress& progress) { return show(progress); };
+}
+
+void Console::attach(FitOptions& options, std::string_view unit) {
+  unit_ = unit;
+  options.on_progress = progress();
   options.on_notice = [this](const std::string& text) { notice(text); };
 }
 
@@ -81,14 +81,14 @@ bool Console::show(const Progress& progress) {
     suggested_ = true;
     notice("--fast-forward gives the result of these steps at once");
   }
-  if (terminal_ && !quiet_) {
+  if (terminal_ && !quiet_ && std::abs(progress.seconds - last_shown_) >= 0.04) {
+ last_shown_ = progress.seconds;
     const auto filled = static_cast<std::size_t>(share * kWidth);
     const auto steps = static_cast<double>(progress.steps);
     fmt::print(
-        stderr, "\r{}\x1b[K",
+        stderr, "\r{1:<{0}}", kLineWidth,
         bounded
-            ? fmt::format("[{:<{}}] {:3.0f}%  step {:.3g}  {} left", std::string(filled, '#'),
-                          kWidth, std::floor(100 * share), steps, format_duration(std::ceil(left)))
+            ? fmt::format("[{:<{}}] {:3.0f}%  {} {:.3g}  {} left", std::string(filled, '#'), kWidth, std::floor(100 * share), unit_, steps, format_duration(std::ceil(left)))
             : fmt::format("step {:.3g}  {}", steps, format_duration(std::floor(progress.seconds))));
     bar_shown_ = true;
   }

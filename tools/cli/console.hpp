@@ -4,17 +4,14 @@
 #include <string_view>
 
 #include "talweg/options.hpp"
+#include "core/output/text_table.hpp"
 
 namespace talweg::cli {
 
-/// Text with each control character but the line break replaced, so that names from a file cannot
-/// steer the terminal.
-std::string printable(std::string_view text);
-
-/// Such as "3.2 ms" or "2 h 05 min".
-std::string format_duration(double seconds);
-
+/// To standard output. Throws if it cannot be written.
+void print_output(std::string_view text);
 void print_error(std::string_view message);
+void print_warning(std::string_view message);
 
 /// Notices and progress on standard error, and Ctrl-C, for as long as it lives.
 class Console {
@@ -26,8 +23,11 @@ class Console {
 
   void notice(std::string_view text);
 
-  /// Routes the work's progress and notices here, and lets Ctrl-C stop it between bursts.
-  void attach(FitOptions& options);
+  /// A callback that shows progress, and lets Ctrl-C stop the work between bursts.
+  std::function<bool(const Progress&)> progress();
+
+  /// Routes the work's progress, counted in `unit`s, and its notices here.
+  void attach(FitOptions& options, std::string_view unit = "step");
 
   /// Removes the progress bar.
   void clear();
@@ -39,6 +39,8 @@ class Console {
   bool terminal_;
   bool bar_shown_ = false;
   bool suggested_ = false;
+  double last_shown_ = 0;
+  std::string_view unit_ = "step";
 };
 
 }  // namespace talweg::cli

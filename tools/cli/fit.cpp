@@ -1,35 +1,55 @@
 #include "core/stopwatch.hpp"
 #include "tools/cli/commands.hpp"
-#include "tools/cli/json_output.hpp"
-#include "tools/cli/problem_options.hpp"
-#include "tools/cli/summary.hpp"
+#include "tools/cli/process.hpp"
+#include "tools/report/reports.hpp"
 
 namespace talweg::cli {
 namespace {
 
-int run_fit(ProblemOptions& options) {
-  Console console(options.quiet);
+struct Options {
+  ProblemOptions problem;
+  OutputOptions output;
+  std::string model;
+};
+
+int run_fit(Options& options) {
+  ProblemOptions& problem = options.problem;
+  validate(problem.fit);
+  options.output.check(problem.files, {options.model, problem.fit.plain.checkpoint});
   const Stopwatch clock;
-  const Design design = options.load(console);
+  const Design design = make_design(problem.read(), problem.terms);
   const double read_seconds = clock.seconds();
-  options.fit.standard_errors = options.fit.method == Method::automatic;
-  console.attach(options.fit);
-  const Fit result = fit(design, options.fit);
+  Console console(options.output.quiet);
+  for (const std::string& notice : design.notices) console.notice(notice);
+
+  problem.fit.standard_errors = problem.fit.method == Method::automatic;
+  problem.fit.history = options.output.draws();
+  console.attach(problem.fit);
+  Fit result = fit(design, problem.fit);
+  result.read_seconds = read_seconds;
   console.clear();
-  if (options.json) {
-    print_json(result, design, read_seconds, clock.seconds() - read_seconds);
-  } else {
-    print_summary(result);
-  }
-  print_complaints(result);
-  return exit_code(result.status);
+  options.output.print(result);
+  const int code = conclude(result, options.model);
+  if (options.output.draws()) save_page(report::fit_page(result, design), options.output);
+  return code;
 }
 
 }  // namespace
 
+int conclude(const Fit& fit, const std::string& model_path) {
+  if (!leads()) return exit_code(fit.status);
+  for (const std::string& warning : fit.warnings) print_warning(warning);
+  if (!usable(fit.status) && fit.status != Status::interrupted) print_error(fit.message);
+  if (usable(fit.status) && !model_path.empty()) save_model(fit, model_path);
+  return exit_code(fit.status);
+}
+
 std::function<int()> declare_fit(Arguments& arguments) {
-  const auto options = std::make_shared<ProblemOptions>();
-  options->declare(arguments);
+  const auto options = std::make_shared<Options>();
+  options->problem.declare(arguments);
+  options->output.declare(arguments, true);
+  arguments.text("--model", "FILE", options->model, "Save the model, for predict");
+  arguments.text("--checkpoint", "FILE", options->problem.fit.plain.checkpoint, "Save plain steps every 2 s, and resume from there");
   return [options] { return run_fit(*options); };
 }
 

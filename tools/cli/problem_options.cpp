@@ -1,15 +1,51 @@
 #include "tools/cli/problem_options.hpp"
+#include "tools/cli/process.hpp"
+#include <sched.h>
+#include <thread>
+#include <cmath>
 
 namespace talweg::cli {
 namespace {
 
 using Text = const std::string&;
 
-void declare_terms(Arguments& arguments, TableTerms& terms) {
+/// One number, or for tune, a list of them.
+template <class Target>
+void declare_number(Arguments& arguments, Text name, Text placeholder, Text help, Target& one, std::vector<double>* list) {
+  if (list == nullptr) return arguments.option(name, placeholder, help, [&one](Text value) { one = to_number(value); });
+  arguments.list(name, placeholder + ",...", help, [list](Text value) { list->push_back(to_number(value)); });
+}
+
+void add_degrees(std::vector<int>& degrees, Text item) {
+  const std::size_t colon = item.find(':');
+  const int first = to_int(item.substr(0, colon));
+  const int last = colon == std::string::npos ? first : to_int(item.substr(colon + 1));
+  if (first < 0 || last < first || last > kMaxDegree) throw InputError("'" + item + "' is not a degree up to 100, or a range such as 1:14");
+  for (int degree = first; degree <= last; ++degree) degrees.push_back(degree);
+}
+
+double to_bytes(Text text) {
+  const std::size_t end = text.find_first_of("kKmMgGtT");
+  const std::string unit = end == std::string::npos ? "" : text.substr(end + 1);
+  if (!unit.empty() && unit != "B" && unit != "b" && unit != "iB") throw InputError("'" + text + "' is not a size such as 256M or 4G");
+  return to_number(text.substr(0, end)) * (end == std::string::npos ? 1 : std::pow(1024, std::string_view("kmgt").find(static_cast<char>(text[end] | ' ')) + 1));
+}
+
+/// Those that this rank may use, but no more than its share of the machine's.
+int threads_for(const Ranks& ranks) {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  return std::max(1, std::min(CPU_COUNT(&allowed), static_cast<int>(std::thread::hardware_concurrency()) / ranks.local_size()));
+}
+
+void declare_terms(Arguments& arguments, TableTerms& terms, TuneOptions* lists) {
   arguments.group("Terms and rows");
   arguments.text("--target", "NAME", terms.target, "Fit this column on all the others");
-  arguments.option("--degree", "N", "With --target: all products up to this degree (1)",
-                   [&](Text value) { terms.degree = to_int(value); });
+  if (lists != nullptr) {
+    arguments.list("--degree", "N,A:B", "With --target: all products up to these degrees (1)", [lists](Text item) { add_degrees(lists->degrees, item); });
+  } else {
+    arguments.option("--degree", "N", "With --target: all products up to this degree (1)", [&](Text value) { terms.degree = to_int(value); });
+  }
   arguments.text("--formula", "F", terms.formula, "Such as 'y ~ poly(x, 3) + log(a) - 1'");
   arguments.list("--ignore", "A,B", "Leave these columns out",
                  [&](Text name) { terms.ignore.push_back(name); });
@@ -18,10 +54,13 @@ void declare_terms(Arguments& arguments, TableTerms& terms) {
                    [&](Text value) { terms.drop_outliers = to_number(value); });
 }
 
-void declare_objective(Arguments& arguments, FitOptions& fit) {
+void declare_objective(Arguments& arguments, FitOptions& fit, TuneOptions* lists) {
   arguments.group("Objective");
-  arguments.option("--lambda", "L", "The penalty's strength (0)",
-                   [&](Text value) { fit.lambda = to_number(value); });
+  arguments.choice("--loss", fit.loss, {{"squared", Loss::squared}, {"huber", Loss::huber}, {"logistic", Loss::logistic}, {"poisson", Loss::poisson}}, "(squared)");
+  declare_number(arguments, "--huber-delta", "D", "Where Huber's loss turns linear (from the residuals)", fit.huber_delta, nullptr);
+  declare_number(arguments, "--lambda", "L", lists != nullptr ? "The penalty's strengths (a path of 100)" : "The penalty's strength (0)", fit.lambda, lists != nullptr ? &lists->lambdas : nullptr);
+  declare_number(arguments, "--p", "P", "Its power, from 1 for lasso to 2 for ridge (2)", fit.p, lists != nullptr ? &lists->ps : nullptr);
+  declare_number(arguments, "--l1-ratio", "A", "The share of it that is a lasso (0)", fit.l1_ratio, lists != nullptr ? &lists->l1_ratios : nullptr);
   arguments.flag("--no-standardize", fit.standardize, false,
                  "Penalise coefficients in the data's own units");
   arguments.choice("--reduction", fit.reduction,
@@ -29,7 +68,7 @@ void declare_objective(Arguments& arguments, FitOptions& fit) {
                    "Average or add the rows' losses (mean)");
 }
 
-void declare_method(Arguments& arguments, FitOptions& fit) {
+void declare_method(Arguments& arguments, FitOptions& fit, TuneOptions* lists) {
   arguments.group("Method");
   arguments.choice("--method", fit.method, {{"auto", Method::automatic}, {"plain", Method::plain}},
                    "Go to the optimum, or take textbook steps (auto)");
@@ -42,9 +81,8 @@ void declare_method(Arguments& arguments, FitOptions& fit) {
 
   PlainOptions& plain = fit.plain;
   arguments.group("With --method plain");
-  arguments.option("--step", "S", "The step size (1/L, from the largest curvature)",
-                   [&](Text value) { plain.step = to_number(value); });
-  arguments.list("--start", "V", "One number for all weights, a list, or random (0)",
+  declare_number(arguments, "--step", "S", "The step size (1/L, from the largest curvature)", plain.step, lists != nullptr ? &lists->step_sizes : nullptr);
+arguments.list("--start", "V", "One number for all weights, a list, or random (0)",
                  [&](Text value) {
                    if (value == "random") {
                      plain.random_start = true;
@@ -61,7 +99,7 @@ void declare_method(Arguments& arguments, FitOptions& fit) {
                  "Compute where the steps end without taking them");
   arguments.option("--stop-gradient", "G", "Stop when the gradient's norm is at most G",
                    [&](Text value) { plain.stop_gradient = to_number(value); });
-  arguments.option("--stop-change", "C", "Stop when a step changes the RMSE by at most C",
+  arguments.option("--stop-change", "C", "Stop when a step changes RMSE, or J, by at most C",
                    [&](Text value) { plain.stop_change = to_number(value); });
 }
 
@@ -80,26 +118,27 @@ void declare_machine(Arguments& arguments, FitOptions& fit) {
 
 }  // namespace
 
-void ProblemOptions::declare(Arguments& arguments) {
-  arguments.positional("DATA", files, "A table with a row for each observation");
-  declare_terms(arguments, terms);
-  declare_objective(arguments, fit);
-  declare_method(arguments, fit);
+void ProblemOptions::declare(Arguments& arguments, TuneOptions* lists) {
+  arguments.positional("DATA", files, "Tables with a row for each observation, or - for standard input");
+  declare_terms(arguments, terms, lists);
+  file.declare(arguments);
+  declare_objective(arguments, fit, lists);
+  declare_method(arguments, fit, lists);
   declare_machine(arguments, fit);
-  arguments.group("Output");
-  arguments.flag("--json", json, true, "Print one JSON object");
-  arguments.flag("--quiet", quiet, true, "Print no notices or progress");
+  arguments.option("--memory", "SIZE", "Stream what exceeds this, such as 4G (half of what is free)", [&](Text value) { file.read.memory = to_bytes(value); });
+  arguments.flag("--mpi", mpi, true, "Share the rows among the ranks that mpirun started");
 }
 
-Design ProblemOptions::load(Console& console) const {
-  validate(fit);
-  ReadOptions options = read;
-  options.select = [&](const std::vector<std::string>& names) {
-    return columns_used(terms, names);
-  };
-  Design design = make_design(read_table(files, options), terms);
-  for (const std::string& notice : design.notices) console.notice(notice);
-  return design;
+Table ProblemOptions::read() {
+  if (mpi) {
+    const auto& ranks = file.read.ranks = process().ranks = join_mpi();
+    fit.device += ranks->local_rank();
+    if (fit.threads == 0) fit.threads = threads_for(*ranks);
+  }
+  terms.loss = fit.loss;
+  file.read.threads = fit.threads;
+  file.read.select = [&](const std::vector<std::string>& names) { return columns_used(terms, names); };
+  return read_table(files, file.read);
 }
 
 }  // namespace talweg::cli

@@ -84,9 +84,11 @@ class Backend {
   /// The hardware, in words.
   virtual std::string device() const = 0;
   virtual Throughput throughput() const = 0;
+  /// Memory that is free for loaded rows. Infinite if they are used in place.
+  virtual double free_bytes() const = 0;
 
   virtual std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis,
-                                             Loss loss) = 0;
+                                             LossFunction loss) = 0;
   virtual std::unique_ptr<Resident> load(const Quadratic& quadratic) = 0;
 };
 

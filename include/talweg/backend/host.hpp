@@ -33,16 +33,28 @@ struct Audit {
   std::vector<DoubleDouble> gradient;
 };
 
+/// Squared loss at weights of zero, with two sums for each term in place of a Gram matrix.
+struct TermMoments {
+  Sums at_zero;
+  std::vector<double> sums;     ///< Σ w φ
+  std::vector<double> squares;  ///< Σ w φ²
+};
+
 /// The CPU backend. Besides descending, it checks and refines what any backend answered.
 class HostBackend : public Backend {
  public:
   virtual int threads() const = 0;
 
-  /// One pass of squared loss over the caller's own rows. If `residuals` is not empty, it
-  /// receives prediction − t for each row.
-  virtual Audit audit(const RowBlock& rows, const Basis& basis,
+  /// One pass over the caller's own rows. Only squared loss has double-double arithmetic. If
+  /// `by_row` is not empty, it receives each row's η − t for squared loss, and η for any other.
+  virtual Audit audit(const RowBlock& rows, const Basis& basis, LossFunction loss,
                       std::span<const DoubleDouble> weights, Arithmetic arithmetic,
-                      std::span<double> residuals) = 0;
+                      std::span<double> by_row) = 0;
+
+  virtual TermMoments term_moments(const RowBlock& rows, const Basis& basis) = 0;
+
+  /// The shared step rule, for a caller that has made the sums at the run's weights itself.
+  virtual void step(Run& run, const Sums& sums) const = 0;
 
   /// Σ w φ φᵀ, both triangles. It has twice the digits of float64, so it tells rank as well as a
   /// float64 QR factorisation does.
@@ -54,8 +66,8 @@ class HostBackend : public Backend {
 
   virtual DoubleDouble dot(const DoubleDouble* a, const DoubleDouble* b, Index count) const = 0;
   /// y += factor × x
-  virtual void add_scaled(DoubleDouble* y, DoubleDouble factor, const DoubleDouble* x,
-                          Index count) const = 0;
+  virtual void add_scaled(DoubleDouble* y, DoubleDouble factor, const DoubleDouble* x, Index count) const = 0;
+  virtual void add_scaled(double* y, double factor, const double* x, Index count) const = 0;
 };
 
 }  // namespace talweg

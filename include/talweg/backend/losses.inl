@@ -16,6 +16,26 @@ struct SquaredLoss {
   }
 };
 
+struct HuberLoss {
+  static TALWEG_SHARED LossTerms at(Real margin, Real target, double delta) {
+    const Real residual = margin - target;
+    const Real size = magnitude(residual);
+    const Real limit = constant(delta);
+    const Real pull = smaller(size, limit);
+    // Beyond δ the curvature is 0. A trace of it keeps Newton's step finite where few rows are
+    // inside.
+    return {pull * mul_add(constant(-0.5), pull, size), with_sign(pull, residual),
+            select(size > limit, constant(1e-4) * limit / larger(size, limit), constant(1))};
+  }
+};
+
+struct PoissonLoss {
+  static TALWEG_SHARED LossTerms at(Real margin, Real target) {
+    const Real mean = exponential(margin);
+    return {mean - target * margin, mean - target, mean};
+  }
+};
+
 struct LogisticLoss {
   static TALWEG_SHARED LossTerms at(Real margin, Real target) {
     const Real one = constant(1);
@@ -32,12 +52,13 @@ struct LogisticLoss {
 };
 
 /// A row's terms times its weight. Weight 0 gives exact zeros, whatever the row holds.
-TALWEG_SHARED LossTerms weighted_loss(Loss loss, Real margin, Real target, Real weight) {
+TALWEG_SHARED LossTerms weighted_loss(const LossFunction& loss, Real margin, Real target, Real weight) {
   const Real zero = constant(0);
   const auto counted = weight > zero;
   margin = select(counted, margin, zero);
   target = select(counted, target, zero);
-  const LossTerms terms =
-      loss == Loss::squared ? SquaredLoss::at(margin, target) : LogisticLoss::at(margin, target);
+  const LossTerms terms = loss.kind == Loss::squared    ? SquaredLoss::at(margin, target)
+   : loss.kind == Loss::logistic ? LogisticLoss::at(margin, target)
+   : loss.kind == Loss::poisson ? PoissonLoss::at(margin, target) : HuberLoss::at(margin, target, loss.delta);
   return {weight * terms.value, weight * terms.slope, weight * terms.curvature};
 }

@@ -7,6 +7,9 @@ namespace talweg {
 /// What a backend module exports. Only the build id may be called before it has been checked.
 inline constexpr const char* kModuleBuildIdSymbol = "talweg_module_build_id";
 inline constexpr const char* kModuleCreateSymbol = "talweg_module_create";
+inline constexpr const char* kModuleJoinSymbol = "talweg_module_join";
+
+class Ranks;
 
 }  // namespace talweg
 
@@ -16,4 +19,7 @@ extern "C" {
 
 /// The caller owns the result. Throws BackendError, with the reason, if the device is unusable.
 [[gnu::visibility("default")]] talweg::Backend* talweg_module_create(int device);
+
+/// The MPI module has this in its place.
+[[gnu::visibility("default")]] talweg::Ranks* talweg_module_join();
 }

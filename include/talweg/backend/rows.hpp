@@ -12,6 +12,14 @@ struct RowBlock {
   MatrixView columns;
   std::span<const double> target;   ///< Empty means all zero.
   std::span<const double> weights;  ///< Empty means all one.
+  std::span<const double> offsets;  ///< Added to the predictions. Empty means all zero.
+
+  RowBlock slice(Index first, Index count) const {
+    const auto part = [&](std::span<const double> values) { return values.empty() ? values : values.subspan(first, count); };
+    return {columns.slice(first, count), part(target), part(weights), part(offsets)};
+  }
+
+  double weight(Index row) const { return weights.empty() ? 1 : weights[row]; }
 };
 
 inline constexpr Index kNone = -1;

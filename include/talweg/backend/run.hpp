@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "talweg/loss.hpp"
 #include "talweg/matrix_view.hpp"
 
 #ifdef __CUDACC__
@@ -12,7 +13,10 @@
 
 namespace talweg {
 
-enum class Loss { squared, logistic };
+struct LossFunction {
+  Loss kind = Loss::squared;
+  double delta = 1;  ///< Huber's, in the units of the basis's target.
+};
 
 enum class RunState { running, small_gradient, small_change, diverged };
 
@@ -26,13 +30,14 @@ struct StepRule {
   double p = 2;
   bool proximal = false;      ///< False only for ridge or no penalty, which join the gradient.
   double stop_gradient = -1;  ///< On the gradient's norm. Negative means never.
-  double stop_change = -1;    ///< On one step's change in √(Σ w ℓ). Negative means never.
+  double stop_change = -1;    ///< On one step's change in what is watched. Negative means never.
+  bool watches_objective = false;  ///< Otherwise it watches √(Σ w ℓ).
 };
 
 struct RunProgress {
   Index steps = 0;
   RunState state = RunState::running;
-  double root_loss = -1;  ///< √(Σ w ℓ) before the last step, if `stop_change` watches it.
+  double watched = 0;  ///< What `stop_change` watches, before the last step.
 };
 
 /// All that is needed to start or resume one descent, on any backend.

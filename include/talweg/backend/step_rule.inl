@@ -49,6 +49,17 @@ TALWEG_SHARED double gradient_norm(const Team& team, const StepRule& rule, const
   return sqrt(team.sum(squares));
 }
 
+template <class Team>
+TALWEG_SHARED double penalty_value(const Team& team, const StepRule& rule, const RunView& run) {
+  Real sum = constant(0);
+  for (Index j = team.first(); j < run.count; j += team.stride()) {
+    const Real size = magnitude(load(run.weights + j));
+    const Real power = exponential(constant(rule.p - 1) * logarithm(larger(size, constant(1e-300))));
+    sum = mul_add(size, mul_add(load(run.lp + j), power / constant(rule.p), load(run.l1 + j)), sum);
+  }
+  return team.sum(sum);
+}
+
 /// How far a quadratic at the run's weights is above its value at the anchor.
 template <class Team>
 TALWEG_SHARED double rise_from_anchor(const Team& team, const RunView& run, const double* anchor,
@@ -84,12 +95,12 @@ TALWEG_SHARED void take_step(const Team& team, const StepRule& rule, const RunVi
     return;
   }
   if (rule.stop_change >= 0) {
-    const double before = progress.root_loss;
-    progress.root_loss = loss < 0 ? 0 : sqrt(loss);
-    if (before >= 0 && fabs(progress.root_loss - before) <= rule.stop_change) {
+    const double now = rule.watches_objective ? loss + penalty_value(team, rule, run) : loss < 0 ? 0 : sqrt(loss);
+    if (progress.steps > 0 && fabs(now - progress.watched) <= rule.stop_change) {
       progress.state = RunState::small_change;
       return;
     }
+    progress.watched = now;
   }
   for (Index j = team.first(); j < run.count; j += team.stride()) {
     store(next_weight(rule, run, j), run.weights + j);

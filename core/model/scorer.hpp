@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+
+#include "core/moments.hpp"
+#include "talweg/fit.hpp"
+
+namespace talweg {
+
+/// Ranks the margins of two classes. It is exact up to 65,536 rows. Beyond, memory stays bounded,
+/// and margins that share one of that many bins count as tied.
+class Ranking {
+ public:
+  void add(double margin, bool positive, double weight);
+  /// The area under the ROC curve, if there are both classes.
+  std::optional<double> area(Ranks* ranks) const;
+
+ private:
+  struct Group {
+    double margin = 0;
+    std::array<double, 2> weights{};
+  };
+
+  std::vector<Group> groups_;
+  bool binned_ = false;
+  double centre_ = 0;
+  double spread_ = 1;
+};
+
+/// Gathers the metrics of predictions, a block of rows at a time.
+class Scorer {
+ public:
+  /// Without `all_metrics`, only `errors` may be asked for.
+  Scorer(Loss loss, int threads, bool all_metrics = true) : loss_(loss), threads_(threads), all_metrics_(all_metrics) {}
+
+  /// `margins` are each row's η, in the data's units.
+  void add(const RowBlock& rows, std::span<const double> margins);
+
+  /// Of each row's squared error, or deviance.
+  Moments errors(Ranks* ranks) const { return merged(ranks, errors_); }
+  std::vector<Metric> metrics(Ranks* ranks) const;
+
+ private:
+  Loss loss_;
+  int threads_;
+  bool all_metrics_;
+  Moments errors_;
+  Moments targets_;
+  double absolute_ = 0;
+  double correct_ = 0;
+  Ranking ranking_;
+};
+
+/// Each row's η, in the data's units.
+std::vector<double> margins_of(const Model& model, const RowBlock& rows, int threads);
+
+inline std::optional<double> if_finite(double value) { return std::isfinite(value) ? std::optional(value) : std::nullopt; }
+
+}  // namespace talweg

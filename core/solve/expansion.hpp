@@ -1,0 +1,42 @@
+#pragma once
+
+#include "core/solve/optimum.hpp"
+
+namespace talweg {
+
+/// Passes over the rows for a loss whose curvature varies, and the local models made from them.
+/// Each is in the cheapest arithmetic that the Hessian's condition allows.
+class Expansion {
+ public:
+  Expansion(const Problem& problem, Optimum& optimum);
+
+  /// The loss and its gradient. With `curvature`, it also keeps what `renew_model` needs.
+  Pass pass_at(const WideVector& state, bool curvature);
+
+  /// Remakes the optimum's model at its state, and updates `pass`, the last one, if it has to.
+  void renew_model(Pass& pass);
+
+  /// From now on, Hessians have all the digits of float64.
+  void demand_full_gram() { kind_ = Gram::full; }
+  /// From now on, the CPU takes each pass that needs no Hessian.
+  void demand_audits() { audits_ = true; }
+
+  bool rough() const { return kind_ == Gram::rough; }
+  bool extended() const { return optimum_.arithmetic == Arithmetic::double_double; }
+  /// The last pass was the CPU's.
+  bool audited() const { return audited_; }
+
+ private:
+  Pass extended_pass(const WideVector& weights, bool curvature);
+
+  const Problem& problem_;
+  Optimum& optimum_;
+  Gram kind_;
+  bool on_host_;
+  bool audits_;
+  bool audited_ = false;
+  std::vector<double> gram_;
+  WideVector extended_gram_;
+};
+
+}  // namespace talweg

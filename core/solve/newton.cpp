@@ -1,0 +1,140 @@
+#include "core/solve/newton.hpp"
+
+#include "core/solve/gram_model.hpp"
+#include "core/solve/line_search.hpp"
+#include "core/solve/loss_facts.hpp"
+#include "core/solve/proximal_model.hpp"
+#include "core/solve/separation.hpp"
+
+namespace talweg {
+
+Newton::Newton(const Problem& problem, Optimum& optimum, double tol)
+    : problem_(problem),
+      optimum_(optimum),
+      tol_(tol),
+      expansion_(problem, optimum),
+      cheap_hessian_(problem.size() <= 12 || problem.tiny()),
+      can_run_off_(!facts_of(optimum.loss.kind).of_residual && !problem.penalty.active()) {}
+
+double Newton::start() {
+  const bool needs_model = !optimum_.model || cheap_hessian_;
+  pass_ = expansion_.pass_at(optimum_.state, needs_model);
+  if (needs_model) optimum_.model.reset();
+  return pass_.audit.totals.loss + penalty_at(problem_, *optimum_.frame, optimum_.state);
+}
+
+void Newton::renew_model() {
+  expansion_.renew_model(pass_);
+  fresh_ = true;
+}
+
+/// What the objective's rounding is relative to. Poisson's terms have both signs.
+double Newton::bulk() const {
+  return std::abs(pass_.audit.totals.loss) + optimum_.penalty + (optimum_.loss.kind == Loss::poisson ? problem_.total_weight : 0);
+}
+
+void Newton::descend(Index last_step) {
+  optimum_.status = Status::not_converged;
+  if (!std::isfinite(pass_.audit.totals.loss)) throw InputError("the loss overflows at the start; rescale the target or the offset");
+  if (!optimum_.model) renew_model();
+  double last_gap = HUGE_VAL;
+  for (;; ++optimum_.steps) {
+    const Proposal proposal = optimum_.model->propose(pass_, optimum_.state);
+    optimum_.totals = pass_.audit.totals;
+    optimum_.penalty = proposal.penalty;
+    optimum_.gaps.push_back(optimum_.gap = proposal.gap);
+    const double contraction = proposal.fresh_start || !std::isfinite(last_gap) ? NAN : proposal.gap / last_gap;
+    last_gap = proposal.gap;
+
+    const Verdict verdict = judge(proposal, contraction);
+    if (verdict != Verdict::go_on) {
+      optimum_.status = verdict == Verdict::converged ? Status::converged : Status::no_optimum;
+      if (verdict == Verdict::converged) problem_.host().add_scaled(optimum_.state.data(), widen(1.0), proposal.step.data(), problem_.size());
+      return;
+    }
+    if (optimum_.steps >= last_step || idle_steps_ > 2) return;
+    if (!problem_.proceed(optimum_.steps)) {
+      optimum_.status = Status::interrupted;
+      return;
+    }
+
+    // A step that moves the margins far changes the curvature too.
+    const bool closed = proposal.gap <= tol_ * bulk() + proposal.gap_floor;
+    const bool far = proposal.gap > 0.02 * (can_run_off_ ? std::min(bulk(), problem_.total_weight) : bulk());
+    const bool slow = contraction > (problem_.size() > 400 ? 0.1 : 0.02) && !(closed && proposal.gap <= proposal.gap_floor);
+    const bool final_hessian = closed && wants_inference(problem_) && !settled_;
+    if (final_hessian) expansion_.demand_full_gram();
+    // A pass with a Hessian may be the GPU's, and the last must be the CPU's.
+    const bool audit_due = closed && !expansion_.audited();
+    if (closed) expansion_.demand_audits();
+    const bool renew = !audit_due && (cheap_hessian_ || far || slow || final_hessian);
+    const double length = search_line(proposal, renew);
+    idle_steps_ = length == 0 ? idle_steps_ + 1 : 0;
+    if (length == 0) expansion_.demand_full_gram();
+    fresh_ = false;
+    if (renew || length < 1) renew_model();
+    settled_ = closed && (settled_ || (fresh_ && !expansion_.rough()));
+  }
+}
+
+Newton::Verdict Newton::judge(const Proposal& proposal, double contraction) {
+  const Frame& frame = *optimum_.frame;
+  double reach = std::sqrt(problem_.total_weight);
+  for (Index j = 0; j < problem_.size(); ++j) reach += std::abs(optimum_.state[j].hi) * optimum_.model->norms[j] * (expansion_.extended() ? 1e-12 : 1);
+  const double floor = proposal.gap_floor + 64 * kEpsilon * kEpsilon * (reach * reach + bulk() * std::min(optimum_.model->condition, 1e12));
+  const bool closed = proposal.gap <= tol_ * std::abs(pass_.audit.totals.loss + proposal.penalty) + floor;
+
+  // Toward no optimum, each of Newton's steps divides the gap by about e.
+  const bool creeping = contraction > 0.1 && fresh_ && (closed || (optimum_.steps >= 6 && optimum_.steps % 3 == 0));
+  if (can_run_off_ && creeping && runs_off(proposal)) return Verdict::no_optimum;
+
+  // The step is taken too, and leaves about the gap times the contraction. Its root is the error in
+  // the coefficients.
+  const double left = proposal.gap * (contraction < 1 ? contraction : 1);
+  const bool polished = left <= 100 * tol_ * tol_ * (cheap_hessian_ ? 1e-6 : 1) * bulk() || proposal.gap <= floor || contraction > 0.25;
+  if (!closed || !polished || !expansion_.audited() || (wants_inference(problem_) && !settled_)) return Verdict::go_on;
+  if (!can_run_off_) return Verdict::converged;
+  // An optimum exists if the step moves no margin by a half.
+  if (most_drift(problem_, frame, proposal.step) > 0.01 && drift_along(problem_, frame, proposal.step).helpful > (fresh_ ? 0.25 : 1e-4)) return Verdict::go_on;
+  return lost_rank() ? Verdict::no_optimum : Verdict::converged;
+}
+
+bool Newton::runs_off(const Proposal& proposal) {
+  const Drift whole = drift_along(problem_, *optimum_.frame, optimum_.state);
+  if (whole.harmful == 0 && whole.helpful > 0) return true;
+  // A far outlier makes the first steps look the same, until its own loss is spent.
+  const Drift step = drift_along(problem_, *optimum_.frame, proposal.step);
+  return step.helpful >= 0.5 && step.harmful <= (optimum_.steps < 70 ? 1e-14 : 1e-9) * step.helpful;
+}
+
+/// A direction with no curvature left, though the terms are independent, has already run off.
+bool Newton::lost_rank() const {
+  if (!expansion_.extended() || optimum_.model->rank == problem_.size()) return false;
+  return optimum_.model->rank < extended_gram_model(problem_, *optimum_.frame, problem_.extended_gram(optimum_.frame->basis))->rank;
+}
+
+double Newton::search_line(const Proposal& proposal, bool curvature) {
+  const Frame& frame = *optimum_.frame;
+  HostBackend& host = problem_.host();
+  const WideVector from = optimum_.state;
+  const WideVector direction = frame.coordinates.weights(proposal.step);
+  const auto move_to = [&](double length) {
+    optimum_.state = from;
+    host.add_scaled(optimum_.state.data(), widen(length), proposal.step.data(), problem_.size());
+  };
+  move_to(1);
+  // The penalty is convex, so its chord bounds it, and the chord is smooth.
+  const double penalty_change = penalty_at(problem_, frame, optimum_.state) - proposal.penalty;
+  const auto derivative = [&] { return host.dot(pass_.audit.gradient.data(), direction.data(), problem_.size()).hi + penalty_change; };
+  const double first = derivative();
+  const double loss = pass_.audit.totals.loss;
+  const double rounding = 1e-12 * bulk();
+  return find_step_length(first, [&](double length) {
+    move_to(length);
+    pass_ = expansion_.pass_at(optimum_.state, curvature && length == 1);
+    const double rise = pass_.audit.totals.loss - loss + length * penalty_change;
+    return LinePoint{derivative(), rise <= 1e-4 * length * first + rounding};
+  });
+}
+
+}  // namespace talweg

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <array>
+
+#include "talweg/tune.hpp"
+
+namespace talweg {
+
+/// Deals rows into folds of even size at random. A row's fold follows from its class and its place
+/// in that class, so no list of rows is held, and ranks agree.
+class FoldDealer {
+ public:
+  using Counts = std::array<Index, 2>;
+
+  /// Throws InputError if there are too few rows.
+  FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t seed);
+
+  /// A holdout is one fold, and its other rows get the fold 1, which is never held out.
+  int folds() const { return holdout_ ? 1 : folds_; }
+  int fold_of(std::size_t row_class, Index place) const;
+
+ private:
+  Counts counts_;
+  Counts held_{};
+  int folds_;
+  bool holdout_;
+  std::uint64_t seed_;
+};
+
+}  // namespace talweg

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "core/solve/problem.hpp"
+#include "core/study/folds.hpp"
+
+namespace talweg {
+
+struct GramFold;
+
+/// Fits and scores the candidates of one degree in every fold.
+class FoldRunner {
+ public:
+  /// Candidates that differ only in λ must stand together, the largest first. `report` is called
+  /// with each count of fits finished, and returns false to stop.
+  FoldRunner(const Folds& folds, Executor& executor, const FitOptions& options, bool keep_models, std::span<Candidate> candidates, std::function<bool(Index)> report);
+
+  /// Fills in the statuses and fold errors. Returns false if it was stopped.
+  bool run(const Design& whole);
+
+  /// Held-out rows that had a level which their fold's model had not seen.
+  Index unscored_rows() const { return unscored_rows_; }
+
+ private:
+  bool uses_grams(const Design& whole) const;
+  bool run_grams(std::span<const GramFold> grams, int first_fold);
+  bool run_optima(int fold, const Design& training, const Design& held_out);
+  bool run_plain(int fold, const Design& training, const Design& held_out);
+  void score(Candidate& candidate, int fold, Model model, const Design& held_out) const;
+  bool pending(const Candidate& candidate, int fold) const;
+
+  const Folds& folds_;
+  Executor& executor_;
+  FitOptions options_;
+  bool keep_models_;
+  std::span<Candidate> candidates_;
+  std::function<bool(Index)> report_;
+  Index unscored_rows_ = 0;
+};
+
+}  // namespace talweg

@@ -1,0 +1,111 @@
+#include "core/study/gram_path.hpp"
+
+#include "core/copied_rows.hpp"
+#include "core/solve/loaded_rows.hpp"
+#include "core/solve/proximal_model.hpp"
+#include "core/solve/stable_basis.hpp"
+#include "core/solve/survey.hpp"
+
+namespace talweg {
+namespace {
+
+Design shape_of(Design design) {
+  design.rows = {design.rows.columns.slice(0, 0)};
+  design.stream = nullptr;
+  design.storage = nullptr;
+  return design;
+}
+
+PartSums sums_of(const Problem& problem, const Basis& basis) {
+  return {LoadedRows(problem, basis, {}).evaluate(std::vector<double>(basis.size()), Gram::full), problem.used_rows, problem.total_weight};
+}
+
+}  // namespace
+
+std::vector<GramFold> gram_folds(const Problem& whole, const std::vector<std::vector<Index>>& partition) {
+  const Basis basis = stable_basis(whole, Scan::sample);
+  // Copies this small are still in cache when they are read.
+  const Index chunk = std::max<Index>(1024, (Index{1} << 19) / whole.size());
+  CopiedRows copy;
+  std::vector<GramFold> folds;
+  for (const std::span<const Index> rows : partition) {
+    Design part = shape_of(whole.design);
+    part.stream = std::make_shared<RowStream>(RowStream{[&](const BlockVisitor& visit) {
+          for (Index first = 0; first < std::ssize(rows); first += chunk) {
+            visit(copy.copy(whole.rows(), rows.subspan(first, std::min(chunk, std::ssize(rows) - first)), whole.host().threads()));
+          }
+        }, std::ssize(rows), nullptr});
+    Index used = 0;
+    double weight = 0;
+    for (const Index row : rows) {
+      used += whole.rows().weight(row) > 0 ? 1 : 0;
+      weight += whole.rows().weight(row);
+    }
+    folds.push_back({shape_of(whole.design), basis, {}, sums_of(Problem(part, whole.options, whole.executor, used, weight), basis)});
+  }
+  for (GramFold& fold : folds) {
+    for (const GramFold& other : folds) {
+      if (&other == &fold) continue;
+      add_sums(fold.training.sums, other.held_out.sums);
+      fold.training.rows += other.held_out.rows;
+      fold.training.weight += other.held_out.weight;
+    }
+  }
+  return folds;
+}
+
+GramFold gram_fold(const Problem& training, const Design& held_out) {
+  const Basis basis = stable_basis(training, Scan::sample);
+  return {shape_of(training.design), basis, sums_of(training, basis), sums_of(Problem(held_out, training.options, training.executor), basis)};
+}
+
+GramPath::GramPath(const GramFold& fold, const FitOptions& options)
+    : fold_(fold),
+      options_{.standardize = options.standardize, .reduction = options.reduction, .tol = options.tol, .backend = BackendChoice::cpu, .threads = options.threads},
+      executor_(options_, {}),
+      problem_(fold.shape, options_, executor_, fold.training.rows, fold.training.weight),
+      frame_(fold.basis, true),
+      state_(fold.basis.size()) {
+  const Sums& sums = fold.training.sums;
+  const Index size = problem_.size();
+  if (!describe_terms(problem_, frame_, sums.loss, [&](Index i, Index j) { return sums.gram[i * size + j]; }) || !frame_.statistics.accurate) return;
+  model_ = proximal_model(problem_, frame_, stored_hessian(problem_, frame_, sums.gram));
+}
+
+std::pair<Pass, double> GramPath::pass_over(const Sums& sums) const {
+  const std::vector<double> weights = narrow(frame_.coordinates.weights(state_));
+  const Index size = problem_.size();
+  std::vector<double> gradient = sums.gradient;
+  double reach = std::sqrt(2 * sums.loss);
+  for (Index j = 0; j < size; ++j) {
+    if (weights[j] != 0) executor_.host().add_scaled(gradient.data(), weights[j], &sums.gram[j * size], size);
+    reach = std::hypot(reach, weights[j] * std::sqrt(sums.gram[j * size + j]));
+  }
+  double loss = sums.loss;
+  for (Index j = 0; j < size; ++j) loss += weights[j] * (sums.gradient[j] + gradient[j]) / 2;
+  return {Pass{{{.loss = loss}, widen(gradient)}, {}}, reach * reach};
+}
+
+std::optional<double> GramPath::solve(const Penalty& penalty) {
+  constexpr int kMostSteps = 8;
+  constexpr double kLeastShare = 1e-6;  // Leaves a loss about ten digits.
+  problem_.penalty = penalty;
+  for (int step = 0; step < kMostSteps && model_ && penalty.active(); ++step) {
+    const auto [pass, bulk] = pass_over(fold_.training.sums);
+    const Proposal proposal = model_->propose(pass, state_);
+    const double objective = pass.audit.totals.loss + proposal.penalty;
+    if (!std::isfinite(objective) || std::isnan(proposal.gap)) break;
+    executor_.host().add_scaled(state_.data(), widen(1.0), proposal.step.data(), problem_.size());
+    if (proposal.gap > options_.tol * objective + proposal.gap_floor + kEpsilon * bulk) continue;
+    const auto [scored, scored_bulk] = pass_over(fold_.held_out.sums);
+    const double loss = scored.audit.totals.loss;
+    if (!(objective >= kLeastShare * bulk && loss >= kLeastShare * scored_bulk)) return std::nullopt;
+    return 2 * loss / fold_.held_out.weight / frame_.basis.target_scale / frame_.basis.target_scale;
+  }
+  state_.assign(state_.size(), {});
+  return std::nullopt;
+}
+
+Model GramPath::model() const { return {.basis = frame_.basis, .weights = narrow(frame_.coordinates.weights(state_))}; }
+
+}  // namespace talweg

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/solve/problem.hpp"
+
+namespace talweg {
+
+/// Chooses 100 values of λ that run from next to no fit down to next to no penalty.
+class LambdaPath {
+ public:
+  explicit LambdaPath(const Problem& problem);
+
+  /// The largest first.
+  std::vector<double> values(double p, double l1_ratio) const;
+
+ private:
+  double steepest_ = 0;   ///< The largest slope of J by a standardised coefficient, at no fit.
+  double curvature_ = 0;  ///< A typical one, likewise.
+  double decades_;        ///< That a lasso's path spans.
+};
+
+}  // namespace talweg

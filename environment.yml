@@ -1,0 +1,24 @@
+# For machines without root or apt:
+#   conda env create -f environment.yml && conda activate talweg && tools/test
+name: talweg
+channels:
+  - conda-forge
+dependencies:
+  - cxx-compiler
+  - cmake
+  - ninja
+  - pkg-config
+  - cli11
+  - eigen
+  - fast_float
+  - fmt
+  - libboost-devel
+  - libhwy
+  - libutf8proc
+  - nlohmann_json
+  - zlib
+  - gnuplot
+  - gmock
+  - gtest
+  - python
+  - pip

@@ -1,0 +1,230 @@
+"""scikit-learn estimators."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.model_selection import check_cv
+from sklearn.utils import assert_all_finite
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from . import _core
+from ._inputs import Matrix, Values, as_matrix, as_options, as_tune_options, as_values
+from ._results import Result, TuneResult, check
+
+Fitted = TypeVar("Fitted", bound="_Linear")
+# The fit itself finds values that are not finite, without a pass of its own.
+_CHECKS = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
+
+
+def _is_plain(array: Any, dimensions: int) -> bool:
+    """It needs none of scikit-learn's checks, which take longer than a small fit."""
+    return (
+        type(array) is np.ndarray
+        and array.ndim == dimensions
+        and array.size > 0
+        and array.dtype.kind in "fiub"
+    )
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _Linear(BaseEstimator):
+    fit_intercept: bool = True
+    standardize: bool = True
+    reduction: str = "mean"
+    method: str = "auto"
+    steps: float | None = None
+    start: float | Sequence[float] | str | None = None
+    gradient: str = "auto"
+    fast_forward: bool = False
+    stop_gradient: float | None = None
+    stop_change: float | None = None
+    tol: float = 1e-12
+    seed: int = 0
+    standard_errors: bool = False
+    backend: str = "auto"
+    device: int = 0
+    threads: int = 0
+
+    def _options(self) -> dict[str, Any]:
+        options = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return options | {"names": getattr(self, "feature_names_in_", None)}
+
+    def _validate(self, X: Any, y: Any, numeric: bool) -> tuple[Matrix, Any]:
+        if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
+            self.__dict__.pop("feature_names_in_", None)
+            self.n_features_in_ = X.shape[1]
+        else:
+            X, y = validate_data(self, X, y, y_numeric=numeric, **_CHECKS)
+        return as_matrix(X), y
+
+    def _solve(self, X: Matrix, y: Values, weights: Values | None, **extra: Any) -> Result:
+        return Result(_core.fit_matrix(X, y, weights, as_options(self._options() | extra)))
+
+    def _fit(self: Fitted, X: Matrix, y: Values, sample_weight: Any, **extra: Any) -> Fitted:
+        if np.ndim(sample_weight) == 0 and sample_weight is not None:
+            sample_weight = np.full(len(y), sample_weight)
+        weights = None if sample_weight is None else as_values(sample_weight)
+        if weights is not None and weights.shape != y.shape:
+            raise ValueError(f"sample_weight has the shape {weights.shape}, but y has {y.shape}")
+        try:
+            result = self._solve(X, y, weights, **extra)
+        except _core.InputError:
+            assert_all_finite(X, input_name="X")
+            assert_all_finite(y, input_name="y")
+            raise
+        check(result, stacklevel=3)
+        coefficients = result.coefficients
+        self.result_ = result
+        self.coef_: Values = coefficients[1:] if self.fit_intercept else coefficients
+        self.intercept_: Any = float(coefficients[0]) if self.fit_intercept else 0.0
+        return self
+
+    def _predict(self, X: Any, margins: bool) -> Values:
+        if "result_" not in self.__dict__:
+            check_is_fitted(self, "result_")
+        plain = _is_plain(X, 2) and X.shape[1] == self.n_features_in_
+        if not plain or hasattr(self, "feature_names_in_"):
+            X = validate_data(self, X, reset=False, **_CHECKS)
+        predictions = self.result_._fit.predict_matrix(as_matrix(X), margins)
+        if not np.isfinite(predictions).all():
+            assert_all_finite(X, input_name="X")
+        return predictions
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _Regression(RegressorMixin, _Linear):
+    loss: str = "squared"
+    huber_delta: float | None = None
+
+    def predict(self, X: ArrayLike) -> Values:
+        return self._predict(X, margins=False)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Regressor(_Regression):
+    """Linear or polynomial regression, with squared, Huber or Poisson loss and any Lp penalty.
+
+    The parameters are the options of `talweg fit`, with `alpha` for λ. Once fitted, it has `coef_`
+    (for each term but the intercept), `intercept_`, and `result_`, which prints as a summary.
+    """
+
+    alpha: float = 0.0
+    p: float = 2.0
+    l1_ratio: float = 0.0
+    degree: int = 1
+    step: float | None = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "Regressor":
+        matrix, target = self._validate(X, y, numeric=True)
+        return self._fit(matrix, as_values(target), sample_weight)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class RegressorCV(_Regression):
+    """A Regressor that chooses among lists of options by cross-validation.
+
+    With no `alphas` it tries a path of 100. `cv` is a count of shuffled folds, or any splitter. The
+    choice is in `alpha_`, `p_`, `l1_ratio_` and `degree_`.
+    """
+
+    alphas: ArrayLike | None = None
+    p: ArrayLike = 2.0
+    l1_ratio: ArrayLike = 0.0
+    degree: ArrayLike = 1
+    step: ArrayLike | None = None
+    cv: Any = 5
+    rule: str = "min"
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> "RegressorCV":
+        matrix, target = self._validate(X, y, numeric=True)
+        if len(target) < 2:
+            raise ValueError("cross-validation needs more than 1 sample")
+        folds: dict[str, Any] = {"folds": self.cv}
+        if self.cv is not None and not isinstance(self.cv, numbers.Integral):
+            splits = check_cv(self.cv).split(matrix, target, groups)
+            folds = {"splits": [[np.require(rows, np.int64, "C") for rows in split] for split in splits]}
+        self._fit(matrix, as_values(target), sample_weight, **folds)
+        best = self.result_.best
+        self.alpha_: float = best["lambda"]
+        self.p_: float = best["p"]
+        self.l1_ratio_: float = best["l1_ratio"]
+        self.degree_: int = best["degree"]
+        return self
+
+    def _solve(self, X: Matrix, y: Values, weights: Values | None, **extra: Any) -> Result:
+        options = self._options() | extra
+        del options["cv"]
+        return TuneResult(_core.tune_matrix(X, y, weights, as_tune_options(options)))
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Classifier(ClassifierMixin, _Linear):
+    """Logistic regression for two classes. The small default `alpha` gives separable data an answer.
+
+    As in scikit-learn's own classifiers, `coef_` has one row and `intercept_` one entry.
+    """
+
+    alpha: float = 1e-4
+    p: float = 2.0
+    l1_ratio: float = 0.0
+    degree: int = 1
+    step: float | None = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "Classifier":
+        matrix, labels = self._validate(X, y, numeric=False)
+        if labels.dtype.kind in "fiub" and ((labels == 0) | (labels == 1)).all():
+            classes = np.unique([labels.min(), labels.max()])
+        else:
+            assert_all_finite(labels, input_name="y")
+            check_classification_targets(labels)
+            classes = np.unique(labels)
+        if len(classes) > 2:
+            raise ValueError(f"Only binary classification is supported. y has {len(classes)} classes.")
+        target = as_values(labels == classes[-1])
+        counted = target[np.asarray(sample_weight) > 0] if np.shape(sample_weight) == target.shape else target
+        if counted.size > 0 and counted.min() == counted.max():
+            raise ValueError("y has only one class, and two are needed")
+        self._fit(matrix, target, sample_weight, loss="logistic", labels=[str(c) for c in classes])
+        self.classes_: NDArray[Any] = classes
+        self.coef_ = self.coef_[None, :]
+        self.intercept_ = np.array([self.intercept_])
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Values:
+        """The log odds of `classes_[1]`."""
+        return self._predict(X, margins=True)
+
+    def predict_log_proba(self, X: ArrayLike) -> Values:
+        margins = self.decision_function(X)
+        return as_values(-np.logaddexp(0, np.column_stack([margins, -margins])))
+
+    def predict_proba(self, X: ArrayLike) -> Values:
+        margins = self.decision_function(X)
+        return as_values(expit(np.column_stack([-margins, margins])))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        positive = self.decision_function(X) > 0
+        return self.classes_[positive.astype(np.intp)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

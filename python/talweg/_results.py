@@ -1,0 +1,143 @@
+"""What the functions and estimators return."""
+
+import json
+import os
+import warnings
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._inputs import Values, as_matrix, as_options, as_table, is_table
+
+
+class FitWarning(UserWarning):
+    """Something to know about an answer, such as dropped rows or dependent terms."""
+
+
+class FitError(RuntimeError):
+    """There is no usable answer. `result` holds the state that was reached."""
+
+    def __init__(self, message: str, result: "Result | None" = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FitError, self.args
+
+
+class _Report:
+    """Prints as the command line's summary. The keys of its JSON are attributes."""
+
+    def __init__(self, summary: str, text: str) -> None:
+        self._summary = summary
+        self._json = text
+
+    @cached_property
+    def _fields(self) -> dict[str, Any]:
+        return dict(json.loads(self._json))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the command line prints with --json."""
+        return dict(self._fields)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._fields:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return self._fields[name]
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *self._fields})
+
+    def __repr__(self) -> str:
+        return self._summary.rstrip()
+
+
+class Comparison(_Report):
+    """Whether the backends and the closed form agree."""
+
+    agree: bool
+    pairs: list[dict[str, Any]]
+    not_checked: list[dict[str, str]]
+
+
+class Minimum(_Report):
+    """Where a descent on an expression ended."""
+
+    status: str
+    message: str
+    point: dict[str, float]
+    value: float
+    path: list[dict[str, float]]
+
+
+class Result(_Report):
+    """A fitted model."""
+
+    status: str
+    backend: str
+    steps: int
+    rows: int
+    terms: list[str]
+    objective: float
+    gap: float
+    metrics: dict[str, float]
+
+    def __init__(self, fit: _core.Fit) -> None:
+        self._fit = fit
+
+    # Made only when they are read, since a small fit takes less time than its summary.
+    @cached_property
+    def _summary(self) -> str:  # type: ignore[override]
+        return self._fit.summary()
+
+    @cached_property
+    def _json(self) -> str:  # type: ignore[override]
+        return self._fit.json()
+
+    @property
+    def coefficients(self) -> Values:
+        """Parallel to `terms`, with any intercept first."""
+        return self._fit.coefficients()
+
+    @property
+    def standard_errors(self) -> Values:
+        """Parallel to `terms`, and NaN where there is none."""
+        return np.array(self._fields["standard_errors"], np.float64)
+
+    def predict(self, data: Any, **file_options: Any) -> Values:
+        """One prediction for each row of a frame, a file, or for a model of arrays, an array."""
+        if is_table(data) or self._fit.from_table:
+            return self._fit.predict_table(as_table(data), as_options(file_options))
+        return self._fit.predict_matrix(as_matrix(data), False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a model file, which `talweg predict` reads too."""
+        self._fit.save(os.fspath(path))
+
+    def __getstate__(self) -> dict[str, str]:
+        return {"model": self._fit.model_text(), "summary": self._summary, "json": self._json}
+
+    def __setstate__(self, state: dict[str, str]) -> None:
+        self._fit = _core.parse_model(state["model"])
+        self.__dict__.update(_summary=state["summary"], _json=state["json"])
+
+
+class TuneResult(Result):
+    """The winner of a cross-validation, refitted on all rows."""
+
+    candidates: list[dict[str, Any]]
+    best: dict[str, Any]
+
+    def __init__(self, tuning: _core.Tuning) -> None:
+        super().__init__(tuning.fit())
+        self.__dict__.update(_summary=tuning.summary(), _json=tuning.json())
+
+
+def check(result: Result, stacklevel: int) -> None:
+    """Passes on the fit's warnings, and raises FitError if it has no usable answer."""
+    for message in result._fit.notices + result._fit.warnings:
+        warnings.warn(message, FitWarning, stacklevel=stacklevel + 1)
+    if not result._fit.usable:
+        raise FitError(result._fit.message, result)

@@ -1,0 +1,57 @@
+#include "core/stopwatch.hpp"
+#include "tools/cli/commands.hpp"
+#include "tools/cli/process.hpp"
+#include "tools/report/reports.hpp"
+
+namespace talweg::cli {
+namespace {
+
+struct Options {
+  ProblemOptions problem;
+  TuneOptions tune;
+  OutputOptions output;
+  std::string model;
+  bool folds_given = false;
+};
+
+int run_tune(Options& options) {
+  ProblemOptions& problem = options.problem;
+  validate(problem.fit, options.tune);
+  if (options.folds_given && (options.tune.holdout || !problem.terms.fold_column.empty())) throw InputError("give only one of --folds, --fold-column and --holdout");
+  options.output.check(problem.files, {options.model});
+  const Stopwatch clock;
+  const Table table = problem.read();
+  const double read_seconds = clock.seconds();
+
+  Console console(options.output.quiet);
+  problem.fit.standard_errors = problem.fit.method == Method::automatic;
+  console.attach(problem.fit, "fit");
+  Tuning result = tune(table, problem.terms, problem.fit, options.tune);
+  result.fit.read_seconds = read_seconds;
+  console.clear();
+  for (const std::string& notice : result.fit.notices) console.notice(notice);
+  options.output.print(result);
+  const int code = conclude(result.fit, options.model);
+  if (options.output.draws()) save_page(report::tune_page(result, table, problem.terms), options.output);
+  return code;
+}
+
+}  // namespace
+
+std::function<int()> declare_tune(Arguments& arguments) {
+  const auto options = std::make_shared<Options>();
+  options->problem.declare(arguments, &options->tune);
+  arguments.group("Cross-validation");
+  arguments.option("--folds", "K", "How many, dealt at random by --seed (5)", [options](const std::string& value) {
+    options->tune.folds = to_int(value);
+    options->folds_given = true;
+  });
+  arguments.text("--fold-column", "NAME", options->problem.terms.fold_column, "Each value in this column is a fold");
+  arguments.option("--holdout", "SHARE", "Hold out this share of the rows once", [options](const std::string& value) { options->tune.holdout = to_number(value); });
+  arguments.choice("--rule", options->tune.rule, {{"min", Rule::least_error}, {"1se", Rule::one_standard_error}}, "The least error, or the simplest within its error (min)");
+  options->output.declare(arguments, true);
+  arguments.text("--model", "FILE", options->model, "Save the winner, refitted on all rows");
+  return [options] { return run_tune(*options); };
+}
+
+}  // namespace talweg::cli

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "talweg/talweg.hpp"
+#include "tools/report/page.hpp"
+
+// Some of these fit again, so every rank must make the page.
+namespace talweg::report {
+
+Page fit_page(const Fit& fit, const Design& design);
+Page tune_page(const Tuning& tuning, const Table& table, TableTerms terms);
+Page explore_page(const Exploration& exploration, const Table& table, const std::string& command);
+Page minimize_page(const Minimum& minimum, const std::string& expression);
+
+}  // namespace talweg::report
