@@ -6,7 +6,8 @@
 
 #include "talweg/ranks.hpp"
 
-// Exchanges between ranks. With null `ranks` there is one process, and each returns what it is given.
+// Exchanges between ranks. With null `ranks` there is one process, and each returns what it is
+// given.
 namespace talweg {
 
 /// Every rank's items, in order of rank.
@@ -15,10 +16,12 @@ template <class T>
 std::vector<T> joined(Ranks* ranks, std::vector<T> items) {
   if (ranks == nullptr) return items;
   std::vector<T> all;
-  for (const std::string& part : ranks->gather({reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T)})) {
+  for (const std::string& part :
+       ranks->gather({reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T)})) {
     if (part.empty()) continue;
     all.resize(all.size() + part.size() / sizeof(T));
-    std::memcpy(static_cast<void*>(&all[all.size() - part.size() / sizeof(T)]), part.data(), part.size());
+    std::memcpy(static_cast<void*>(&all[all.size() - part.size() / sizeof(T)]), part.data(),
+                part.size());
   }
   return all;
 }

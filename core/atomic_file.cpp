@@ -21,7 +21,8 @@ AtomicFile::AtomicFile(const std::string& path) : name_(path) {
   } else if (!exists || access(path.c_str(), W_OK) == 0) {
     path_ = exists ? std::filesystem::canonical(path) : std::filesystem::path(path);
     draft_ = path_.parent_path() / fmt::format(".talweg-{:08x}", std::random_device()());
-    descriptor_ = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? older.st_mode & 0777U : 0666U);
+    descriptor_ = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                       exists ? older.st_mode & 0777U : 0666U);
   }
   if (descriptor_ < 0) fail();
 }
@@ -31,7 +32,9 @@ AtomicFile::~AtomicFile() {
   if (!draft_.empty()) unlink(draft_.c_str());
 }
 
-void AtomicFile::fail() const { throw InputError(fmt::format("{} cannot be written: {}", name_, std::strerror(errno))); }
+void AtomicFile::fail() const {
+  throw InputError(fmt::format("{} cannot be written: {}", name_, std::strerror(errno)));
+}
 
 void AtomicFile::write(std::string_view bytes) {
   while (!bytes.empty()) {

@@ -35,10 +35,14 @@ Function* find_symbol(void* module, const char* name) {
 /// Never unloaded: neither the CUDA runtime nor MPI survives that.
 void* load_module(const std::filesystem::path& file, int scope, std::string_view libraries) {
   void* module = dlopen(file.c_str(), RTLD_NOW | scope);
-  if (module == nullptr) throw BackendError(fmt::format("the {} libraries could not be loaded ({})", libraries, dlerror()));
-  const std::string_view build = find_symbol<decltype(talweg_module_build_id)>(module, kModuleBuildIdSymbol)();
+  if (module == nullptr)
+    throw BackendError(
+        fmt::format("the {} libraries could not be loaded ({})", libraries, dlerror()));
+  const std::string_view build =
+      find_symbol<decltype(talweg_module_build_id)>(module, kModuleBuildIdSymbol)();
   if (build != TALWEG_BUILD_ID) {
-    throw BackendError(fmt::format("{} is from another build of talweg ({}, not {})", file.string(), build, TALWEG_BUILD_ID));
+    throw BackendError(fmt::format("{} is from another build of talweg ({}, not {})", file.string(),
+                                   build, TALWEG_BUILD_ID));
   }
   return module;
 }
@@ -49,7 +53,7 @@ std::unique_ptr<HostBackend> open_cpu(int threads) { return cpu::make_backend(th
 
 std::unique_ptr<Backend> open_module(const std::filesystem::path& file, int device) {
   void* module = load_module(file, RTLD_LOCAL, "CUDA");
-return std::unique_ptr<Backend>(
+  return std::unique_ptr<Backend>(
       find_symbol<decltype(talweg_module_create)>(module, kModuleCreateSymbol)(device));
 }
 
@@ -75,10 +79,12 @@ std::string version() { return TALWEG_VERSION; }
 
 std::shared_ptr<Ranks> join_mpi() {
   const std::filesystem::path file = kLibraryFolder / "libtalweg_mpi.so";
-  if (!std::filesystem::exists(file)) throw BackendError("this build has no MPI module (build it where Open MPI is installed)");
+  if (!std::filesystem::exists(file))
+    throw BackendError("this build has no MPI module (build it where Open MPI is installed)");
   // Open MPI's own plug-ins need its symbols.
   void* module = load_module(file, RTLD_GLOBAL, "MPI");
-  return std::shared_ptr<Ranks>(find_symbol<decltype(talweg_module_join)>(module, kModuleJoinSymbol)());
+  return std::shared_ptr<Ranks>(
+      find_symbol<decltype(talweg_module_join)>(module, kModuleJoinSymbol)());
 }
 
 }  // namespace talweg

@@ -32,8 +32,11 @@ double container_limit() {
     const bool unified = line.starts_with("0::");
     if (!unified && line.find(":memory:") == std::string::npos) continue;
     const std::filesystem::path root = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
-    for (auto group = std::filesystem::path(line.substr(line.rfind(':') + 1)).relative_path();; group = group.parent_path()) {
-      least = std::min(least, number_in(root / group / (unified ? "memory.max" : "memory.limit_in_bytes")).value_or(HUGE_VAL));
+    for (auto group = std::filesystem::path(line.substr(line.rfind(':') + 1)).relative_path();;
+         group = group.parent_path()) {
+      least = std::min(least,
+                       number_in(root / group / (unified ? "memory.max" : "memory.limit_in_bytes"))
+                           .value_or(HUGE_VAL));
       if (group.empty()) break;
     }
   }
@@ -41,7 +44,9 @@ double container_limit() {
 }
 
 double installed_memory() {
-  static const double installed = std::min(container_limit(), static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGE_SIZE)));
+  static const double installed =
+      std::min(container_limit(), static_cast<double>(sysconf(_SC_PHYS_PAGES)) *
+                                      static_cast<double>(sysconf(_SC_PAGE_SIZE)));
   return installed;
 }
 
@@ -49,17 +54,22 @@ double installed_memory() {
 
 void require_memory(double bytes, std::string_view what) {
   if (bytes <= kSmall || bytes <= installed_memory()) return;
-  throw InputError(fmt::format("{} would need {:.3g} GB of memory, and this machine has {:.3g} GB", what, bytes / 1e9, installed_memory() / 1e9));
+  throw InputError(fmt::format("{} would need {:.3g} GB of memory, and this machine has {:.3g} GB",
+                               what, bytes / 1e9, installed_memory() / 1e9));
 }
 
 void require_gram_memory(std::int64_t terms) {
-  if (terms > 1000) require_memory(16.0 * static_cast<double>(terms * terms), fmt::format("the Gram matrix of {} terms", terms));
+  if (terms > 1000)
+    require_memory(16.0 * static_cast<double>(terms * terms),
+                   fmt::format("the Gram matrix of {} terms", terms));
 }
 
 double memory_budget(std::optional<double> asked, double wanted) {
   if (asked) return *asked;
   if (wanted <= kSmall / 4) return kSmall;
-  return std::min(installed_memory(), 1024 * number_in("/proc/meminfo", "MemAvailable:").value_or(HUGE_VAL)) / 2;
+  return std::min(installed_memory(),
+                  1024 * number_in("/proc/meminfo", "MemAvailable:").value_or(HUGE_VAL)) /
+         2;
 }
 
 }  // namespace talweg

@@ -16,7 +16,9 @@ struct Moments {
 
   /// Empty `weights` are all 1.
   static Moments of(std::span<const double> values, std::span<const double> weights = {}) {
-    const auto weight_of = [&](std::size_t i) -> long double { return weights.empty() ? 1 : weights[i]; };
+    const auto weight_of = [&](std::size_t i) -> long double {
+      return weights.empty() ? 1 : weights[i];
+    };
     std::size_t first = 0;
     while (first < values.size() && weight_of(first) == 0) ++first;
     if (first == values.size()) return {};
@@ -29,7 +31,8 @@ struct Moments {
     }
     const long double centre = origin + sum / total;
     long double spread = 0;
-    for (std::size_t i = first; i < values.size(); ++i) spread += weight_of(i) * (values[i] - centre) * (values[i] - centre);
+    for (std::size_t i = first; i < values.size(); ++i)
+      spread += weight_of(i) * (values[i] - centre) * (values[i] - centre);
     return {total, centre, spread};
   }
 

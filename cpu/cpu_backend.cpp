@@ -7,9 +7,9 @@
 #include "cpu/cholesky.hpp"
 #include "cpu/extended_passes.hpp"
 #include "cpu/kernels/extended.hpp"
+#include "cpu/kernels/steps.hpp"
 #include "cpu/residents.hpp"
 #include "cpu/row_passes.hpp"
-#include "cpu/kernels/steps.hpp"
 
 namespace talweg::cpu {
 namespace {
@@ -17,7 +17,9 @@ namespace {
 class CpuBackend final : public HostBackend {
  public:
   explicit CpuBackend(const Machine& machine)
-      : machine_(machine), extended_(extended_kernels(machine.set)), steps_(step_kernels(machine.set)) {}
+      : machine_(machine),
+        extended_(extended_kernels(machine.set)),
+        steps_(step_kernels(machine.set)) {}
 
   std::string name() const override { return "cpu"; }
 
@@ -38,7 +40,8 @@ class CpuBackend final : public HostBackend {
   double free_bytes() const override { return HUGE_VAL; }
   int threads() const override { return machine_.threads; }
 
-  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis, LossFunction loss) override {
+  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis,
+                                     LossFunction loss) override {
     return load_rows(machine_, rows, basis, loss);
   }
 
@@ -46,16 +49,17 @@ class CpuBackend final : public HostBackend {
     return load_quadratic(machine_, quadratic);
   }
 
-  Audit audit(const RowBlock& rows, const Basis& basis, LossFunction loss, std::span<const DoubleDouble> weights,
-              Arithmetic arithmetic, std::span<double> by_row) override {
+  Audit audit(const RowBlock& rows, const Basis& basis, LossFunction loss,
+              std::span<const DoubleDouble> weights, Arithmetic arithmetic,
+              std::span<double> by_row) override {
     const RowSource source(rows, basis);
     double* wanted = by_row.empty() ? nullptr : by_row.data();
     if (arithmetic == Arithmetic::double_double) {
       return extended_audit(machine_, source, weights.data(), wanted);
     }
     std::vector<double> gradient(weights.size());
-    const RowTotals totals = RowPasses(machine_, source, loss)
-                                 .gradient(narrow(weights).data(), gradient.data(), wanted);
+    const RowTotals totals =
+        RowPasses(machine_, source, loss).gradient(narrow(weights).data(), gradient.data(), wanted);
     return {totals, widen(gradient)};
   }
 

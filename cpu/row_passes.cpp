@@ -126,7 +126,8 @@ TermMoments RowPasses::term_moments() {
   const Index height = spaces_.front().tile_rows;
   const Index chunk = chunk_rows(rows_, size_, height);
   const Index chunks = divide_up(rows_, chunk);
-  const int threads = useful_threads(machine_.threads, chunks, 4.0 * static_cast<double>(rows_ * size_));
+  const int threads =
+      useful_threads(machine_.threads, chunks, 4.0 * static_cast<double>(rows_ * size_));
   const int slots = slots_for(threads);
   prepare(slots);
   const Buffer<float> discarded(slots * height);
@@ -137,11 +138,15 @@ TermMoments RowPasses::term_moments() {
         const Panel panel{&discarded[slot * height], Precision::float32, 0};
         const Index last = std::min(rows_, (task + 1) * chunk);
         for (Index begin = task * chunk; begin < last; begin += height) {
-          kernels_.sweep(source_, loss_, nullptr, begin, std::min(last, begin + height), spaces_[slot], &panel, nullptr);
+          kernels_.sweep(source_, loss_, nullptr, begin, std::min(last, begin + height),
+                         spaces_[slot], &panel, nullptr);
         }
       },
       [&](int slot) { take_sums(slot, totals); });
-  const auto kind = [&](Index k) { return std::vector<double>(totals.by_term.begin() + k * size_, totals.by_term.begin() + (k + 1) * size_); };
+  const auto kind = [&](Index k) {
+    return std::vector<double>(totals.by_term.begin() + k * size_,
+                               totals.by_term.begin() + (k + 1) * size_);
+  };
   return {{totals.sums.loss, kind(0), {}}, kind(1), kind(2)};
 }
 

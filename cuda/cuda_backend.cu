@@ -70,7 +70,8 @@ class CudaBackend final : public Backend {
     });
   }
 
-  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis, LossFunction loss) override {
+  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis,
+                                     LossFunction loss) override {
     return load_rows(card_, rows, basis, loss);
   }
 

@@ -63,12 +63,13 @@ void RowStore::Stage::release() const { check(cudaEventRecord(sent_), "recording
 RowStore::RowStore(const Card& card, const RowBlock& rows)
     : rows_(rows),
       row_bytes_(rows.columns.columns * rows.columns.element_bytes()),
-      piece_rows_(std::clamp<Index>(Index{card.multiprocessors} * 65536 / (row_bytes_ + kVectorBytes), 1,
-                                    rows.columns.rows)),
+      piece_rows_(std::clamp<Index>(
+          Index{card.multiprocessors} * 65536 / (row_bytes_ + kVectorBytes), 1, rows.columns.rows)),
       values_(rows.columns.rows * row_bytes_),
       by_columns_(stored_by_columns(rows.columns) ? piece_rows_ * row_bytes_ : 0),
       target_(rows.target.size()),
-      weights_(rows.weights.size()), offsets_(rows.offsets.size()) {}
+      weights_(rows.weights.size()),
+      offsets_(rows.offsets.size()) {}
 
 void RowStore::require(Index end) {
   while (sent_rows_ < end) {

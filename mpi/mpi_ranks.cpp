@@ -12,7 +12,8 @@ namespace talweg {
 namespace {
 
 void add_double_doubles(void* addends, void* sums, int* count, MPI_Datatype*) {
-  for (int k = 0; k < *count; ++k) static_cast<DoubleDouble*>(sums)[k] += static_cast<const DoubleDouble*>(addends)[k];
+  for (int k = 0; k < *count; ++k)
+    static_cast<DoubleDouble*>(sums)[k] += static_cast<const DoubleDouble*>(addends)[k];
 }
 
 class MpiRanks final : public Ranks {
@@ -60,9 +61,11 @@ class MpiRanks final : public Ranks {
       counts.push_back(static_cast<int>(size));
       total += size;
     }
-    if (total > std::numeric_limits<int>::max()) throw InputError("the ranks' summaries come to over 2 GB; leave out columns of names");
+    if (total > std::numeric_limits<int>::max())
+      throw InputError("the ranks' summaries come to over 2 GB; leave out columns of names");
     std::string all(total, '\0');
-    MPI_Allgatherv(bytes.data(), counts[rank_], MPI_CHAR, all.data(), counts.data(), starts.data(), MPI_CHAR, MPI_COMM_WORLD);
+    MPI_Allgatherv(bytes.data(), counts[rank_], MPI_CHAR, all.data(), counts.data(), starts.data(),
+                   MPI_CHAR, MPI_COMM_WORLD);
     std::vector<std::string> parts(size_);
     for (int k = 0; k < size_; ++k) parts[k] = all.substr(starts[k], counts[k]);
     return parts;
@@ -75,7 +78,8 @@ class MpiRanks final : public Ranks {
     for (std::size_t first = 0; first < sums.size(); first += kMostAtOnce) {
       const auto count = static_cast<int>(std::min(kMostAtOnce, sums.size() - first));
       DoubleDouble* part = &sums[first];
-      MPI_Reduce(rank_ == 0 ? MPI_IN_PLACE : part, rank_ == 0 ? part : nullptr, count, pair_, sum_, 0, MPI_COMM_WORLD);
+      MPI_Reduce(rank_ == 0 ? MPI_IN_PLACE : part, rank_ == 0 ? part : nullptr, count, pair_, sum_,
+                 0, MPI_COMM_WORLD);
       MPI_Bcast(part, count, pair_, 0, MPI_COMM_WORLD);
     }
   }

@@ -17,7 +17,8 @@ bool take(nb::dict& options, const char* name, T& target) {
 }
 
 template <class Enum>
-void take_choice(nb::dict& options, const char* name, Enum& target, std::initializer_list<std::string_view> choices) {
+void take_choice(nb::dict& options, const char* name, Enum& target,
+                 std::initializer_list<std::string_view> choices) {
   std::string given;
   if (!take(options, name, given)) return;
   const auto* found = std::ranges::find(choices, given);
@@ -32,7 +33,8 @@ void take_choice(nb::dict& options, const char* name, Enum& target, std::initial
 void take_count(nb::dict& options, const char* name, std::optional<Index>& target) {
   double count = 0;
   if (!take(options, name, count)) return;
-  if (count != std::floor(count) || std::abs(count) > 9e18) throw InputError(std::string(name) + " must be a whole number");
+  if (count != std::floor(count) || std::abs(count) > 9e18)
+    throw InputError(std::string(name) + " must be a whole number");
   target = static_cast<Index>(count);
 }
 
@@ -57,13 +59,21 @@ std::function<bool(const Progress&)> signal_check() {
 
 MatrixView view_of(const Matrix& matrix) {
   const bool single = matrix.dtype() == nb::dtype<float>();
-  if (!single && matrix.dtype() != nb::dtype<double>()) throw nb::type_error("the array must hold float64 or float32");
-  return {matrix.data(), single ? Precision::float32 : Precision::float64, static_cast<Index>(matrix.shape(0)), static_cast<Index>(matrix.shape(1)), matrix.stride(0), matrix.stride(1)};
+  if (!single && matrix.dtype() != nb::dtype<double>())
+    throw nb::type_error("the array must hold float64 or float32");
+  return {matrix.data(),
+          single ? Precision::float32 : Precision::float64,
+          static_cast<Index>(matrix.shape(0)),
+          static_cast<Index>(matrix.shape(1)),
+          matrix.stride(0),
+          matrix.stride(1)};
 }
 
 nb::ndarray<nb::numpy, double, nb::ndim<1>> array_of(std::vector<double> values) {
   auto* owned = new std::vector<double>(std::move(values));
-  return {owned->data(), {owned->size()}, nb::capsule(owned, [](void* vector) noexcept { delete static_cast<std::vector<double>*>(vector); })};
+  return {owned->data(), {owned->size()}, nb::capsule(owned, [](void* vector) noexcept {
+            delete static_cast<std::vector<double>*>(vector);
+          })};
 }
 
 FitOptions take_fit_options(nb::dict& options) {
@@ -109,7 +119,8 @@ TuneOptions take_tune_options(nb::dict& options) {
   std::vector<std::pair<Rows, Rows>> splits;
   take(options, "splits", splits);
   for (const auto& [training, held_out] : splits) {
-    tune.splits.push_back({{training.data(), training.data() + training.size()}, {held_out.data(), held_out.data() + held_out.size()}});
+    tune.splits.push_back({{training.data(), training.data() + training.size()},
+                           {held_out.data(), held_out.data() + held_out.size()}});
   }
   return tune;
 }
@@ -129,7 +140,7 @@ MatrixTerms take_matrix_terms(nb::dict& options) {
   take(options, "degree", terms.degree);
   take(options, "fit_intercept", terms.intercept);
   take(options, "names", terms.names);
- take(options, "labels", terms.labels);
+  take(options, "labels", terms.labels);
   return terms;
 }
 
@@ -164,7 +175,9 @@ CompareOptions take_compare_options(nb::dict& options) {
 }
 
 void require_all_taken(const nb::dict& options) {
-  if (options.size() > 0) throw nb::type_error((std::string("there is no option ") + nb::repr(options.keys()[0]).c_str()).c_str());
+  if (options.size() > 0)
+    throw nb::type_error(
+        (std::string("there is no option ") + nb::repr(options.keys()[0]).c_str()).c_str());
 }
 
 Table table_of(nb::handle data, const ReadOptions& options) {
@@ -182,7 +195,8 @@ Table table_of(nb::handle data, const ReadOptions& options) {
     if (uses[j] == ColumnUse::skip) continue;
     const nb::object fetched = data[1](j);
     alive[j] = nb::cast<Values>(fetched[0]);
-    columns[j] = {names[j], span_of(alive[j]), nb::cast<std::vector<std::string>>(fetched[1]), nb::cast<bool>(fetched[2]), nb::cast<bool>(fetched[3])};
+    columns[j] = {names[j], span_of(alive[j]), nb::cast<std::vector<std::string>>(fetched[1]),
+                  nb::cast<bool>(fetched[2]), nb::cast<bool>(fetched[3])};
   }
   const nb::gil_scoped_release unlocked;
   return make_table(columns, options);

@@ -19,7 +19,9 @@ using Matrix = nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>;
 using Values = nb::ndarray<const double, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 MatrixView view_of(const Matrix& matrix);
-inline std::span<const double> span_of(const Values& values) { return {values.data(), values.is_valid() ? values.size() : 0}; }
+inline std::span<const double> span_of(const Values& values) {
+  return {values.data(), values.is_valid() ? values.size() : 0};
+}
 nb::ndarray<nb::numpy, double, nb::ndim<1>> array_of(std::vector<double> values);
 
 FitOptions take_fit_options(nb::dict& options);

@@ -19,7 +19,10 @@ auto unlocked(Work work) {
 
 struct MatrixProblem {
   MatrixProblem(const Matrix& x, const Values& y, const Values& weights, nb::dict& options)
-      : fit(take_fit_options(options)), terms(take_matrix_terms(options)), predictors(view_of(x)), target(span_of(y)) {
+      : fit(take_fit_options(options)),
+        terms(take_matrix_terms(options)),
+        predictors(view_of(x)),
+        target(span_of(y)) {
     terms.weights = span_of(weights);
     require_all_taken(options);
   }
@@ -33,7 +36,8 @@ struct MatrixProblem {
 };
 
 struct TableProblem {
-  TableProblem(nb::handle data, nb::dict& options) : fit(take_fit_options(options)), terms(take_table_terms(options)) {
+  TableProblem(nb::handle data, nb::dict& options)
+      : fit(take_fit_options(options)), terms(take_table_terms(options)) {
     ReadOptions read = take_read_options(options);
     require_all_taken(options);
     terms.loss = fit.loss;
@@ -68,7 +72,11 @@ void bind_fit(nb::module_& module) {
       .def("save", save_model)
       .def("predict_matrix",
            [](const Fit& fit, const Matrix& x, bool margins) {
-             Model model{fit.model.basis, fit.model.weights, fit.model.column_names, {}, margins ? Loss::squared : fit.model.loss};
+             Model model{fit.model.basis,
+                         fit.model.weights,
+                         fit.model.column_names,
+                         {},
+                         margins ? Loss::squared : fit.model.loss};
              const MatrixView view = view_of(x);
              return array_of(unlocked([&] { return predict(model, view, fit.options.threads); }));
            })
@@ -84,25 +92,37 @@ void bind_fit(nb::module_& module) {
         const auto paths = nb::cast<std::vector<std::string>>(data);
         return array_of(unlocked([&] {
           std::vector<double> all;
-          for (const std::string& path : paths) stream_table(path, read, [&](const Table& table) { std::ranges::copy(predictor.predict(table), std::back_inserter(all)); });
+          for (const std::string& path : paths)
+            stream_table(path, read, [&](const Table& table) {
+              std::ranges::copy(predictor.predict(table), std::back_inserter(all));
+            });
           return all;
         }));
       });
   module.def("load_model", load_model);
-  module.def("parse_model", [](const std::string& text) { return parse_model(text, "the pickled model"); });
+  module.def("parse_model",
+             [](const std::string& text) { return parse_model(text, "the pickled model"); });
 }
 
 void bind_work(nb::module_& module) {
   using nb::literals::operator""_a;
-  module.def("fit_matrix", [](const Matrix& x, const Values& y, const Values& weights, nb::dict options) {
+  module.def(
+      "fit_matrix",
+      [](const Matrix& x, const Values& y, const Values& weights, nb::dict options) {
         const MatrixProblem problem(x, y, weights, options);
         return unlocked([&] { return fit(problem.design(), problem.fit); });
-      }, "x"_a, "y"_a, "weights"_a.none(), "options"_a);
-  module.def("tune_matrix", [](const Matrix& x, const Values& y, const Values& weights, nb::dict options) {
+      },
+      "x"_a, "y"_a, "weights"_a.none(), "options"_a);
+  module.def(
+      "tune_matrix",
+      [](const Matrix& x, const Values& y, const Values& weights, nb::dict options) {
         const TuneOptions lists = take_tune_options(options);
         const MatrixProblem problem(x, y, weights, options);
-        return unlocked([&] { return tune(problem.predictors, problem.target, problem.terms, problem.fit, lists); });
-      }, "x"_a, "y"_a, "weights"_a.none(), "options"_a);
+        return unlocked([&] {
+          return tune(problem.predictors, problem.target, problem.terms, problem.fit, lists);
+        });
+      },
+      "x"_a, "y"_a, "weights"_a.none(), "options"_a);
   module.def("compare_matrix", [](const Matrix& x, const Values& y, nb::dict options) {
     const CompareOptions wanted = take_compare_options(options);
     const MatrixProblem problem(x, y, {}, options);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <string_view>
 #include <numbers>
+#include <string_view>
 
 namespace talweg {
 
@@ -18,15 +18,19 @@ struct Function {
 inline constexpr std::array<Function, 11> kFunctions{{
     {"I", [](double x) { return x; }, [](double) { return 1.0; }},
     {"log", [](double x) { return std::log(x); }, [](double x) { return 1 / x; }},
-    {"log2", [](double x) { return std::log2(x); }, [](double x) { return std::numbers::log2e / x; }},
-    {"log10", [](double x) { return std::log10(x); }, [](double x) { return std::numbers::log10e / x; }},
+    {"log2", [](double x) { return std::log2(x); },
+     [](double x) { return std::numbers::log2e / x; }},
+    {"log10", [](double x) { return std::log10(x); },
+     [](double x) { return std::numbers::log10e / x; }},
     {"log1p", [](double x) { return std::log1p(x); }, [](double x) { return 1 / (1 + x); }},
     {"exp", [](double x) { return std::exp(x); }, [](double x) { return std::exp(x); }},
     {"sqrt", [](double x) { return std::sqrt(x); }, [](double x) { return 0.5 / std::sqrt(x); }},
-    {"abs", [](double x) { return std::abs(x); }, [](double x) { return x == 0 ? 0 : std::copysign(1.0, x); }},
+    {"abs", [](double x) { return std::abs(x); },
+     [](double x) { return x == 0 ? 0 : std::copysign(1.0, x); }},
     {"sin", [](double x) { return std::sin(x); }, [](double x) { return std::cos(x); }},
     {"cos", [](double x) { return std::cos(x); }, [](double x) { return -std::sin(x); }},
-    {"tan", [](double x) { return std::tan(x); }, [](double x) { return std::pow(std::cos(x), -2); }},
+    {"tan", [](double x) { return std::tan(x); },
+     [](double x) { return std::pow(std::cos(x), -2); }},
 }};
 
 /// Null if there is none of that name.
@@ -37,7 +41,11 @@ inline const Function* find_function(std::string_view name) {
 
 /// `sign` is one of + - * / ^.
 inline double operate(char sign, double a, double b) {
-  return sign == '+' ? a + b : sign == '-' ? a - b : sign == '*' ? a * b : sign == '/' ? a / b : std::pow(a, b);
+  return sign == '+'   ? a + b
+         : sign == '-' ? a - b
+         : sign == '*' ? a * b
+         : sign == '/' ? a / b
+                       : std::pow(a, b);
 }
 
 }  // namespace talweg

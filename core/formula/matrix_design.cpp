@@ -23,13 +23,15 @@ Design make_design(const MatrixView& predictors, std::span<const double> target,
   if (!terms.names.empty())
     require_length("names", std::ssize(terms.names), "columns", predictors.columns);
 
-  if (!terms.offsets.empty()) require_length("offsets", std::ssize(terms.offsets), "rows", predictors.rows);
+  if (!terms.offsets.empty())
+    require_length("offsets", std::ssize(terms.offsets), "rows", predictors.rows);
 
   Design design;
   design.rows = {predictors, target, terms.weights, terms.offsets};
-  if (!terms.labels.empty() && terms.labels.size() != 2) throw InputError("a target has two labels, or none");
- design.labels.names = terms.labels;
- design.column_names = terms.names;
+  if (!terms.labels.empty() && terms.labels.size() != 2)
+    throw InputError("a target has two labels, or none");
+  design.labels.names = terms.labels;
+  design.column_names = terms.names;
   for (Index j = std::ssize(terms.names); j < predictors.columns; ++j) {
     design.column_names.push_back("c" + std::to_string(j + 1));
   }

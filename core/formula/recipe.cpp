@@ -23,7 +23,8 @@ void learn_scales(const Expression& expression, const TrainingRows& rows, Recipe
   const Moments moments = rows.moments(expression.arguments[0], recipe.scales);
   Standardisation scale{moments.average(), moments.deviation()};
   // A column that varies only by rounding stays next to nothing, and is then found to be constant.
-  if (scale.deviation <= 1e-15 * std::abs(scale.mean)) scale = {0, scale.mean == 0 ? 1 : scale.mean};
+  if (scale.deviation <= 1e-15 * std::abs(scale.mean))
+    scale = {0, scale.mean == 0 ? 1 : scale.mean};
   recipe.scales.emplace(key, scale);
 }
 
@@ -95,13 +96,17 @@ std::set<std::string> names_in(const Expression& expression) {
 
 Levels numeric_levels(std::vector<double> numbers) {
   Levels levels{{}, std::move(numbers)};
-  for (const double number : levels.numbers) levels.names.push_back(fmt::format("{}", number + 0.0));
+  for (const double number : levels.numbers)
+    levels.names.push_back(fmt::format("{}", number + 0.0));
   return levels;
 }
 
-Moments TrainingRows::moments(const Expression& expression, const std::map<std::string, Standardisation>& scales) const {
+Moments TrainingRows::moments(const Expression& expression,
+                              const std::map<std::string, Standardisation>& scales) const {
   Moments total;
-  for_each([&](const RowSelection& rows, std::span<const double> weights) { total += Moments::of(rows.evaluate(expression, scales), weights); });
+  for_each([&](const RowSelection& rows, std::span<const double> weights) {
+    total += Moments::of(rows.evaluate(expression, scales), weights);
+  });
   return merged(table.ranks.get(), total);
 }
 
@@ -114,14 +119,16 @@ std::map<double, Index> TrainingRows::counts(const std::string& column) const {
   for_each([&](const RowSelection& rows, std::span<const double>) {
     for (const double value : rows.values(rows.column(column))) {
       if (++found[value] > 1 || std::ssize(found) <= kMaxLevels) continue;
-      throw InputError(fmt::format("column {} has more than the limit of {} levels", column, kMaxLevels));
+      throw InputError(
+          fmt::format("column {} has more than the limit of {} levels", column, kMaxLevels));
     }
   });
   std::vector<Count> own;
   own.reserve(found.size());
   for (const auto& [value, rows] : found) own.push_back({value, rows});
   std::map<double, Index> all;
-  for (const Count& count : joined(table.ranks.get(), std::move(own))) all[count.value] += count.rows;
+  for (const Count& count : joined(table.ranks.get(), std::move(own)))
+    all[count.value] += count.rows;
   return all;
 }
 
@@ -136,7 +143,10 @@ Levels TrainingRows::levels(const std::string& column) const {
 }
 
 Recipe learn_recipe(const Formula& formula, const TrainingRows& rows) {
-  Recipe recipe{.missing = rows.table.missing, .target = formula.target, .offsets = formula.offsets, .variables = formula.variables};
+  Recipe recipe{.missing = rows.table.missing,
+                .target = formula.target,
+                .offsets = formula.offsets,
+                .variables = formula.variables};
   for (const Variable& variable : formula.variables) {
     recipe.levels.push_back(variable.category ? rows.levels(variable.expression.text) : Levels());
     learn_scales(variable.expression, rows, recipe);

@@ -34,7 +34,9 @@ class RowSelection {
       : table_(table), names_(names), rows_(rows) {}
 
   Index size() const { return std::ssize(rows_); }
-  RowSelection part(Index first, Index count) const { return {table_, names_, rows_.subspan(first, count)}; }
+  RowSelection part(Index first, Index count) const {
+    return {table_, names_, rows_.subspan(first, count)};
+  }
   const Column& column(const std::string& name) const { return table_.columns[names_.at(name)]; }
   std::vector<double> values(const Column& column) const;
 
@@ -69,11 +71,14 @@ Levels numeric_levels(std::vector<double> numbers);
 
 /// Rows to learn from, a stretch at a time, with their weights.
 struct TrainingRows {
-  std::function<void(const std::function<void(const RowSelection&, std::span<const double> weights)>&)> for_each;
+  std::function<void(
+      const std::function<void(const RowSelection&, std::span<const double> weights)>&)>
+      for_each;
   const Table& table;
   const ColumnNames& names;
 
-  Moments moments(const Expression& expression, const std::map<std::string, Standardisation>& scales) const;
+  Moments moments(const Expression& expression,
+                  const std::map<std::string, Standardisation>& scales) const;
   /// How many rows have each value of a column. Throws InputError past the limit on levels.
   std::map<double, Index> counts(const std::string& column) const;
   Levels levels(const std::string& column) const;

@@ -8,9 +8,9 @@
 
 #include "core/formula/functions.hpp"
 #include "core/formula/recipe.hpp"
+#include "core/solve/loss_facts.hpp"
 #include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
-#include "core/solve/loss_facts.hpp"
 
 namespace talweg {
 namespace {
@@ -34,7 +34,7 @@ std::vector<double> RowSelection::values(const Column& column) const {
 
 std::optional<MatrixView> RowSelection::view(const Column& column) const {
   if (rows_.empty() || rows_.back() - rows_.front() + 1 != size()) return std::nullopt;
- return column.values.slice(rows_.front(), size());
+  return column.values.slice(rows_.front(), size());
 }
 
 void RowSelection::fail(Index row, const Expression& expression, std::string_view problem) const {
@@ -106,19 +106,25 @@ std::vector<double> RowSelection::level_codes(const Column& column, const Levels
   return codes;
 }
 
-std::vector<double> RowSelection::targets(const Expression& target, Loss loss, const Levels& labels) const {
+std::vector<double> RowSelection::targets(const Expression& target, Loss loss,
+                                          const Levels& labels) const {
   const LossFacts& facts = facts_of(loss);
   const bool labelled = !labels.names.empty() && target.kind == Expression::Kind::name;
-  std::vector<double> result = labelled ? level_codes(column(target.text), labels) : evaluate(target, {});
-  const auto bad = facts.of_residual ? result.end() : std::ranges::find_if_not(result, facts.admits);
+  std::vector<double> result =
+      labelled ? level_codes(column(target.text), labels) : evaluate(target, {});
+  const auto bad =
+      facts.of_residual ? result.end() : std::ranges::find_if_not(result, facts.admits);
   if (bad == result.end()) return result;
   fail(bad - result.begin(), target,
-       fmt::format("for {} loss the target must be {}, and it is not", facts.name, labelled ? fmt::format("{}", fmt::join(labels.names, " or ")) : std::string(facts.range)));
+       fmt::format("for {} loss the target must be {}, and it is not", facts.name,
+                   labelled ? fmt::format("{}", fmt::join(labels.names, " or "))
+                            : std::string(facts.range)));
 }
 
 std::vector<double> RowSelection::offsets(const Recipe& recipe) const {
   std::vector<double> sum(recipe.offsets.empty() ? 0 : size());
-  for (const Expression& offset : recipe.offsets) combine(sum, '+', evaluate(offset, recipe.scales));
+  for (const Expression& offset : recipe.offsets)
+    combine(sum, '+', evaluate(offset, recipe.scales));
   return sum;
 }
 

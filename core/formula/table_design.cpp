@@ -3,18 +3,20 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <utility>
 #include "core/formula/split_levels.hpp"
 #include "core/memory.hpp"
-#include "core/table/stretches.hpp"
-#include "talweg/error.hpp"
-#include "talweg/backend/large_vector.hpp"
-#include <utility>
 #include "core/table/fields.hpp"
+#include "core/table/stretches.hpp"
+#include "talweg/backend/large_vector.hpp"
+#include "talweg/error.hpp"
 
 namespace talweg {
 namespace {
 
-std::string in_words(Index count) { return fmt::format("{} {}", count, count == 1 ? "row" : "rows"); }
+std::string in_words(Index count) {
+  return fmt::format("{} {}", count, count == 1 ? "row" : "rows");
+}
 
 /// A block with the memory that it points into.
 struct OwnedBlock {
@@ -28,7 +30,8 @@ struct OwnedBlock {
 };
 
 RowFilter both(RowFilter first, RowFilter second) {
-  return [first = std::move(first), second = std::move(second)](Index stretch, std::vector<Index>& rows) {
+  return [first = std::move(first), second = std::move(second)](Index stretch,
+                                                                std::vector<Index>& rows) {
     if (first) first(stretch, rows);
     second(stretch, rows);
   };
@@ -36,7 +39,8 @@ RowFilter both(RowFilter first, RowFilter second) {
 
 }  // namespace
 
-std::vector<Index> complete_rows(const Table& table, std::span<const Index> columns, Index first, Index count, std::span<Index> missing) {
+std::vector<Index> complete_rows(const Table& table, std::span<const Index> columns, Index first,
+                                 Index count, std::span<Index> missing) {
   std::vector<Index> rows = large_vector<Index>(count);
   std::iota(rows.begin(), rows.end(), first);
   bool gaps = false;
@@ -54,13 +58,19 @@ std::vector<Index> complete_rows(const Table& table, std::span<const Index> colu
 }
 
 TableDesigner::TableDesigner(Table table, const TableTerms& terms)
-    : table_(std::move(table)), terms_(terms), names_(table_), formula_(bind_formula(table_, terms)), notices_(table_.notices) {
+    : table_(std::move(table)),
+      terms_(terms),
+      names_(table_),
+      formula_(bind_formula(table_, terms)),
+      notices_(table_.notices) {
   if (terms.drop_outliers && !(*terms.drop_outliers > 0)) {
-    throw InputError(fmt::format("--drop-outliers is {}, but it must be above 0", *terms.drop_outliers));
+    throw InputError(
+        fmt::format("--drop-outliers is {}, but it must be above 0", *terms.drop_outliers));
   }
   check_columns();
   count_usable_rows();
-  if (terms.loss == Loss::logistic && formula_.target.kind == Expression::Kind::name) learn_labels();
+  if (terms.loss == Loss::logistic && formula_.target.kind == Expression::Kind::name)
+    learn_labels();
 }
 
 void TableDesigner::check_columns() {
@@ -70,66 +80,90 @@ void TableDesigner::check_columns() {
     used.merge(names_in(variable.expression));
     if (variable.expression.kind != Expression::Kind::name) continue;
     const Column& column = table_.columns[names_.at(variable.expression.text)];
-    if (!column.fault.empty() && (!variable.declared || column.levels.empty() || std::ssize(column.levels) > kMaxLevels)) throw InputError(column.fault);
+    if (!column.fault.empty() &&
+        (!variable.declared || column.levels.empty() || std::ssize(column.levels) > kMaxLevels))
+      throw InputError(column.fault);
   }
   if (!terms_.weights.empty()) {
     const Column& column = table_.columns[names_.at(*used.insert(terms_.weights).first)];
     if (!column.fault.empty()) throw InputError(column.fault);
-    if (column.kind != ColumnKind::number) throw InputError(fmt::format("the weights in column {} must be numbers", column.name));
+    if (column.kind != ColumnKind::number)
+      throw InputError(fmt::format("the weights in column {} must be numbers", column.name));
   }
   if (!terms_.fold_column.empty()) used.insert(terms_.fold_column);
-  for (const std::string& name : used) formula_.left_out.erase(used_columns_.emplace_back(names_.at(name)));
+  for (const std::string& name : used)
+    formula_.left_out.erase(used_columns_.emplace_back(names_.at(name)));
   std::ranges::sort(used_columns_);
   for (const Index j : formula_.left_out) {
-    notices_.push_back(fmt::format("left out column {}, which {}", table_.columns[j].name, table_.columns[j].unfit));
+    notices_.push_back(fmt::format("left out column {}, which {}", table_.columns[j].name,
+                                   table_.columns[j].unfit));
   }
 }
 
 void TableDesigner::count_usable_rows() {
   std::vector<Index> missing(used_columns_.size());
   Index complete = 0;
-  in_stretches(table_, [&](Index first, Index count) { complete += std::ssize(complete_rows(table_, used_columns_, first, count, missing)); });
+  in_stretches(table_, [&](Index first, Index count) {
+    complete += std::ssize(complete_rows(table_, used_columns_, first, count, missing));
+  });
   missing = added(ranks(), std::move(missing));
   complete = total_of(ranks(), complete);
   all_rows_ = total_of(ranks(), table_.rows);
   std::vector<std::string> gaps;
   for (std::size_t k = 0; k < missing.size(); ++k) {
-    if (missing[k] > 0) gaps.push_back(fmt::format("{} in {}", missing[k], table_.columns[used_columns_[k]].name));
+    if (missing[k] > 0)
+      gaps.push_back(fmt::format("{} in {}", missing[k], table_.columns[used_columns_[k]].name));
   }
   if (all_rows_ == 0) throw InputError("the table has no rows of data");
-  if (complete == 0) throw InputError(fmt::format("every row misses a value ({}); leave such columns out with --ignore", fmt::join(gaps, ", ")));
-  if (!gaps.empty()) notices_.push_back(fmt::format("dropped {} with missing values ({})", in_words(all_rows_ - complete), fmt::join(gaps, ", ")));
+  if (complete == 0)
+    throw InputError(
+        fmt::format("every row misses a value ({}); leave such columns out with --ignore",
+                    fmt::join(gaps, ", ")));
+  if (!gaps.empty())
+    notices_.push_back(fmt::format("dropped {} with missing values ({})",
+                                   in_words(all_rows_ - complete), fmt::join(gaps, ", ")));
 
   usable_rows_ = terms_.weights.empty() ? complete : count_rows({});
   if (usable_rows_ == 0) throw InputError("every row has weight zero");
-  if (usable_rows_ < complete) notices_.push_back(fmt::format("dropped {} of weight 0", in_words(complete - usable_rows_)));
+  if (usable_rows_ < complete)
+    notices_.push_back(fmt::format("dropped {} of weight 0", in_words(complete - usable_rows_)));
 }
 
 /// The two commonest values. A row with any other is then an error that names it.
 void TableDesigner::learn_labels() {
   const Column& column = table_.columns[names_.at(formula_.target.text)];
-  
+
   std::vector<std::pair<double, Index>> counts;
   std::ranges::copy(training_rows({}).counts(column.name), std::back_inserter(counts));
   std::ranges::stable_sort(counts, std::greater(), &std::pair<double, Index>::second);
   const bool text = column.kind == ColumnKind::text;
   if (!column.fault.empty() && !(text && counts.size() == 2)) throw InputError(column.fault);
   if (counts.size() == 1 && (text || (counts[0].first != 0 && counts[0].first != 1))) {
-    throw InputError(fmt::format("column {} has only one label, and logistic loss needs two", column.name));
+    throw InputError(
+        fmt::format("column {} has only one label, and logistic loss needs two", column.name));
   }
-  const auto [low, high] = counts.size() == 1 ? std::pair(0.0, 1.0) : std::pair<double, double>(std::minmax(counts[0].first, counts[1].first));
-  labels_ = text ? Levels{{column.levels[static_cast<Index>(low)], column.levels[static_cast<Index>(high)]}, {}} : numeric_levels({low, high});
+  const auto [low, high] =
+      counts.size() == 1 ? std::pair(0.0, 1.0)
+                         : std::pair<double, double>(std::minmax(counts[0].first, counts[1].first));
+  labels_ = text ? Levels{{column.levels[static_cast<Index>(low)],
+                           column.levels[static_cast<Index>(high)]},
+                          {}}
+                 : numeric_levels({low, high});
 }
 
-void TableDesigner::for_each_stretch(const RowFilter& filter, const std::function<void(Index, const RowSelection&)>& visit) const {
+void TableDesigner::for_each_stretch(
+    const RowFilter& filter, const std::function<void(Index, const RowSelection&)>& visit) const {
   Index stretch = 0;
   in_stretches(table_, [&](Index first, Index count) {
     std::vector<Index> rows = complete_rows(table_, used_columns_, first, count);
     if (!terms_.weights.empty()) {
       const MatrixView& row_weights = table_.columns[names_.at(terms_.weights)].values;
-      const auto negative = std::ranges::find_if(rows, [&](Index row) { return row_weights(row, 0) < 0; });
+      const auto negative =
+          std::ranges::find_if(rows, [&](Index row) { return row_weights(row, 0) < 0; });
       if (negative != rows.end()) {
-        RowSelection(table_, names_, rows).fail(negative - rows.begin(), Expression::column(terms_.weights), "a weight cannot be negative, as it is");
+        RowSelection(table_, names_, rows)
+            .fail(negative - rows.begin(), Expression::column(terms_.weights),
+                  "a weight cannot be negative, as it is");
       }
       std::erase_if(rows, [&](Index row) { return row_weights(row, 0) == 0; });
     }
@@ -163,30 +197,40 @@ RowFilter TableDesigner::without_outliers(const RowFilter& filter) const {
   std::vector<Limit> limits;
   for (const std::string& name : numeric) {
     const Moments moments = rows.moments(Expression::column(name), {});
-    limits.push_back({table_.columns[names_.at(name)].values, moments.average(), terms_.drop_outliers.value_or(0) * moments.deviation()});
+    limits.push_back({table_.columns[names_.at(name)].values, moments.average(),
+                      terms_.drop_outliers.value_or(0) * moments.deviation()});
   }
   return both(filter, [limits = std::move(limits)](Index, std::vector<Index>& kept) {
     for (const Limit& limit : limits) {
-      std::erase_if(kept, [&](Index row) { return std::abs(limit.values(row, 0) - limit.mean) > limit.reach; });
+      std::erase_if(kept, [&](Index row) {
+        return std::abs(limit.values(row, 0) - limit.mean) > limit.reach;
+      });
     }
   });
 }
 
 TrainingRows TableDesigner::training_rows(const RowFilter& filter) const {
-  return {[this, filter](const auto& visit) { for_each_stretch(filter, [&](Index, const RowSelection& rows) { visit(rows, weights(rows)); }); }, table_, names_};
+  return {[this, filter](const auto& visit) {
+            for_each_stretch(filter,
+                             [&](Index, const RowSelection& rows) { visit(rows, weights(rows)); });
+          },
+          table_, names_};
 }
 
 Design TableDesigner::design(RowFilter filter) const {
   Design design;
   design.notices = notices_;
   design.labels = labels_;
- design.target_name = spell(formula_.target, Spelling::label);
+  design.target_name = spell(formula_.target, Spelling::label);
   Index count = filter ? count_rows(filter) : usable_rows_;
   if (terms_.drop_outliers) {
     const Index before = std::exchange(count, count_rows(filter = without_outliers(filter)));
-    if (count == 0) throw InputError(fmt::format("--drop-outliers {} drops every row", *terms_.drop_outliers));
+    if (count == 0)
+      throw InputError(fmt::format("--drop-outliers {} drops every row", *terms_.drop_outliers));
     if (count < before) {
-      design.notices.push_back(fmt::format("dropped {} with a value over {} deviations from its column's mean", in_words(before - count), *terms_.drop_outliers));
+      design.notices.push_back(
+          fmt::format("dropped {} with a value over {} deviations from its column's mean",
+                      in_words(before - count), *terms_.drop_outliers));
     }
   }
 
@@ -194,14 +238,18 @@ Design TableDesigner::design(RowFilter filter) const {
   recipe->terms = terms_;
   for (std::size_t k = 0; k < recipe->levels.size(); ++k) {
     if (recipe->levels[k].names.size() != 1) continue;
-    design.notices.push_back(fmt::format("column {} has only one level, '{}'", recipe->variables[k].expression.text, recipe->levels[k].names[0]));
+    design.notices.push_back(fmt::format("column {} has only one level, '{}'",
+                                         recipe->variables[k].expression.text,
+                                         recipe->levels[k].names[0]));
   }
   TermTree tree = arrange_terms(split_levels(formula_, *recipe), formula_.intercept);
   if (tree.terms.size() == 0) throw InputError("the model has no terms, not even an intercept");
   recipe->columns = std::move(tree.columns);
   design.terms = std::move(tree.terms);
-  for (const Monomial& monomial : tree.monomials) design.term_names.push_back(recipe->name(monomial));
-  for (const Monomial& monomial : recipe->columns) design.column_names.push_back(recipe->name(monomial));
+  for (const Monomial& monomial : tree.monomials)
+    design.term_names.push_back(recipe->name(monomial));
+  for (const Monomial& monomial : recipe->columns)
+    design.column_names.push_back(recipe->name(monomial));
   design.rows_dropped = all_rows_ - count;
   design.recipe = recipe;
   attach_rows(design, filter, count);
@@ -214,7 +262,8 @@ Design TableDesigner::design_like(const Design& trained, RowFilter filter) const
     for (std::size_t k = 0; k < recipe->variables.size(); ++k) {
       if (!recipe->variables[k].category) continue;
       const RowSelection selection(table_, names_, rows);
-      const std::vector<double> codes = selection.level_codes(selection.column(recipe->variables[k].expression.text), recipe->levels[k]);
+      const std::vector<double> codes = selection.level_codes(
+          selection.column(recipe->variables[k].expression.text), recipe->levels[k]);
       std::size_t next = 0;
       std::erase_if(rows, [&](Index) { return std::isnan(codes[next++]); });
     }
@@ -240,15 +289,20 @@ bool TableDesigner::learns_nothing() const {
 void TableDesigner::attach_rows(Design& design, const RowFilter& filter, Index count) const {
   const auto self = shared_from_this();
   const auto make_block = [self, recipe = design.recipe](const RowSelection& rows) {
-    return OwnedBlock{stored_columns(*recipe, rows), self->targets(rows), self->weights(rows), rows.offsets(*recipe), self->table_.storage};
+    return OwnedBlock{stored_columns(*recipe, rows), self->targets(rows), self->weights(rows),
+                      rows.offsets(*recipe), self->table_.storage};
   };
   const Index columns = std::ssize(design.recipe->columns);
   const double row_bytes = 8 * static_cast<double>(columns + 4);
   const double budget = memory_budget(table_.memory, row_bytes * static_cast<double>(table_.rows));
-  const bool held = !table_.release && row_bytes * static_cast<double>(std::min(count, table_.rows)) <= budget / 2;
+  const bool held = !table_.release &&
+                    row_bytes * static_cast<double>(std::min(count, table_.rows)) <= budget / 2;
 
   std::shared_ptr<OwnedBlock> whole;
-  if (held) for_each_stretch(filter, [&](Index, const RowSelection& rows) { whole = std::make_shared<OwnedBlock>(make_block(rows)); });
+  if (held)
+    for_each_stretch(filter, [&](Index, const RowSelection& rows) {
+      whole = std::make_shared<OwnedBlock>(make_block(rows));
+    });
   design.storage = whole;
   design.stream = nullptr;
   if (whole && ranks() == nullptr) {
@@ -257,19 +311,23 @@ void TableDesigner::attach_rows(Design& design, const RowFilter& filter, Index c
   }
 
   design.rows = {MatrixView::by_columns(static_cast<const double*>(nullptr), 0, columns)};
-  if (columns > 0) design.rows.columns.precision = table_.columns[used_columns_.front()].values.precision;
+  if (columns > 0)
+    design.rows.columns.precision = table_.columns[used_columns_.front()].values.precision;
   const auto block_rows = static_cast<Index>(std::max(64.0, stretch_bytes(budget) / row_bytes));
   design.stream = std::make_shared<RowStream>(RowStream{
       [=](const BlockVisitor& visit) {
         if (whole) visit(whole->view());
         if (held) return;
         self->for_each_stretch(filter, [&](Index, const RowSelection& rows) {
-          for (Index first = 0; first < rows.size(); first += block_rows) visit(make_block(rows.part(first, std::min(block_rows, rows.size() - first))).view());
+          for (Index first = 0; first < rows.size(); first += block_rows)
+            visit(make_block(rows.part(first, std::min(block_rows, rows.size() - first))).view());
         });
       },
       count, table_.ranks});
 }
 
-Design make_design(const Table& table, const TableTerms& terms) { return std::make_shared<TableDesigner>(table, terms)->design(); }
+Design make_design(const Table& table, const TableTerms& terms) {
+  return std::make_shared<TableDesigner>(table, terms)->design();
+}
 
 }  // namespace talweg

@@ -6,7 +6,8 @@ namespace talweg {
 
 /// Those of rows [first, first + count) that have a value in each of the columns. If given,
 /// `missing` counts each column's gaps.
-std::vector<Index> complete_rows(const Table& table, std::span<const Index> columns, Index first, Index count, std::span<Index> missing = {});
+std::vector<Index> complete_rows(const Table& table, std::span<const Index> columns, Index first,
+                                 Index count, std::span<Index> missing = {});
 
 /// Removes some of the usable rows of one stretch of the table.
 using RowFilter = std::function<void(Index stretch, std::vector<Index>& rows)>;
@@ -18,16 +19,18 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   TableDesigner(Table table, const TableTerms& terms);
 
   Ranks* ranks() const { return table_.ranks.get(); }
-  
 
   /// Visits each stretch that has usable rows: with a value in every used column, and a weight
   /// above zero.
-  void for_each_stretch(const RowFilter& filter, const std::function<void(Index stretch, const RowSelection&)>& visit) const;
+  void for_each_stretch(const RowFilter& filter,
+                        const std::function<void(Index stretch, const RowSelection&)>& visit) const;
 
   TrainingRows training_rows(const RowFilter& filter) const;
 
   /// As the loss sees them.
-  std::vector<double> targets(const RowSelection& rows) const { return rows.targets(formula_.target, terms_.loss, labels_); }
+  std::vector<double> targets(const RowSelection& rows) const {
+    return rows.targets(formula_.target, terms_.loss, labels_);
+  }
 
   /// Learns outlier limits, scales and levels from these rows alone. An unset filter keeps all.
   Design design(RowFilter filter = {}) const;

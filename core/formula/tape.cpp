@@ -6,7 +6,8 @@
 
 namespace talweg {
 
-Tape::Tape(const std::string& source, const std::vector<std::string>& variables) : source_(source), variables_(variables), expression_(parse_expression(source)) {
+Tape::Tape(const std::string& source, const std::vector<std::string>& variables)
+    : source_(source), variables_(variables), expression_(parse_expression(source)) {
   record(expression_);
 }
 
@@ -23,19 +24,26 @@ std::size_t Tape::record(const Expression& expression) {
   if (expression.kind == Kind::number) return number(expression.number);
   if (expression.kind == Kind::name) {
     const auto found = std::ranges::find(variables_, text);
-    if (found != variables_.end()) return add({'v', static_cast<std::size_t>(found - variables_.begin())}, expression);
-    if (text == "pi" || text == "e") return number(text == "pi" ? std::numbers::pi : std::numbers::e);
-    fail_at(source_, expression.position, fmt::format("{0} has no first value; give one, as in --start {0}=1", text));
+    if (found != variables_.end())
+      return add({'v', static_cast<std::size_t>(found - variables_.begin())}, expression);
+    if (text == "pi" || text == "e")
+      return number(text == "pi" ? std::numbers::pi : std::numbers::e);
+    fail_at(source_, expression.position,
+            fmt::format("{0} has no first value; give one, as in --start {0}=1", text));
   }
-  if (expression.kind == Kind::dot || (expression.kind == Kind::chain && text[0] == ':')) fail_at(source_, expression.position, "this has no meaning in arithmetic");
+  if (expression.kind == Kind::dot || (expression.kind == Kind::chain && text[0] == ':'))
+    fail_at(source_, expression.position, "this has no meaning in arithmetic");
   std::size_t left = record(expression.arguments[0]);
   if (expression.kind == Kind::negation) return add({'-', number(0), left}, expression);
   if (expression.kind == Kind::call) {
     const Function* function = find_function(text);
-    if (function == nullptr || expression.arguments.size() != 1) fail_at(source_, expression.position, fmt::format("there is no function {} of this many arguments", text));
+    if (function == nullptr || expression.arguments.size() != 1)
+      fail_at(source_, expression.position,
+              fmt::format("there is no function {} of this many arguments", text));
     return add({'f', left, 0, 0, function}, expression);
   }
-  for (std::size_t k = 0; k < text.size(); ++k) left = add({text[k], left, record(expression.arguments[k + 1])}, expression);
+  for (std::size_t k = 0; k < text.size(); ++k)
+    left = add({text[k], left, record(expression.arguments[k + 1])}, expression);
   return left;
 }
 
@@ -68,19 +76,31 @@ std::vector<double> Tape::gradient() const {
       if (by_right != 0) pulls[node.right] += pull * by_right;
     };
     switch (node.operation) {
-      case 'f': pass(node.function->derivative(a), 0); break;
-      case '+': pass(1, 1); break;
-      case '-': pass(1, -1); break;
-      case '*': pass(b, a); break;
-      case '/': pass(1 / b, -node.value / b); break;
-      default: pass(b == 0 ? 0 : b * std::pow(a, b - 1), node.value == 0 ? 0 : node.value * std::log(a));
+      case 'f':
+        pass(node.function->derivative(a), 0);
+        break;
+      case '+':
+        pass(1, 1);
+        break;
+      case '-':
+        pass(1, -1);
+        break;
+      case '*':
+        pass(b, a);
+        break;
+      case '/':
+        pass(1 / b, -node.value / b);
+        break;
+      default:
+        pass(b == 0 ? 0 : b * std::pow(a, b - 1), node.value == 0 ? 0 : node.value * std::log(a));
     }
   }
   return result;
 }
 
 std::string Tape::undefined_part() const {
-  const auto bad = std::ranges::find_if(nodes_, [](const Node& node) { return !std::isfinite(node.value); });
+  const auto bad =
+      std::ranges::find_if(nodes_, [](const Node& node) { return !std::isfinite(node.value); });
   return bad == nodes_.end() ? "" : spell(*bad->source, Spelling::label);
 }
 

@@ -82,11 +82,15 @@ std::optional<int> small_whole_number(const Expression& expression) {
 class Binder {
  public:
   Binder(const Table& table, const TableTerms& terms)
-      : table_(table), names_(table), source_(terms.formula), takes_labels_(terms.loss == Loss::logistic), reserved_(table.columns.size()) {
+      : table_(table),
+        names_(table),
+        source_(terms.formula),
+        takes_labels_(terms.loss == Loss::logistic),
+        reserved_(table.columns.size()) {
     for (const std::string& name : terms.ignore) reserved_[names_.at(name)] = true;
     for (const std::string& name : {terms.weights, terms.fold_column}) {
- if (!name.empty()) reserved_[names_.at(name)] = true;
-}
+      if (!name.empty()) reserved_[names_.at(name)] = true;
+    }
   }
 
   Formula from_target(const std::string& target, int degree) {
@@ -127,10 +131,10 @@ class Binder {
     if (has_dot(target) || target.kind == Kind::number)
       fail(target, "the target must name a column");
     if (takes_labels_ && target.kind == Kind::name) {
- target.text = column_named(target).name;
- } else {
- bind_arithmetic(target);
-}
+      target.text = column_named(target).name;
+    } else {
+      bind_arithmetic(target);
+    }
     for_each_node(target, [&](const Expression& node) {
       if (node.kind == Kind::name) reserved_[names_.at(node.text)] = true;
       if (node.is_call("scale")) fail(node, "scale() is for terms, not for the target");
@@ -166,8 +170,12 @@ class Binder {
         const Column& column = column_named(node);
         if (!column.fault.empty()) throw InputError(column.fault);
         if (column.kind == ColumnKind::text) {
-          fail(node, fmt::format("column {} holds text, such as '{:.40}', where numbers are needed{}",
-                                 column.name, column.levels.front(), column.levels.size() == 2 ? "; a target of two labels takes --loss logistic" : ""));
+          fail(node,
+               fmt::format("column {} holds text, such as '{:.40}', where numbers are needed{}",
+                           column.name, column.levels.front(),
+                           column.levels.size() == 2
+                               ? "; a target of two labels takes --loss logistic"
+                               : ""));
         }
         node.text = column.name;
       } else if (node.kind == Kind::chain && node.text[0] == ':') {
@@ -187,7 +195,8 @@ class Binder {
   }
 
   Index add_variable(Expression expression, bool category, bool declared = false) {
-    const auto [entry, added] = indexes_.emplace(std::pair(spell(expression, Spelling::source), category), std::ssize(formula_.variables));
+    const auto [entry, added] = indexes_.emplace(
+        std::pair(spell(expression, Spelling::source), category), std::ssize(formula_.variables));
     if (added) formula_.variables.push_back({std::move(expression), category});
     formula_.variables[entry->second].declared |= declared;
     return entry->second;
@@ -209,7 +218,9 @@ class Binder {
     const Expression& first = call.arguments[0];
     if (has_dot(call)) {
       for (const Index column : other_columns()) {
-        if (table_.columns[column].kind != ColumnKind::number && table_.columns[column].fault.empty()) continue;
+        if (table_.columns[column].kind != ColumnKind::number &&
+            table_.columns[column].fault.empty())
+          continue;
         Expression repeated = call;
         for_each_node(repeated, [&](Expression& node) {
           if (node.kind == Kind::dot)
@@ -298,7 +309,8 @@ class Binder {
   TermList expand(const Expression& expression, bool top) {
     TermList result;
     if (expression.is_call("offset")) {
-      if (!top || expression.arguments.size() != 1 || has_dot(expression)) fail(expression, "offset() takes one argument, and stands alone in the sum");
+      if (!top || expression.arguments.size() != 1 || has_dot(expression))
+        fail(expression, "offset() takes one argument, and stands alone in the sum");
       bind_arithmetic(formula_.offsets.emplace_back(expression.arguments[0]));
     } else if (expression.kind == Kind::call) {
       return expand_call(expression);
@@ -364,7 +376,9 @@ void require_one_description(const TableTerms& terms) {
 Formula bind_formula(const Table& table, const TableTerms& terms) {
   require_one_description(terms);
   Binder binder(table, terms);
-  return without_unused_variables(terms.formula.empty() ? binder.from_target(terms.target, terms.degree) : binder.from_formula());
+  return without_unused_variables(terms.formula.empty()
+                                      ? binder.from_target(terms.target, terms.degree)
+                                      : binder.from_formula());
 }
 
 std::vector<ColumnUse> columns_used(const TableTerms& terms,
@@ -384,7 +398,9 @@ std::vector<ColumnUse> columns_used(const TableTerms& terms,
   };
   for_each_node(formula.terms, [&](const Expression& node) { use(node, ColumnUse::infer); });
   const bool labels = terms.loss == Loss::logistic && formula.target.kind == Kind::name;
-  for_each_node(formula.target, [&](const Expression& node) { use(node, labels ? ColumnUse::label : ColumnUse::number); });
+  for_each_node(formula.target, [&](const Expression& node) {
+    use(node, labels ? ColumnUse::label : ColumnUse::number);
+  });
   if (!terms.fold_column.empty()) use(Expression::column(terms.fold_column), ColumnUse::label);
   if (!terms.weights.empty()) use(Expression::column(terms.weights), ColumnUse::number);
   return uses;

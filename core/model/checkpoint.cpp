@@ -20,7 +20,9 @@ std::string fingerprint(const Problem& problem) {
   std::vector<std::uint64_t> by_row;
   problem.design.for_each_block([&](const RowBlock& block) {
     by_row.assign(block.columns.rows, 0);
-    const auto add = [&](Index row, Index column, double value) { by_row[row] += mixed(std::bit_cast<std::uint64_t>(value) ^ mixed(column)); };
+    const auto add = [&](Index row, Index column, double value) {
+      by_row[row] += mixed(std::bit_cast<std::uint64_t>(value) ^ mixed(column));
+    };
     visit_entries(block.columns, add);
     Index column = -1;
     for (const std::span<const double> values : {block.target, block.weights, block.offsets}) {
@@ -31,14 +33,18 @@ std::string fingerprint(const Problem& problem) {
   });
   const std::vector<std::uint64_t> parts = joined(problem.ranks(), std::vector{hash});
   hash = std::accumulate(parts.begin(), parts.end(), std::uint64_t{0});
-  for (const Term& term : problem.design.terms.terms) hash = mixed(mixed(hash + term.parent) + term.column);
+  for (const Term& term : problem.design.terms.terms)
+    hash = mixed(mixed(hash + term.parent) + term.column);
   return fmt::format("{:016x}", hash);
 }
 
 }  // namespace
 
 Checkpoint::Checkpoint(const Problem& problem)
-    : problem_(problem), path_(problem.options.plain.checkpoint), data_(fingerprint(problem)), leads_(problem.ranks() == nullptr || problem.ranks()->rank() == 0) {}
+    : problem_(problem),
+      path_(problem.options.plain.checkpoint),
+      data_(fingerprint(problem)),
+      leads_(problem.ranks() == nullptr || problem.ranks()->rank() == 0) {}
 
 void Checkpoint::resume(Run& run) const {
   std::vector<std::string> found;
@@ -47,12 +53,16 @@ void Checkpoint::resume(Run& run) const {
   if (found.empty()) return;
   const Json json = unsealed("checkpoint", found.front(), path_);
   const auto refuse = [&](const std::string& difference) {
-    throw InputError(fmt::format("{} is from a run with {}; delete it, or name another checkpoint", path_, difference));
+    throw InputError(fmt::format("{} is from a run with {}; delete it, or name another checkpoint",
+                                 path_, difference));
   };
-  if (json.at("data") != data_ || json.at("weights").size() != run.weights.size()) refuse("other data or terms");
+  if (json.at("data") != data_ || json.at("weights").size() != run.weights.size())
+    refuse("other data or terms");
   const Json options = options_to_json(problem_.options);
   for (const auto& [name, value] : json.at("options").items()) {
-    if (value != options.at(name)) refuse(fmt::format("other options ({} was {}, and is now {})", name, value.dump(), options.at(name).dump()));
+    if (value != options.at(name))
+      refuse(fmt::format("other options ({} was {}, and is now {})", name, value.dump(),
+                         options.at(name).dump()));
   }
   json.at("weights").get_to(run.weights);
   run.progress = {json.at("steps"), RunState::running, json.at("watched")};
@@ -60,8 +70,11 @@ void Checkpoint::resume(Run& run) const {
 
 void Checkpoint::save(const Run& run) const {
   if (!leads_) return;
-  write_file(path_, sealed("checkpoint", {{"data", data_}, {"options", options_to_json(problem_.options)}, {"steps", run.progress.steps},
-                                          {"watched", run.progress.watched}, {"weights", run.weights}}));
+  write_file(path_, sealed("checkpoint", {{"data", data_},
+                                          {"options", options_to_json(problem_.options)},
+                                          {"steps", run.progress.steps},
+                                          {"watched", run.progress.watched},
+                                          {"weights", run.weights}}));
 }
 
 }  // namespace talweg

@@ -18,7 +18,9 @@ void require(bool holds, std::string_view part) {
 
 std::string source_of(const Expression& expression) { return spell(expression, Spelling::source); }
 
-Json levels_to_json(const Levels& levels) { return levels.numbers.empty() ? Json(levels.names) : Json(levels.numbers); }
+Json levels_to_json(const Levels& levels) {
+  return levels.numbers.empty() ? Json(levels.names) : Json(levels.numbers);
+}
 
 Levels levels_from_json(const Json& json) {
   if (json.empty() || json.at(0).is_string()) return {json, {}};
@@ -35,17 +37,32 @@ Json recipe_to_json(const Recipe& recipe) {
     if (recipe.variables[k].category) variables.back()["levels"] = levels_to_json(recipe.levels[k]);
   }
   Json scales = Json::array();
-  for (const auto& [expression, scale] : recipe.scales) scales.push_back({{"expression", expression}, {"mean", scale.mean}, {"deviation", scale.deviation}});
+  for (const auto& [expression, scale] : recipe.scales)
+    scales.push_back(
+        {{"expression", expression}, {"mean", scale.mean}, {"deviation", scale.deviation}});
   Json offsets = Json::array();
   for (const Expression& offset : recipe.offsets) offsets.push_back(source_of(offset));
   Json columns = Json::array();
   for (const Monomial& monomial : recipe.columns) {
     Json& factors = columns.emplace_back();
-    for (const Power& power : monomial) factors.push_back({{"variable", power.variable}, {"level", power.level}, {"exponent", power.exponent}});
+    for (const Power& power : monomial)
+      factors.push_back(
+          {{"variable", power.variable}, {"level", power.level}, {"exponent", power.exponent}});
   }
-  return {{"asked", {{"target", terms.target}, {"degree", terms.degree}, {"formula", terms.formula}, {"ignore", terms.ignore}, {"weights", terms.weights},
-            {"drop_outliers", or_null(terms.drop_outliers)}, {"fold_column", terms.fold_column}, {"missing", recipe.missing}}},
-          {"target", source_of(recipe.target)}, {"offsets", offsets}, {"variables", variables}, {"scales", scales}, {"columns", columns}};
+  return {{"asked",
+           {{"target", terms.target},
+            {"degree", terms.degree},
+            {"formula", terms.formula},
+            {"ignore", terms.ignore},
+            {"weights", terms.weights},
+            {"drop_outliers", or_null(terms.drop_outliers)},
+            {"fold_column", terms.fold_column},
+            {"missing", recipe.missing}}},
+          {"target", source_of(recipe.target)},
+          {"offsets", offsets},
+          {"variables", variables},
+          {"scales", scales},
+          {"columns", columns}};
 }
 
 Expression arithmetic_from_json(const Json& json, const Recipe& recipe) {
@@ -53,7 +70,9 @@ Expression arithmetic_from_json(const Json& json, const Recipe& recipe) {
   for_each_node(expression, [&](const Expression& node) {
     require(node.kind != Expression::Kind::dot, "expressions");
     if (node.kind != Expression::Kind::call) return;
-    require(node.is_call("scale") ? recipe.scales.contains(source_of(node.arguments[0])) : find_function(node.text) != nullptr, "expressions");
+    require(node.is_call("scale") ? recipe.scales.contains(source_of(node.arguments[0]))
+                                  : find_function(node.text) != nullptr,
+            "expressions");
   });
   return expression;
 }
@@ -61,23 +80,36 @@ Expression arithmetic_from_json(const Json& json, const Recipe& recipe) {
 Recipe recipe_from_json(const Json& json, Loss loss) {
   Recipe recipe;
   const Json& asked = json.at("asked");
-  recipe.terms = {asked.at("target"), asked.at("degree"), asked.at("formula"), asked.at("ignore"), asked.at("weights"),
-                  optional_of<double>(asked.at("drop_outliers")), loss, asked.at("fold_column")};
+  recipe.terms = {asked.at("target"),
+                  asked.at("degree"),
+                  asked.at("formula"),
+                  asked.at("ignore"),
+                  asked.at("weights"),
+                  optional_of<double>(asked.at("drop_outliers")),
+                  loss,
+                  asked.at("fold_column")};
   asked.at("missing").get_to(recipe.missing);
-  for (const Json& scale : json.at("scales")) recipe.scales[scale.at("expression")] = {scale.at("mean"), scale.at("deviation")};
+  for (const Json& scale : json.at("scales"))
+    recipe.scales[scale.at("expression")] = {scale.at("mean"), scale.at("deviation")};
   recipe.target = arithmetic_from_json(json.at("target"), recipe);
-  for (const Json& offset : json.at("offsets")) recipe.offsets.push_back(arithmetic_from_json(offset, recipe));
+  for (const Json& offset : json.at("offsets"))
+    recipe.offsets.push_back(arithmetic_from_json(offset, recipe));
   for (const Json& entry : json.at("variables")) {
-    const Variable& variable = recipe.variables.emplace_back(Variable{arithmetic_from_json(entry.at("expression"), recipe), entry.contains("levels")});
+    const Variable& variable = recipe.variables.emplace_back(
+        Variable{arithmetic_from_json(entry.at("expression"), recipe), entry.contains("levels")});
     recipe.levels.push_back(variable.category ? levels_from_json(entry.at("levels")) : Levels());
     require(!variable.category || variable.expression.kind == Expression::Kind::name, "categories");
   }
   for (const Json& factors : json.at("columns")) {
     Monomial& monomial = recipe.columns.emplace_back();
     for (const Json& factor : factors) {
-      const Power& power = monomial.emplace_back(Power{factor.at("variable"), factor.at("level"), factor.at("exponent")});
-      require(power.variable >= 0 && power.variable < std::ssize(recipe.variables) && power.level >= kNone &&
-                  power.level < std::ssize(recipe.levels[power.variable].names) && power.exponent >= 1, "columns");
+      const Power& power = monomial.emplace_back(
+          Power{factor.at("variable"), factor.at("level"), factor.at("exponent")});
+      require(power.variable >= 0 && power.variable < std::ssize(recipe.variables) &&
+                  power.level >= kNone &&
+                  power.level < std::ssize(recipe.levels[power.variable].names) &&
+                  power.exponent >= 1,
+              "columns");
     }
     require(!monomial.empty(), "columns");
   }
@@ -88,25 +120,41 @@ Json model_to_json(const Model& model) {
   Json terms = Json::array();
   for (Index j = 0; j < model.basis.size(); ++j) {
     const Term& term = model.basis.terms[j];
-    terms.push_back({{"parent", term.parent}, {"column", term.column}, {"shift", term.shift}, {"scale", term.scale}, {"weight", model.weights[j]}});
+    terms.push_back({{"parent", term.parent},
+                     {"column", term.column},
+                     {"shift", term.shift},
+                     {"scale", term.scale},
+                     {"weight", model.weights[j]}});
   }
-  return {{"labels", model.labels.names}, {"numeric_labels", model.labels.numbers}, {"columns", model.column_names},
+  return {{"labels", model.labels.names},
+          {"numeric_labels", model.labels.numbers},
+          {"columns", model.column_names},
           {"recipe", model.recipe ? recipe_to_json(*model.recipe) : Json()},
-          {"target_shift", model.basis.target_shift}, {"target_scale", model.basis.target_scale}, {"basis", terms}};
+          {"target_shift", model.basis.target_shift},
+          {"target_scale", model.basis.target_scale},
+          {"basis", terms}};
 }
 
 Model model_from_json(const Json& json, Loss loss) {
-  Model model{.basis = {{}, json.at("target_shift"), json.at("target_scale")}, .column_names = json.at("columns"), .loss = loss,
+  Model model{.basis = {{}, json.at("target_shift"), json.at("target_scale")},
+              .column_names = json.at("columns"),
+              .loss = loss,
               .labels = {json.at("labels"), json.at("numeric_labels")}};
   for (const Json& entry : json.at("basis")) {
     const Index j = model.basis.size();
-    const Term& term = model.basis.terms.emplace_back(Term{entry.at("parent"), entry.at("column"), entry.at("shift"), entry.at("scale")});
-    require((term.parent == kNone || (term.parent >= model.basis.first_slope() && term.parent < j)) &&
-                term.column >= (j == 0 ? kNone : 0) && term.column < std::ssize(model.column_names), "terms");
+    const Term& term = model.basis.terms.emplace_back(
+        Term{entry.at("parent"), entry.at("column"), entry.at("shift"), entry.at("scale")});
+    require(
+        (term.parent == kNone || (term.parent >= model.basis.first_slope() && term.parent < j)) &&
+            term.column >= (j == 0 ? kNone : 0) && term.column < std::ssize(model.column_names),
+        "terms");
     model.weights.push_back(entry.at("weight"));
   }
   require(model.basis.size() > 0, "terms");
-  require(model.labels.names.size() == (loss == Loss::logistic ? 2 : 0) && (model.labels.numbers.empty() || model.labels.numbers.size() == model.labels.names.size()), "labels");
+  require(model.labels.names.size() == (loss == Loss::logistic ? 2 : 0) &&
+              (model.labels.numbers.empty() ||
+               model.labels.numbers.size() == model.labels.names.size()),
+          "labels");
   if (json.at("recipe").is_null()) return model;
   model.recipe = std::make_shared<Recipe>(recipe_from_json(json.at("recipe"), loss));
   require(model.recipe->columns.size() == model.column_names.size(), "columns");
@@ -116,18 +164,35 @@ Model model_from_json(const Json& json, Loss loss) {
 Json results_to_json(const Fit& fit) {
   Json terms = Json::array();
   for (std::size_t j = 0; j < fit.terms.size(); ++j) {
-    Json& term = terms.emplace_back(Json{{"name", fit.terms[j]}, {"coefficient", fit.coefficients[j]}});
+    Json& term =
+        terms.emplace_back(Json{{"name", fit.terms[j]}, {"coefficient", fit.coefficients[j]}});
     if (fit.inference.empty()) continue;
     const std::optional<Inference>& found = fit.inference[j];
-    term["inference"] = !found ? Json() : Json{{"standard_error", found->standard_error}, {"statistic", or_null(found->statistic)},
-                                               {"p_value", or_null(found->p_value)}, {"lower", found->lower}, {"upper", found->upper}};
+    term["inference"] = !found ? Json()
+                               : Json{{"standard_error", found->standard_error},
+                                      {"statistic", or_null(found->statistic)},
+                                      {"p_value", or_null(found->p_value)},
+                                      {"lower", found->lower},
+                                      {"upper", found->upper}};
   }
   Json metrics = Json::object();
   for (const Metric& metric : fit.metrics) metrics[metric.name] = or_null(metric.value);
-  return {{"status", name_of(fit.status)}, {"message", fit.message}, {"backend", fit.backend}, {"backend_reason", fit.backend_reason}, {"steps", fit.steps},
-          {"step", or_null(fit.step)}, {"stable_step", or_null(fit.stable_step)}, {"huber_delta", or_null(fit.huber_delta)}, {"rows", fit.rows}, {"rows_dropped", fit.rows_dropped},
-          {"objective", or_null(fit.objective)}, {"gap", or_null(fit.gap)}, {"distance", or_null(fit.distance)}, {"metrics", metrics},
-          {"warnings", fit.warnings}, {"terms", terms}};
+  return {{"status", name_of(fit.status)},
+          {"message", fit.message},
+          {"backend", fit.backend},
+          {"backend_reason", fit.backend_reason},
+          {"steps", fit.steps},
+          {"step", or_null(fit.step)},
+          {"stable_step", or_null(fit.stable_step)},
+          {"huber_delta", or_null(fit.huber_delta)},
+          {"rows", fit.rows},
+          {"rows_dropped", fit.rows_dropped},
+          {"objective", or_null(fit.objective)},
+          {"gap", or_null(fit.gap)},
+          {"distance", or_null(fit.distance)},
+          {"metrics", metrics},
+          {"warnings", fit.warnings},
+          {"terms", terms}};
 }
 
 void read_results(const Json& json, Fit& fit) {
@@ -140,11 +205,16 @@ void read_results(const Json& json, Fit& fit) {
   json.at("rows").get_to(fit.rows);
   json.at("rows_dropped").get_to(fit.rows_dropped);
   json.at("warnings").get_to(fit.warnings);
-  for (const auto& [key, member] : {std::pair{"step", &Fit::step}, {"stable_step", &Fit::stable_step}, {"huber_delta", &Fit::huber_delta},
-                                    {"objective", &Fit::objective}, {"gap", &Fit::gap}, {"distance", &Fit::distance}}) {
+  for (const auto& [key, member] : {std::pair{"step", &Fit::step},
+                                    {"stable_step", &Fit::stable_step},
+                                    {"huber_delta", &Fit::huber_delta},
+                                    {"objective", &Fit::objective},
+                                    {"gap", &Fit::gap},
+                                    {"distance", &Fit::distance}}) {
     fit.*member = optional_of<double>(json.at(key));
   }
-  for (const auto& [name, value] : json.at("metrics").items()) fit.metrics.push_back({name, optional_of<double>(value)});
+  for (const auto& [name, value] : json.at("metrics").items())
+    fit.metrics.push_back({name, optional_of<double>(value)});
   for (const Json& term : json.at("terms")) {
     fit.terms.push_back(term.at("name"));
     fit.coefficients.push_back(term.at("coefficient"));
@@ -152,16 +222,23 @@ void read_results(const Json& json, Fit& fit) {
     const Json& found = term.at("inference");
     fit.inference.emplace_back();
     if (found.is_null()) continue;
-    fit.inference.back() = {found.at("standard_error"), optional_of<double>(found.at("statistic")), optional_of<double>(found.at("p_value")), found.at("lower"), found.at("upper")};
+    fit.inference.back() = {found.at("standard_error"), optional_of<double>(found.at("statistic")),
+                            optional_of<double>(found.at("p_value")), found.at("lower"),
+                            found.at("upper")};
   }
-  require(fit.terms.size() == fit.model.weights.size() && (fit.inference.empty() || fit.inference.size() == fit.terms.size()), "terms");
+  require(fit.terms.size() == fit.model.weights.size() &&
+              (fit.inference.empty() || fit.inference.size() == fit.terms.size()),
+          "terms");
 }
 
 }  // namespace
 
 std::string model_text(const Fit& fit) {
-  if (!usable(fit.status)) throw InputError("a fit with no usable answer cannot be saved: " + fit.message);
-  return sealed("model", {{"options", options_to_json(fit.options)}, {"fit", results_to_json(fit)}, {"model", model_to_json(fit.model)}});
+  if (!usable(fit.status))
+    throw InputError("a fit with no usable answer cannot be saved: " + fit.message);
+  return sealed("model", {{"options", options_to_json(fit.options)},
+                          {"fit", results_to_json(fit)},
+                          {"model", model_to_json(fit.model)}});
 }
 
 Fit parse_model(std::string_view text, const std::string& name) {

@@ -28,7 +28,9 @@ std::map<std::string, ColumnUse> needs_of(const Recipe& recipe) {
     for (const std::string& name : names_in(expression)) needs[name] = use;
   };
   for (std::size_t k = 0; k < recipe.variables.size(); ++k) {
-    add(recipe.variables[k].expression, recipe.variables[k].category && recipe.levels[k].numbers.empty() ? ColumnUse::text : ColumnUse::number);
+    add(recipe.variables[k].expression,
+        recipe.variables[k].category && recipe.levels[k].numbers.empty() ? ColumnUse::text
+                                                                         : ColumnUse::number);
   }
   for (const Expression& offset : recipe.offsets) add(offset, ColumnUse::number);
   return needs;
@@ -45,40 +47,54 @@ Index find_needed(const ColumnNames& names, const std::string& name) {
 void require_numbers(const Column& column) {
   if (!column.fault.empty()) throw InputError(column.fault);
   if (column.kind == ColumnKind::text && !column.levels.empty()) {
-    throw InputError(fmt::format("column {} holds text, such as '{:.40}', where the model needs numbers", column.name, column.levels.front()));
+    throw InputError(
+        fmt::format("column {} holds text, such as '{:.40}', where the model needs numbers",
+                    column.name, column.levels.front()));
   }
 }
 
 }  // namespace
 
-std::vector<double> predict(const Model& model, const MatrixView& columns, int threads, std::span<const double> offsets) {
+std::vector<double> predict(const Model& model, const MatrixView& columns, int threads,
+                            std::span<const double> offsets) {
   if (columns.columns != std::ssize(model.column_names)) {
-    throw InputError(fmt::format("the model takes {} columns, but there are {}", model.column_names.size(), columns.columns));
+    throw InputError(fmt::format("the model takes {} columns, but there are {}",
+                                 model.column_names.size(), columns.columns));
   }
-  if (!offsets.empty() && std::ssize(offsets) != columns.rows) throw InputError("there must be one offset for each row");
+  if (!offsets.empty() && std::ssize(offsets) != columns.rows)
+    throw InputError("there must be one offset for each row");
   std::vector<double> predictions = margins_of(model, {columns, {}, {}, offsets}, threads);
-  if (!facts_of(model.loss).of_residual) std::ranges::transform(predictions, predictions.begin(), facts_of(model.loss).mean);
+  if (!facts_of(model.loss).of_residual)
+    std::ranges::transform(predictions, predictions.begin(), facts_of(model.loss).mean);
   return predictions;
 }
 
-std::optional<TableTerms> terms_of(const Model& model) { return model.recipe ? std::optional(model.recipe->terms) : std::nullopt; }
+std::optional<TableTerms> terms_of(const Model& model) {
+  return model.recipe ? std::optional(model.recipe->terms) : std::nullopt;
+}
 
-std::vector<std::string> missing_of(const Model& model) { return model.recipe ? model.recipe->missing : std::vector<std::string>(); }
+std::vector<std::string> missing_of(const Model& model) {
+  return model.recipe ? model.recipe->missing : std::vector<std::string>();
+}
 
 struct Predictor::State {
   const Model& model;
   int threads;
   Recipe recipe = recipe_of(model);
   std::map<std::string, ColumnUse> needs = needs_of(recipe);
-  std::set<std::string> target_names = model.recipe ? names_in(recipe.target) : std::set<std::string>();
+  std::set<std::string> target_names =
+      model.recipe ? names_in(recipe.target) : std::set<std::string>();
   Scorer scorer{model.loss, threads};
   std::string target_fault;
 
   bool has_target(const ColumnNames& names) const {
-    return !target_names.empty() && std::ranges::all_of(target_names, [&](const std::string& name) { return names.find(name).has_value(); });
+    return !target_names.empty() && std::ranges::all_of(target_names, [&](const std::string& name) {
+      return names.find(name).has_value();
+    });
   }
 
-  void score(const Table& table, const ColumnNames& names, std::vector<Index> rows, std::vector<double> margins) {
+  void score(const Table& table, const ColumnNames& names, std::vector<Index> rows,
+             std::vector<double> margins) {
     for (const std::string& name : target_names) {
       const Column& column = table.columns[names.at(name)];
       if (column.kind == ColumnKind::unread) return;
@@ -87,7 +103,8 @@ struct Predictor::State {
       std::erase_if(margins, [&](double) { return std::isnan(column.values(rows[next++], 0)); });
       std::erase_if(rows, [&](Index row) { return std::isnan(column.values(row, 0)); });
     }
-    const std::vector<double> target = RowSelection(table, names, rows).targets(recipe.target, model.loss, model.labels);
+    const std::vector<double> target =
+        RowSelection(table, names, rows).targets(recipe.target, model.loss, model.labels);
     scorer.add({{}, target}, margins);
   }
 };
@@ -96,13 +113,16 @@ Predictor::Predictor(const Model& model, int threads) : state_(new State{model, 
 Predictor::~Predictor() = default;
 
 void Predictor::prepare(ReadOptions& options) const {
-  options.missing.insert(options.missing.end(), state_->recipe.missing.begin(), state_->recipe.missing.end());
+  options.missing.insert(options.missing.end(), state_->recipe.missing.begin(),
+                         state_->recipe.missing.end());
   options.select = [&state = *state_](const std::vector<std::string>& all) {
     const ColumnNames names(all);
     std::vector<ColumnUse> uses(all.size(), ColumnUse::skip);
     const Levels& labels = state.model.labels;
     for (const std::string& name : state.target_names) {
-      if (state.has_target(names)) uses[names.at(name)] = labels.names.size() > labels.numbers.size() ? ColumnUse::text : ColumnUse::number;
+      if (state.has_target(names))
+        uses[names.at(name)] =
+            labels.names.size() > labels.numbers.size() ? ColumnUse::text : ColumnUse::number;
     }
     for (const auto& [name, use] : state.needs) uses[find_needed(names, name)] = use;
     return uses;
@@ -115,25 +135,31 @@ std::vector<double> Predictor::predict(const Table& table) {
   std::vector<Index> columns;
   for (const auto& [name, use] : state.needs) {
     const Column& column = table.columns[columns.emplace_back(find_needed(names, name))];
-    if (column.kind == ColumnKind::unread) throw InputError(fmt::format("the model needs column {}, which was not read", name));
+    if (column.kind == ColumnKind::unread)
+      throw InputError(fmt::format("the model needs column {}, which was not read", name));
     if (use == ColumnUse::number) require_numbers(column);
   }
   std::vector<double> predictions(table.rows, NAN);
   // Categories can make the stored columns far larger than the table.
-  const Index stretch = std::max<Index>(256, (Index{1} << 22) / (std::ssize(state.recipe.columns) + 1));
+  const Index stretch =
+      std::max<Index>(256, (Index{1} << 22) / (std::ssize(state.recipe.columns) + 1));
   for (Index first = 0; first < table.rows; first += stretch) {
-    const std::vector<Index> rows = complete_rows(table, columns, first, std::min(stretch, table.rows - first));
+    const std::vector<Index> rows =
+        complete_rows(table, columns, first, std::min(stretch, table.rows - first));
     if (rows.empty()) continue;
     const RowSelection selection(table, names, rows);
     const StoredColumns stored = stored_columns(state.recipe, selection);
     const std::vector<double> offsets = selection.offsets(state.recipe);
-    const std::vector<double> margins = margins_of(state.model, {stored.view, {}, {}, offsets}, state.threads);
+    const std::vector<double> margins =
+        margins_of(state.model, {stored.view, {}, {}, offsets}, state.threads);
     for (Index i = 0; i < std::ssize(rows); ++i) {
       predictions[rows[i]] = facts_of(state.model.loss).mean(margins[i]);
-      if (!std::isfinite(predictions[rows[i]])) throw InputError(table.place(rows[i]) + ": the prediction overflows");
+      if (!std::isfinite(predictions[rows[i]]))
+        throw InputError(table.place(rows[i]) + ": the prediction overflows");
     }
     try {
-      if (state.target_fault.empty() && state.has_target(names)) state.score(table, names, rows, margins);
+      if (state.target_fault.empty() && state.has_target(names))
+        state.score(table, names, rows, margins);
     } catch (const InputError& error) {
       state.target_fault = error.what();
     }

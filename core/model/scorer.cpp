@@ -17,7 +17,8 @@ constexpr std::size_t kBins = 65536;
 double row_error(Loss loss, double margin, double target) {
   if (facts_of(loss).of_residual) return (margin - target) * (margin - target);
   if (loss == Loss::logistic) return 2 * shared::LogisticLoss::at(margin, target).value;
-  return 2 * std::max(0.0, std::exp(margin) - target + (target > 0 ? target * (std::log(target) - margin) : 0));
+  return 2 * std::max(0.0, std::exp(margin) - target +
+                               (target > 0 ? target * (std::log(target) - margin) : 0));
 }
 
 }  // namespace
@@ -33,25 +34,30 @@ void Ranking::add(double margin, bool positive, double weight) {
     spread_ = quantile(kBins - kBins / 100) - quantile(kBins / 100);
     if (spread_ == 0) spread_ = 1;
     binned_ = true;
-    for (const Group& row : rows) add(row.margin, row.weights[1] > 0, row.weights[0] + row.weights[1]);
+    for (const Group& row : rows)
+      add(row.margin, row.weights[1] > 0, row.weights[0] + row.weights[1]);
   }
   const double place = (margin - centre_) / (spread_ + std::abs(margin - centre_));
-  Group& group = binned_ ? groups_[static_cast<std::size_t>((place + 1) * (0.5 * (kBins - 1)))] : groups_.emplace_back();
+  Group& group = binned_ ? groups_[static_cast<std::size_t>((place + 1) * (0.5 * (kBins - 1)))]
+                         : groups_.emplace_back();
   group.margin = margin;
   group.weights[positive ? 1 : 0] += weight;
 }
 
 std::optional<double> Ranking::area(Ranks* ranks) const {
   std::vector<Group> groups = groups_;
-  std::erase_if(groups, [](const Group& group) { return group.weights[0] + group.weights[1] == 0; });
+  std::erase_if(groups,
+                [](const Group& group) { return group.weights[0] + group.weights[1] == 0; });
   groups = joined(ranks, std::move(groups));
-  if (!std::ranges::is_sorted(groups, {}, &Group::margin)) std::ranges::sort(groups, {}, &Group::margin);
+  if (!std::ranges::is_sorted(groups, {}, &Group::margin))
+    std::ranges::sort(groups, {}, &Group::margin);
   double negatives = 0;
   double positives = 0;
   double ordered = 0;
   for (auto next = groups.begin(); next != groups.end();) {
     std::array<double, 2> tied{};
-    for (const double margin = next->margin; next != groups.end() && next->margin == margin; ++next) {
+    for (const double margin = next->margin; next != groups.end() && next->margin == margin;
+         ++next) {
       tied = {tied[0] + next->weights[0], tied[1] + next->weights[1]};
     }
     ordered += tied[1] * (negatives + tied[0] / 2);
@@ -65,12 +71,14 @@ void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
   constexpr Index kPart = 4096;
   const Index count = std::ssize(margins);
   std::vector<Moments> parts((count + kPart - 1) / kPart);
-#pragma omp parallel num_threads(threads_ > 0 ? threads_ : omp_get_max_threads()) if (count > 8 * kPart)
+#pragma omp parallel num_threads(threads_ > 0 ? threads_ \
+                                              : omp_get_max_threads()) if (count > 8 * kPart)
   {
 #pragma omp single nowait
     for (Index i = 0; i < count && all_metrics_; ++i) {
       if (rows.weight(i) == 0 || !std::isfinite(margins[i])) continue;
-      if (facts_of(loss_).of_residual) absolute_ += rows.weight(i) * std::abs(margins[i] - rows.target[i]);
+      if (facts_of(loss_).of_residual)
+        absolute_ += rows.weight(i) * std::abs(margins[i] - rows.target[i]);
       if (loss_ != Loss::logistic) continue;
       correct_ += (margins[i] > 0) == (rows.target[i] == 1) ? rows.weight(i) : 0;
       ranking_.add(margins[i], rows.target[i] == 1, rows.weight(i));
@@ -79,28 +87,37 @@ void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
     for (Index k = 0; k < std::ssize(parts); ++k) {
       const RowBlock part = rows.slice(k * kPart, std::min(kPart, count - k * kPart));
       std::vector<double> errors(part.target.size());
-      for (Index i = 0; i < std::ssize(errors); ++i) errors[i] = part.weight(i) > 0 ? row_error(loss_, margins[k * kPart + i], part.target[i]) : 0;
+      for (Index i = 0; i < std::ssize(errors); ++i)
+        errors[i] =
+            part.weight(i) > 0 ? row_error(loss_, margins[k * kPart + i], part.target[i]) : 0;
       parts[k] = Moments::of(errors, part.weights);
     }
   }
   for (const Moments& part : parts) errors_ += part;
-  if (all_metrics_ && facts_of(loss_).of_residual) targets_ += Moments::of(rows.target, rows.weights);
+  if (all_metrics_ && facts_of(loss_).of_residual)
+    targets_ += Moments::of(rows.target, rows.weights);
 }
 
 std::vector<Metric> Scorer::metrics(Ranks* ranks) const {
   const Moments all = errors(ranks);
   const auto weight = static_cast<double>(all.weight);
-  if (loss_ == Loss::poisson) return {{"deviance", if_finite(all.average() * weight)}, {"mean_deviance", if_finite(all.average())}};
+  if (loss_ == Loss::poisson)
+    return {{"deviance", if_finite(all.average() * weight)},
+            {"mean_deviance", if_finite(all.average())}};
   if (loss_ == Loss::logistic) {
-    return {{"log_loss", if_finite(all.average() / 2)}, {"accuracy", if_finite(total_of(ranks, correct_) / weight)}, {"auc", ranking_.area(ranks)}};
+    return {{"log_loss", if_finite(all.average() / 2)},
+            {"accuracy", if_finite(total_of(ranks, correct_) / weight)},
+            {"auc", ranking_.area(ranks)}};
   }
   const double rmse = std::sqrt(all.average());
-  return {{"mae", if_finite(total_of(ranks, absolute_) / weight)}, {"rmse", if_finite(rmse)},
+  return {{"mae", if_finite(total_of(ranks, absolute_) / weight)},
+          {"rmse", if_finite(rmse)},
           {"r2", if_finite(1 - std::pow(rmse / merged(ranks, targets_).deviation(), 2))}};
 }
 
 std::vector<double> margins_of(const Model& model, const RowBlock& rows, int threads) {
-  std::vector<double> margins = margins_of(*open_cpu(threads), rows, model.basis, widen(model.weights));
+  std::vector<double> margins =
+      margins_of(*open_cpu(threads), rows, model.basis, widen(model.weights));
   const double unit = 1 / model.basis.target_scale;
   for (double& margin : margins) margin = margin * unit + model.basis.target_shift;
   return margins;

@@ -31,7 +31,8 @@ class Ranking {
 class Scorer {
  public:
   /// Without `all_metrics`, only `errors` may be asked for.
-  Scorer(Loss loss, int threads, bool all_metrics = true) : loss_(loss), threads_(threads), all_metrics_(all_metrics) {}
+  Scorer(Loss loss, int threads, bool all_metrics = true)
+      : loss_(loss), threads_(threads), all_metrics_(all_metrics) {}
 
   /// `margins` are each row's η, in the data's units.
   void add(const RowBlock& rows, std::span<const double> margins);
@@ -54,6 +55,8 @@ class Scorer {
 /// Each row's η, in the data's units.
 std::vector<double> margins_of(const Model& model, const RowBlock& rows, int threads);
 
-inline std::optional<double> if_finite(double value) { return std::isfinite(value) ? std::optional(value) : std::nullopt; }
+inline std::optional<double> if_finite(double value) {
+  return std::isfinite(value) ? std::optional(value) : std::nullopt;
+}
 
 }  // namespace talweg

@@ -26,7 +26,8 @@ std::uint64_t hash_of(const Json& value) {
   if (value.is_boolean()) return value.get<bool>() ? 2 : 1;
   std::uint64_t hash = 3;
   if (value.is_object()) {
-    for (const auto& [key, item] : value.items()) hash += mixed(hash_text(key) ^ mixed(hash_of(item)));
+    for (const auto& [key, item] : value.items())
+      hash += mixed(hash_text(key) ^ mixed(hash_of(item)));
   } else if (value.is_array()) {
     for (const Json& item : value) hash = mixed(hash + hash_of(item));
   }
@@ -55,64 +56,74 @@ std::string sealed(std::string_view kind, const Json& contents) {
 
 Json unsealed(std::string_view kind, std::string_view text, const std::string& name) {
   constexpr int kMostDepth = 16;
-  Json json = Json::parse(text, [&](int depth, Json::parse_event_t, Json&) {
+  Json json = Json::parse(
+      text,
+      [&](int depth, Json::parse_event_t, Json&) {
         if (depth > kMostDepth) throw InputError(fmt::format("{} is not a talweg {}", name, kind));
         return true;
-      }, false);
+      },
+      false);
   if (json.is_discarded() && text.substr(0, 40).find("\"talweg\"") != std::string_view::npos) {
-    throw InputError(fmt::format("{} is damaged: it is cut short, or is no longer valid JSON", name));
+    throw InputError(
+        fmt::format("{} is damaged: it is cut short, or is no longer valid JSON", name));
   }
-  if (!json.is_object() || json["talweg"] != kind) throw InputError(fmt::format("{} is not a talweg {}", name, kind));
+  if (!json.is_object() || json["talweg"] != kind)
+    throw InputError(fmt::format("{} is not a talweg {}", name, kind));
   if (json["format"].is_number() && json["format"] > kFormat) {
-    throw InputError(fmt::format("{} has format {}, which is newer than this talweg's {}; upgrade talweg", name, json["format"].dump(), kFormat));
+    throw InputError(
+        fmt::format("{} has format {}, which is newer than this talweg's {}; upgrade talweg", name,
+                    json["format"].dump(), kFormat));
   }
   const Json written = json["checksum"];
   json.erase("checksum");
-  if (written != checksum(json)) throw InputError(fmt::format("{} is damaged: its checksum does not match its contents", name));
+  if (written != checksum(json))
+    throw InputError(fmt::format("{} is damaged: its checksum does not match its contents", name));
   return json;
 }
 
 Json options_to_json(const FitOptions& options) {
   const PlainOptions& plain = options.plain;
-  return {{"loss", name_of(options.loss)},
-          {"huber_delta", or_null(options.huber_delta)},
-          {"lambda", options.lambda},
-          {"p", options.p},
-          {"l1_ratio", options.l1_ratio},
-          {"standardize", options.standardize},
-          {"reduction", options.reduction == Reduction::mean ? "mean" : "sum"},
-          {"method", options.method == Method::plain ? "plain" : "auto"},
-          {"tol", options.tol},
-          {"steps", or_null(options.steps)},
-          {"seed", options.seed},
-          {"step", or_null(plain.step)},
-          {"start", plain.start},
-          {"random_start", plain.random_start},
-          {"gradient", std::array{"auto", "rows", "gram"}.at(static_cast<std::size_t>(plain.gradient))},
-          {"fast_forward", plain.fast_forward},
-          {"stop_gradient", or_null(plain.stop_gradient)},
-          {"stop_change", or_null(plain.stop_change)}};
+  return {
+      {"loss", name_of(options.loss)},
+      {"huber_delta", or_null(options.huber_delta)},
+      {"lambda", options.lambda},
+      {"p", options.p},
+      {"l1_ratio", options.l1_ratio},
+      {"standardize", options.standardize},
+      {"reduction", options.reduction == Reduction::mean ? "mean" : "sum"},
+      {"method", options.method == Method::plain ? "plain" : "auto"},
+      {"tol", options.tol},
+      {"steps", or_null(options.steps)},
+      {"seed", options.seed},
+      {"step", or_null(plain.step)},
+      {"start", plain.start},
+      {"random_start", plain.random_start},
+      {"gradient", std::array{"auto", "rows", "gram"}.at(static_cast<std::size_t>(plain.gradient))},
+      {"fast_forward", plain.fast_forward},
+      {"stop_gradient", or_null(plain.stop_gradient)},
+      {"stop_change", or_null(plain.stop_change)}};
 }
 
 FitOptions options_from_json(const Json& json) {
-  return {.loss = named<Loss>(json.at("loss"), {"squared", "huber", "logistic", "poisson"}),
-          .huber_delta = optional_of<double>(json.at("huber_delta")),
-          .lambda = json.at("lambda"),
-          .p = json.at("p"),
-          .l1_ratio = json.at("l1_ratio"),
-          .standardize = json.at("standardize"),
-          .reduction = named<Reduction>(json.at("reduction"), {"mean", "sum"}),
-          .method = named<Method>(json.at("method"), {"auto", "plain"}),
-          .tol = json.at("tol"),
-          .steps = optional_of<Index>(json.at("steps")),
-          .seed = json.at("seed"),
-          .plain = {.step = optional_of<double>(json.at("step")),
-                    .start = json.at("start"),
-                    .random_start = json.at("random_start"),
-                    .gradient = named<GradientSource>(json.at("gradient"), {"auto", "rows", "gram"}),
-                    .fast_forward = json.at("fast_forward"),
-                    .stop_gradient = optional_of<double>(json.at("stop_gradient")),
-                    .stop_change = optional_of<double>(json.at("stop_change"))}};
+  return {
+      .loss = named<Loss>(json.at("loss"), {"squared", "huber", "logistic", "poisson"}),
+      .huber_delta = optional_of<double>(json.at("huber_delta")),
+      .lambda = json.at("lambda"),
+      .p = json.at("p"),
+      .l1_ratio = json.at("l1_ratio"),
+      .standardize = json.at("standardize"),
+      .reduction = named<Reduction>(json.at("reduction"), {"mean", "sum"}),
+      .method = named<Method>(json.at("method"), {"auto", "plain"}),
+      .tol = json.at("tol"),
+      .steps = optional_of<Index>(json.at("steps")),
+      .seed = json.at("seed"),
+      .plain = {.step = optional_of<double>(json.at("step")),
+                .start = json.at("start"),
+                .random_start = json.at("random_start"),
+                .gradient = named<GradientSource>(json.at("gradient"), {"auto", "rows", "gram"}),
+                .fast_forward = json.at("fast_forward"),
+                .stop_gradient = optional_of<double>(json.at("stop_gradient")),
+                .stop_change = optional_of<double>(json.at("stop_change"))}};
 }
 
 }  // namespace talweg

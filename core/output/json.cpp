@@ -5,7 +5,9 @@
 namespace talweg {
 namespace {
 
-std::string dumped(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+std::string dumped(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
 
 /// A list parallel to the terms, with null where there is no inference.
 template <class Field>
@@ -20,36 +22,50 @@ Json inference_list(const Fit& fit, Field field) {
 Json fit_json(const Fit& fit) {
   Json metrics = Json::object();
   for (const Metric& metric : fit.metrics) metrics[metric.name] = or_null(metric.value);
-  return {{"status", name_of(fit.status)},
-         {"message", fit.message},
-         {"backend", fit.backend},
-         {"backend_reason", fit.backend_reason},
-         {"loss", name_of(fit.options.loss)}, {"huber_delta", or_null(fit.huber_delta)}, {"labels", fit.model.labels.names}, {"lambda", fit.options.lambda}, {"p", fit.options.p}, {"l1_ratio", fit.options.l1_ratio}, {"steps", fit.steps},
-         {"fast_forward", fit.fast_forward},
-         {"step", or_null(fit.step)},
-         {"stable_step", or_null(fit.stable_step)},
-         {"rows", fit.rows},
-         {"rows_dropped", fit.rows_dropped},
-         {"terms", fit.terms},
-         {"coefficients", fit.coefficients},
-         {"standard_errors",
-          inference_list(fit, [](const Inference& i) { return Json(i.standard_error); })},
-         {"t_values", inference_list(fit, [](const Inference& i) { return or_null(i.statistic); })},
-         {"p_values", inference_list(fit, [](const Inference& i) { return or_null(i.p_value); })},
-         {"confidence_intervals",
-          inference_list(fit, [](const Inference& i) { return Json{i.lower, i.upper}; })},
-         {"objective", or_null(fit.objective)},
-         {"gap", or_null(fit.gap)},
-         {"distance", or_null(fit.distance)},
-         {"metrics", metrics},
-         {"warnings", fit.warnings},
-         {"notices", fit.notices},
-         {"seconds", {{"read", fit.read_seconds}, {"solve", fit.seconds}}}};
+  return {
+      {"status", name_of(fit.status)},
+      {"message", fit.message},
+      {"backend", fit.backend},
+      {"backend_reason", fit.backend_reason},
+      {"loss", name_of(fit.options.loss)},
+      {"huber_delta", or_null(fit.huber_delta)},
+      {"labels", fit.model.labels.names},
+      {"lambda", fit.options.lambda},
+      {"p", fit.options.p},
+      {"l1_ratio", fit.options.l1_ratio},
+      {"steps", fit.steps},
+      {"fast_forward", fit.fast_forward},
+      {"step", or_null(fit.step)},
+      {"stable_step", or_null(fit.stable_step)},
+      {"rows", fit.rows},
+      {"rows_dropped", fit.rows_dropped},
+      {"terms", fit.terms},
+      {"coefficients", fit.coefficients},
+      {"standard_errors",
+       inference_list(fit, [](const Inference& i) { return Json(i.standard_error); })},
+      {"t_values", inference_list(fit, [](const Inference& i) { return or_null(i.statistic); })},
+      {"p_values", inference_list(fit, [](const Inference& i) { return or_null(i.p_value); })},
+      {"confidence_intervals",
+       inference_list(fit, [](const Inference& i) { return Json{i.lower, i.upper}; })},
+      {"objective", or_null(fit.objective)},
+      {"gap", or_null(fit.gap)},
+      {"distance", or_null(fit.distance)},
+      {"metrics", metrics},
+      {"warnings", fit.warnings},
+      {"notices", fit.notices},
+      {"seconds", {{"read", fit.read_seconds}, {"solve", fit.seconds}}}};
 }
 
 Json candidate_json(const Candidate& candidate) {
-  return {{"degree", candidate.degree}, {"lambda", candidate.lambda}, {"p", candidate.p}, {"l1_ratio", candidate.l1_ratio}, {"step", or_null(candidate.step)},
-          {"status", name_of(candidate.status)}, {"error", or_null(candidate.error)}, {"error_se", or_null(candidate.error_se)}, {"fold_errors", candidate.fold_errors}};
+  return {{"degree", candidate.degree},
+          {"lambda", candidate.lambda},
+          {"p", candidate.p},
+          {"l1_ratio", candidate.l1_ratio},
+          {"step", or_null(candidate.step)},
+          {"status", name_of(candidate.status)},
+          {"error", or_null(candidate.error)},
+          {"error_se", or_null(candidate.error_se)},
+          {"fold_errors", candidate.fold_errors}};
 }
 
 }  // namespace
@@ -61,7 +77,8 @@ std::string to_json(const Tuning& tuning) {
   json["folds"] = tuning.folds;
   json["best"] = tuning.best ? candidate_json(tuning.candidates[*tuning.best]) : Json();
   Json& candidates = json["candidates"] = Json::array();
-  for (const Candidate& candidate : tuning.candidates) candidates.push_back(candidate_json(candidate));
+  for (const Candidate& candidate : tuning.candidates)
+    candidates.push_back(candidate_json(candidate));
   return dumped(json);
 }
 
@@ -71,18 +88,34 @@ std::string to_json(const Exploration& exploration) {
     if (column.kind == ColumnKind::unread) continue;
     Json shapes = Json::object();
     for (const Shape& shape : column.shapes) shapes[shape.name] = shape.r2;
-    columns.push_back({{"name", column.name}, {"kind", std::array{"", "number", "text", "date"}.at(static_cast<std::size_t>(column.kind))}, {"count", column.count},
-                       {"missing", column.missing}, {"levels", column.levels}, {"outliers", column.outliers}, {"mean", or_null(column.mean)},
-                       {"deviation", or_null(column.deviation)}, {"least", or_null(column.least)}, {"median", or_null(column.median)}, {"greatest", or_null(column.greatest)},
-                       {"best", column.shapes.empty() ? Json() : Json(column.shapes[0].name)}, {"r2", shapes}, {"left_out", column.left_out.empty() ? Json() : Json(column.left_out)}});
+    columns.push_back({{"name", column.name},
+                       {"kind", std::array{"", "number", "text", "date"}.at(
+                                    static_cast<std::size_t>(column.kind))},
+                       {"count", column.count},
+                       {"missing", column.missing},
+                       {"levels", column.levels},
+                       {"outliers", column.outliers},
+                       {"mean", or_null(column.mean)},
+                       {"deviation", or_null(column.deviation)},
+                       {"least", or_null(column.least)},
+                       {"median", or_null(column.median)},
+                       {"greatest", or_null(column.greatest)},
+                       {"best", column.shapes.empty() ? Json() : Json(column.shapes[0].name)},
+                       {"r2", shapes},
+                       {"left_out", column.left_out.empty() ? Json() : Json(column.left_out)}});
   }
   Json correlations = Json::object();
   const double* next = exploration.correlations.data();
   for (const std::size_t i : exploration.correlated) {
-    for (const std::size_t j : exploration.correlated) correlations[exploration.columns[i].name][exploration.columns[j].name] = *next++;
+    for (const std::size_t j : exploration.correlated)
+      correlations[exploration.columns[i].name][exploration.columns[j].name] = *next++;
   }
-  return dumped({{"target", exploration.columns[exploration.target].name}, {"formula", exploration.formula}, {"loss", name_of(exploration.loss)},
-                 {"columns", columns}, {"correlations", correlations}, {"notices", exploration.notices}});
+  return dumped({{"target", exploration.columns[exploration.target].name},
+                 {"formula", exploration.formula},
+                 {"loss", name_of(exploration.loss)},
+                 {"columns", columns},
+                 {"correlations", correlations},
+                 {"notices", exploration.notices}});
 }
 
 std::string to_json(const Minimum& minimum) {
@@ -91,8 +124,12 @@ std::string to_json(const Minimum& minimum) {
     for (std::size_t j = 0; j < point.size(); ++j) values[minimum.names[j]] = point[j];
     return values;
   };
-  Json json{{"status", name_of(minimum.status)}, {"message", minimum.message}, {"steps", minimum.steps}, {"point", named(minimum.point)},
-            {"value", minimum.value}, {"gradient_norm", minimum.gradient_norm}};
+  Json json{{"status", name_of(minimum.status)},
+            {"message", minimum.message},
+            {"steps", minimum.steps},
+            {"point", named(minimum.point)},
+            {"value", minimum.value},
+            {"gradient_norm", minimum.gradient_norm}};
   for (const std::vector<double>& point : minimum.path) json["path"].push_back(named(point));
   return dumped(json);
 }
@@ -130,12 +167,12 @@ std::string to_json(const Comparison& comparison) {
   for (const NotChecked& item : comparison.not_checked)
     not_checked.push_back({{"name", item.name}, {"reason", item.reason}});
   return dumped({{"agree", comparison.agree},
-         {"interrupted", comparison.interrupted},
-         {"pairs", pairs},
-         {"not_checked", not_checked},
-         {"terms", comparison.terms},
-         {"runs", runs},
-         {"warnings", comparison.warnings}});
+                 {"interrupted", comparison.interrupted},
+                 {"pairs", pairs},
+                 {"not_checked", not_checked},
+                 {"terms", comparison.terms},
+                 {"runs", runs},
+                 {"warnings", comparison.warnings}});
 }
 
 std::string to_json(const std::vector<BackendStatus>& backends) {

@@ -5,20 +5,27 @@
 namespace talweg {
 
 std::string summary(const Fit& fit) {
-  const bool answered = fit.status != Status::diverged && fit.status != Status::no_optimum && !fit.terms.empty();
-  return (answered ? aligned(coefficient_table(fit, fit.terms.size())) + "\n" : "") + aligned(fact_table(fit));
+  const bool answered =
+      fit.status != Status::diverged && fit.status != Status::no_optimum && !fit.terms.empty();
+  return (answered ? aligned(coefficient_table(fit, fit.terms.size())) + "\n" : "") +
+         aligned(fact_table(fit));
 }
 
 std::string summary(const Tuning& tuning) {
   const TextTable table = candidate_table(tuning);
-  return fmt::format("{}{} of {} candidates, on {}\n\n{}", aligned(table), table.rows.size() - 1, tuning.candidates.size(),
-                     tuning.folds == 1 ? "one held-out part" : fmt::format("{} folds", tuning.folds), summary(tuning.fit));
+  return fmt::format(
+      "{}{} of {} candidates, on {}\n\n{}", aligned(table), table.rows.size() - 1,
+      tuning.candidates.size(),
+      tuning.folds == 1 ? "one held-out part" : fmt::format("{} folds", tuning.folds),
+      summary(tuning.fit));
 }
 
 std::string summary(const Comparison& comparison) {
   TextTable runs{{{"run", "on", "status", "objective", "time"}}, "<<<>>>"};
   for (const Contender& run : comparison.contenders) {
-    runs.rows.push_back({run.name, run.device, std::string(name_of(run.status)), format_number(run.objective, 15), run.seconds > 0 ? format_duration(run.seconds) : "-"});
+    runs.rows.push_back({run.name, run.device, std::string(name_of(run.status)),
+                         format_number(run.objective, 15),
+                         run.seconds > 0 ? format_duration(run.seconds) : "-"});
     if (!run.distance) continue;
     runs.rows.front().resize(6, "from optimum");
     runs.rows.back().push_back(fmt::format("{:.4g}%", 100 * *run.distance));
@@ -27,19 +34,24 @@ std::string summary(const Comparison& comparison) {
   for (const Pair& pair : comparison.pairs) {
     TextTable checks{{{"", "difference", "tolerance", "", "tolerance from"}}, "<>><<"};
     for (const Check& check : pair.checks) {
-      checks.rows.push_back({check.quantity, fmt::format("{:.1e}", check.difference), fmt::format("{:.1e}", check.tolerance), check.passed() ? "ok" : "FAILS", check.source});
+      checks.rows.push_back({check.quantity, fmt::format("{:.1e}", check.difference),
+                             fmt::format("{:.1e}", check.tolerance),
+                             check.passed() ? "ok" : "FAILS", check.source});
     }
     text += fmt::format("\n{} against {}\n{}", pair.a, pair.b, aligned(checks, "  "));
   }
   text += "\n";
-  for (const NotChecked& item : comparison.not_checked) text += fmt::format("{} was not checked: {}\n", item.name, item.reason);
+  for (const NotChecked& item : comparison.not_checked)
+    text += fmt::format("{} was not checked: {}\n", item.name, item.reason);
   if (comparison.agree) return text + "All that was checked agrees.\n";
   if (!comparison.interrupted && !comparison.pairs.empty()) return text + "The answers DISAGREE.\n";
-  return text + fmt::format("Nothing was confirmed: {}.\n", comparison.interrupted ? "interrupted" : "a run gave no answer");
+  return text + fmt::format("Nothing was confirmed: {}.\n",
+                            comparison.interrupted ? "interrupted" : "a run gave no answer");
 }
 
 std::string summary(const Exploration& exploration) {
-  return fmt::format("{}\nSuggested formula:\n  {}\n", aligned(column_table(exploration)), printable(exploration.formula));
+  return fmt::format("{}\nSuggested formula:\n  {}\n", aligned(column_table(exploration)),
+                     printable(exploration.formula));
 }
 
 std::string summary(const Minimum& minimum) {
@@ -55,7 +67,8 @@ std::string summary(const Minimum& minimum) {
 std::string summary(const std::vector<BackendStatus>& backends) {
   TextTable table{{}, "<<<", false};
   for (const BackendStatus& backend : backends) {
-    table.rows.push_back({backend.name, backend.available ? "available" : "unavailable", backend.available ? backend.device : backend.reason});
+    table.rows.push_back({backend.name, backend.available ? "available" : "unavailable",
+                          backend.available ? backend.device : backend.reason});
   }
   return aligned(table);
 }

@@ -5,14 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
-
 namespace talweg {
 
 std::string aligned(const TextTable& table, std::string_view indent) {
- const auto& rows = table.rows;
- const std::string& alignment = table.alignment;
- std::string text;
-std::vector<std::size_t> widths(alignment.size());
+  const auto& rows = table.rows;
+  const std::string& alignment = table.alignment;
+  std::string text;
+  std::vector<std::size_t> widths(alignment.size());
   for (const auto& row : rows) {
     for (std::size_t j = 0; j < row.size(); ++j) {
       const auto letters =
@@ -29,8 +28,8 @@ std::vector<std::size_t> widths(alignment.size());
     line.erase(line.find_last_not_of(' ') + 1);
     std::ranges::replace(line, '\n', ' ');
     text += printable(line) + "\n";
- }
- return text;
+  }
+  return text;
 }
 
 std::string format_number(std::optional<double> value, int digits) {
@@ -57,6 +56,5 @@ std::string format_duration(double seconds) {
   }
   return fmt::format("{:.0f} days", whole / 86400);
 }
-
 
 }  // namespace talweg

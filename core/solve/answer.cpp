@@ -14,7 +14,8 @@ namespace {
 constexpr double kDust = 1e-26;
 
 bool exact_to_dust(const Problem& problem, const Optimum& optimum) {
-  return optimum.arithmetic == Arithmetic::double_double && !problem.penalty.active() && optimum.loss.kind == Loss::squared;
+  return optimum.arithmetic == Arithmetic::double_double && !problem.penalty.active() &&
+         optimum.loss.kind == Loss::squared;
 }
 
 void clear_dust(Optimum& optimum) {
@@ -77,12 +78,20 @@ std::string stop_message(const Problem& problem, const Optimum& optimum) {
   if (optimum.status == Status::interrupted) return "stopped before the optimum";
   if (optimum.status == Status::no_optimum) {
     const bool logistic = optimum.loss.kind == Loss::logistic;
-    if (optimum.steps == 0) return logistic ? "there is no optimum: every row has the same label" : "there is no optimum: every count is 0";
-    return fmt::format("there is no optimum: the terms separate {}, so some coefficients grow for ever; add a penalty, such as --lambda 1e-4",
-                       logistic ? "some rows of one label from all rows of the other" : "some rows whose counts are all 0 from the rest");
+    if (optimum.steps == 0)
+      return logistic ? "there is no optimum: every row has the same label"
+                      : "there is no optimum: every count is 0";
+    return fmt::format(
+        "there is no optimum: the terms separate {}, so some coefficients grow for ever; add a "
+        "penalty, such as --lambda 1e-4",
+        logistic ? "some rows of one label from all rows of the other"
+                 : "some rows whose counts are all 0 from the rest");
   }
   if (optimum.steps == problem.options.steps) return "--steps ran out before the optimum";
-  return problem.penalty.active() ? "the terms are too ill-conditioned to reach the optimum; use fewer, or a larger --lambda" : "the terms are too ill-conditioned to reach the optimum; use fewer, or a penalty";
+  return problem.penalty.active()
+             ? "the terms are too ill-conditioned to reach the optimum; use fewer, or a larger "
+               "--lambda"
+             : "the terms are too ill-conditioned to reach the optimum; use fewer, or a penalty";
 }
 
 }  // namespace
@@ -142,17 +151,22 @@ std::vector<Metric> training_metrics(const Problem& problem, const Optimum& opti
            freedom > 0 ? if_finite(1 - unexplained * null_freedom / freedom) : std::nullopt}};
 }
 
-std::vector<Metric> scored_metrics(const Problem& problem, const Model& model, std::span<const double> margins) {
+std::vector<Metric> scored_metrics(const Problem& problem, const Model& model,
+                                   std::span<const double> margins) {
   Scorer scorer(problem.options.loss, problem.host().threads());
-  const bool at_hand = !margins.empty() && model.basis.target_shift == 0 && model.basis.target_scale == 1;
+  const bool at_hand =
+      !margins.empty() && model.basis.target_shift == 0 && model.basis.target_scale == 1;
   problem.design.for_each_block([&](const RowBlock& block) {
-    at_hand ? scorer.add(block, margins) : scorer.add(block, margins_of(model, block, problem.host().threads()));
+    at_hand ? scorer.add(block, margins)
+            : scorer.add(block, margins_of(model, block, problem.host().threads()));
   });
   return scorer.metrics(problem.ranks());
 }
 
 Model model_of(const Optimum& optimum) {
-  return {.basis = optimum.frame->basis, .weights = narrow(optimum.frame->coordinates.weights(optimum.state)), .loss = optimum.loss.kind};
+  return {.basis = optimum.frame->basis,
+          .weights = narrow(optimum.frame->coordinates.weights(optimum.state)),
+          .loss = optimum.loss.kind};
 }
 
 void describe_optimum(const Problem& problem, Optimum& optimum, Fit& fit) {
@@ -165,14 +179,17 @@ void describe_optimum(const Problem& problem, Optimum& optimum, Fit& fit) {
   fit.objective = if_finite(as_objective(problem, basis, optimum.totals.loss + optimum.penalty));
   fit.gap = if_finite(as_objective(problem, basis, optimum.gap));
   fit.model = model_of(optimum);
-  fit.metrics = optimum.loss.kind == Loss::squared ? training_metrics(problem, optimum, basis, optimum.totals) : scored_metrics(problem, fit.model, optimum.margins);
+  fit.metrics = optimum.loss.kind == Loss::squared
+                    ? training_metrics(problem, optimum, basis, optimum.totals)
+                    : scored_metrics(problem, fit.model, optimum.margins);
   if (optimum.loss.kind == Loss::huber) fit.huber_delta = optimum.loss.delta / basis.target_scale;
   if (fit.status == Status::no_optimum) fit.gap.reset();
-  for (Index k = 0; k < std::ssize(optimum.gaps) && problem.options.history; ++k) fit.history.push_back({k, as_objective(problem, basis, optimum.gaps[k])});
+  for (Index k = 0; k < std::ssize(optimum.gaps) && problem.options.history; ++k)
+    fit.history.push_back({k, as_objective(problem, basis, optimum.gaps[k])});
   if (wants_inference(problem) && usable(fit.status)) {
     fit.inference = infer(problem, optimum, fit.coefficients);
   }
   warn_of_dependence(problem, optimum, fit);
-  }
+}
 
 }  // namespace talweg

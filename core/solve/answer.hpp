@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/solve/optimum.hpp"
 #include "core/model/scorer.hpp"
+#include "core/solve/optimum.hpp"
 
 namespace talweg {
 
@@ -14,13 +14,15 @@ std::vector<double> penalty_scales(const Problem& problem, const Optimum& optimu
 /// A sum over rows in the basis's units, as a part of J.
 double as_objective(const Problem& problem, const Basis& basis, double sum);
 
-/// The training metrics of squared loss, given a pass in the units of `basis`. The optimum supplies the target's
-/// variance and the rank.
+/// The training metrics of squared loss, given a pass in the units of `basis`. The optimum supplies
+/// the target's variance and the rank.
 std::vector<Metric> training_metrics(const Problem& problem, const Optimum& optimum,
                                      const Basis& basis, const RowTotals& totals);
 
-/// The metrics of any other loss. `margins` are the rows' in the model's basis, if they are at hand.
-std::vector<Metric> scored_metrics(const Problem& problem, const Model& model, std::span<const double> margins = {});
+/// The metrics of any other loss. `margins` are the rows' in the model's basis, if they are at
+/// hand.
+std::vector<Metric> scored_metrics(const Problem& problem, const Model& model,
+                                   std::span<const double> margins = {});
 
 /// The function that the optimum stands for.
 Model model_of(const Optimum& optimum);

@@ -69,8 +69,6 @@ class Coordinates {
     return result;
   }
 
-  
-
   Index first_slope_;
   bool trivial_;
   SparseColumns expansions_;

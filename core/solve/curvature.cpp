@@ -49,7 +49,8 @@ std::vector<double> symmetric_product(std::span<const double> matrix,
 }
 
 std::vector<double> least_eigenvector(std::span<const double> matrix, Index size) {
-  const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(Eigen::MatrixXd(Eigen::MatrixXd::Map(matrix.data(), size, size)));
+  const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(
+      Eigen::MatrixXd(Eigen::MatrixXd::Map(matrix.data(), size, size)));
   return {solver.eigenvectors().data(), solver.eigenvectors().data() + size};
 }
 

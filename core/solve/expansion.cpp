@@ -10,9 +10,14 @@
 namespace talweg {
 
 Expansion::Expansion(const Problem& problem, Optimum& optimum)
-    : problem_(problem), optimum_(optimum), kind_(rough_gram_pays(problem) && !problem.wide() ? Gram::rough : Gram::full), on_host_(problem.on_host()), audits_(on_host_) {
+    : problem_(problem),
+      optimum_(optimum),
+      kind_(rough_gram_pays(problem) && !problem.wide() ? Gram::rough : Gram::full),
+      on_host_(problem.on_host()),
+      audits_(on_host_) {
   if (!avoids_gram(problem)) require_gram_memory(problem.size());
-  if (!optimum.rows) optimum.rows = std::make_unique<LoadedRows>(problem, optimum.frame->basis, optimum.loss);
+  if (!optimum.rows)
+    optimum.rows = std::make_unique<LoadedRows>(problem, optimum.frame->basis, optimum.loss);
 }
 
 Pass Expansion::pass_at(const WideVector& state, bool curvature) {
@@ -24,7 +29,10 @@ Pass Expansion::pass_at(const WideVector& state, bool curvature) {
   const bool keeps_margins = !extended() && audits_ && !curvature && !problem_.streamed();
   optimum_.margins.resize(keeps_margins ? problem_.design.row_count() : 0);
   if (extended()) return extended_pass(weights, curvature);
-  if (audits_ && !curvature) return {problem_.audit(optimum_.frame->basis, optimum_.loss, weights, Arithmetic::float64, optimum_.margins), {}};
+  if (audits_ && !curvature)
+    return {problem_.audit(optimum_.frame->basis, optimum_.loss, weights, Arithmetic::float64,
+                           optimum_.margins),
+            {}};
   Sums sums = optimum_.rows->evaluate(narrow(weights), curvature ? kind_ : Gram::none);
   gram_ = std::move(sums.gram);
   return {{{.loss = sums.loss}, widen(sums.gradient)}, {}};
@@ -42,14 +50,18 @@ Pass Expansion::extended_pass(const WideVector& weights, bool curvature) {
     DoubleDouble loss{};
     for (Index i = 0; i < block.columns.rows; ++i) {
       const double target = (block.target[i] - basis.target_shift) * basis.target_scale;
-      const shared::LossTerms row = shared::weighted_loss(optimum_.loss, pulls[i], target, block.weight(i));
+      const shared::LossTerms row =
+          shared::weighted_loss(optimum_.loss, pulls[i], target, block.weight(i));
       loss += widen(row.value);
       pulls[i] = block.weight(i) > 0 ? -row.slope / block.weight(i) : 0;
       curvatures[i] = row.curvature;
     }
-    Audit part = host.audit({block.columns, pulls, block.weights}, terms, {}, WideVector(size), Arithmetic::double_double, {});
+    Audit part = host.audit({block.columns, pulls, block.weights}, terms, {}, WideVector(size),
+                            Arithmetic::double_double, {});
     part.totals = {.loss = loss.hi};
-    if (curvature) std::ranges::copy(host.extended_gram({block.columns, {}, curvatures}, terms), std::back_inserter(part.gradient));
+    if (curvature)
+      std::ranges::copy(host.extended_gram({block.columns, {}, curvatures}, terms),
+                        std::back_inserter(part.gradient));
     return part;
   });
   extended_gram_.assign(audit.gradient.begin() + size, audit.gradient.end());
@@ -66,8 +78,10 @@ void Expansion::renew_model(Pass& pass) {
   }
   for (;;) {
     if (gram_.empty() && extended_gram_.empty()) pass = pass_at(optimum_.state, true);
-    optimum_.model = extended() ? extended_gram_model(problem_, frame, std::exchange(extended_gram_, {}))
-                                : dense_gram_model(problem_, frame, std::exchange(gram_, {}), rough() ? 1e4 : 1e9);
+    optimum_.model =
+        extended()
+            ? extended_gram_model(problem_, frame, std::exchange(extended_gram_, {}))
+            : dense_gram_model(problem_, frame, std::exchange(gram_, {}), rough() ? 1e4 : 1e9);
     if (optimum_.model) return;
     if (!rough()) optimum_.arithmetic = Arithmetic::double_double;
     kind_ = Gram::full;

@@ -17,12 +17,16 @@ Basis plain_columns(Index count) {
   return basis;
 }
 
-Vector row_curvatures(const Problem& problem, const Frame& frame, LossFunction loss, const WideVector& state) {
+Vector row_curvatures(const Problem& problem, const Frame& frame, LossFunction loss,
+                      const WideVector& state) {
   const RowBlock& rows = problem.rows();
   const Basis& basis = frame.basis;
   Vector values = margins_of(problem.host(), rows, basis, frame.coordinates.weights(state));
   for (Index i = 0; i < rows.columns.rows; ++i) {
-    values[i] = shared::weighted_loss(loss, values[i], (rows.target[i] - basis.target_shift) * basis.target_scale, rows.weight(i)).curvature;
+    values[i] = shared::weighted_loss(loss, values[i],
+                                      (rows.target[i] - basis.target_shift) * basis.target_scale,
+                                      rows.weight(i))
+                    .curvature;
   }
   return values;
 }
@@ -40,14 +44,17 @@ class FactoredHessian final : public SlopeHessian {
     const bool intercept = frame.basis.intercept();
     if (intercept) intercept_curvature = std::accumulate(curvatures.begin(), curvatures.end(), 0.0);
     Vector roots(rows_);
-    std::ranges::transform(curvatures, roots.begin(), [](double curvature) { return std::sqrt(curvature); });
+    std::ranges::transform(curvatures, roots.begin(),
+                           [](double curvature) { return std::sqrt(curvature); });
 #pragma omp parallel for schedule(static, 64) num_threads(problem.host().threads())
     for (Index k = 0; k < size(); ++k) {
       double* z = &factor_[k * rows_];
       write_monomial(problem, frame.coordinates, terms[k], z);
       const double constant = intercept ? frame.coordinates.constant_part(terms[k]) : 0;
       for (Index i = 0; i < rows_; ++i) z[i] = roots[i] > 0 ? z[i] - constant : 0;
-      means[k] = intercept ? std::transform_reduce(z, z + rows_, curvatures.data(), 0.0) / intercept_curvature : 0;
+      means[k] = intercept ? std::transform_reduce(z, z + rows_, curvatures.data(), 0.0) /
+                                 intercept_curvature
+                           : 0;
       for (Index i = 0; i < rows_; ++i) z[i] = (z[i] - means[k]) * roots[i];
       norms[k] = std::sqrt(std::max(std::transform_reduce(z, z + rows_, z, 0.0), 1e-300));
       const double inverse = 1 / norms[k];
@@ -58,7 +65,8 @@ class FactoredHessian final : public SlopeHessian {
   Vector times(const Vector& vector) override { return transposed_times(factor_times(vector)); }
 
   /// (D + Zᵀ Z)⁻¹ = D⁻¹ − D⁻¹ Zᵀ (I + Z D⁻¹ Zᵀ)⁻¹ Z D⁻¹
-  std::optional<double> solve(std::span<const Index> active, const Vector& shift, Vector& right) override {
+  std::optional<double> solve(std::span<const Index> active, const Vector& shift,
+                              Vector& right) override {
     Vector inverse(size());
     Vector scaled(size());
     for (std::size_t k = 0; k < active.size(); ++k) {
@@ -70,7 +78,8 @@ class FactoredHessian final : public SlopeHessian {
     const std::unique_ptr<Factor> factor = dense_factor(problem_.host(), std::move(kernel), rows_);
     if (!factor) return std::nullopt;
     const Vector back = transposed_times(narrow(factor->solve(widen(factor_times(scaled)))));
-    for (std::size_t k = 0; k < active.size(); ++k) right[k] = (right[k] - back[active[k]]) / shift[k];
+    for (std::size_t k = 0; k < active.size(); ++k)
+      right[k] = (right[k] - back[active[k]]) / shift[k];
     return factor->condition();
   }
 
@@ -80,15 +89,22 @@ class FactoredHessian final : public SlopeHessian {
   /// Z v is the gradient at zero of a fit to −v.
   Vector factor_times(Vector vector) const {
     for (double& entry : vector) entry = -entry;
-    return narrow(problem_.host().audit({transposed(), vector}, by_row_, {}, WideVector(rows_), Arithmetic::float64, {}).gradient);
+    return narrow(
+        problem_.host()
+            .audit({transposed(), vector}, by_row_, {}, WideVector(rows_), Arithmetic::float64, {})
+            .gradient);
   }
 
-  Vector transposed_times(const Vector& vector) const { return margins_of(problem_.host(), {transposed()}, by_row_, widen(vector)); }
+  Vector transposed_times(const Vector& vector) const {
+    return margins_of(problem_.host(), {transposed()}, by_row_, widen(vector));
+  }
 
   /// Z diag(weights) Zᵀ. Along a ridge path the weights only change in proportion.
   Vector kernel_for(const Vector& weights) {
     const double ratio = kernel_weights_.empty() ? NAN : weights[0] / kernel_weights_[0];
-    const auto in_proportion = [&](double now, double before) { return std::abs(now - ratio * before) <= 1e-13 * now; };
+    const auto in_proportion = [&](double now, double before) {
+      return std::abs(now - ratio * before) <= 1e-13 * now;
+    };
     if (std::ranges::equal(weights, kernel_weights_, in_proportion)) {
       Vector kernel = kernel_;
       for (double& entry : kernel) entry *= ratio;
@@ -96,7 +112,9 @@ class FactoredHessian final : public SlopeHessian {
     }
     kernel_weights_ = weights;
     return kernel_ = problem_.executor.run([&](Backend& backend) {
-      return backend.load({transposed(), {}, weights}, by_row_, {})->evaluate(Vector(rows_), Gram::full).gram;
+      return backend.load({transposed(), {}, weights}, by_row_, {})
+          ->evaluate(Vector(rows_), Gram::full)
+          .gram;
     });
   }
 
@@ -110,8 +128,10 @@ class FactoredHessian final : public SlopeHessian {
 
 }  // namespace
 
-std::unique_ptr<SlopeHessian> factored_hessian(const Problem& problem, const Frame& frame, LossFunction loss, const WideVector& state) {
-  return std::make_unique<FactoredHessian>(problem, frame, row_curvatures(problem, frame, loss, state));
+std::unique_ptr<SlopeHessian> factored_hessian(const Problem& problem, const Frame& frame,
+                                               LossFunction loss, const WideVector& state) {
+  return std::make_unique<FactoredHessian>(problem, frame,
+                                           row_curvatures(problem, frame, loss, state));
 }
 
 }  // namespace talweg

@@ -20,8 +20,9 @@ class Modes {
     const Index size = problem.size();
     HostBackend& host = problem.host();
     WideVector hessian = problem.extended_gram(problem.design.terms);
-    WideVector gradient = problem.audit(problem.design.terms, {}, widen(run.weights), Arithmetic::double_double)
-                              .gradient;
+    WideVector gradient =
+        problem.audit(problem.design.terms, {}, widen(run.weights), Arithmetic::double_double)
+            .gradient;
     std::vector<double> negligible(size);
     for (Index j = 0; j < size; ++j) {
       hessian[j * size + j] += widen(run.lp[j]);
@@ -84,7 +85,8 @@ class Modes {
 
 }  // namespace
 
-void fast_forward(const Problem& problem, Run& run, Index total_steps, double least_loss, const RunWatcher& watch) {
+void fast_forward(const Problem& problem, Run& run, Index total_steps, double least_loss,
+                  const RunWatcher& watch) {
   if (problem.size() > kMostTerms) {
     throw InputError(fmt::format("--fast-forward takes at most {} terms, and there are {}",
                                  kMostTerms, problem.size()));
@@ -114,7 +116,8 @@ void fast_forward(const Problem& problem, Run& run, Index total_steps, double le
   const Eigen::VectorXd start = Eigen::VectorXd::Map(run.weights.data(), problem.size());
   do {
     run.progress.steps = watch ? std::min(low, next_milestone(run.progress.steps)) : low;
-    Eigen::VectorXd::Map(run.weights.data(), problem.size()) = start + modes.movement(run.progress.steps);
+    Eigen::VectorXd::Map(run.weights.data(), problem.size()) =
+        start + modes.movement(run.progress.steps);
     if (watch) watch(run);
   } while (run.progress.steps < low);
   run.progress.state = low < total_steps ? state_after(low) : RunState::running;

@@ -4,14 +4,14 @@
 #include <array>
 
 #include "core/solve/answer.hpp"
-#include "core/solve/plain.hpp"
 #include "core/solve/loss_facts.hpp"
+#include "core/solve/plain.hpp"
 
 namespace talweg {
 
 std::string_view name_of(Status status) {
-  constexpr std::array<std::string_view, 6> kNames{"not_converged", "converged", "completed",
-                                                   "diverged", "no_optimum", "interrupted"};
+  constexpr std::array<std::string_view, 6> kNames{"not_converged", "converged",  "completed",
+                                                   "diverged",      "no_optimum", "interrupted"};
   return kNames.at(static_cast<std::size_t>(status));
 }
 
@@ -26,11 +26,12 @@ Workload workload_of(const Design& design, const FitOptions& options) {
   const MatrixView& columns = design.rows.columns;
   const Index rows = design.row_count() / (design.ranks() != nullptr ? design.ranks()->size() : 1);
   const bool squared = options.loss == Loss::squared;
-  Workload work{.stored_bytes = static_cast<double>(rows * (columns.columns * columns.element_bytes() + Index{sizeof(double)})),
-      .rows = static_cast<double>(rows),
-      .terms = static_cast<double>(design.terms.size()),
-      .grams = squared ? 1.0 : 3.0,
-      .row_steps = squared ? 0.0 : 8.0};
+  Workload work{.stored_bytes = static_cast<double>(
+                    rows * (columns.columns * columns.element_bytes() + Index{sizeof(double)})),
+                .rows = static_cast<double>(rows),
+                .terms = static_cast<double>(design.terms.size()),
+                .grams = squared ? 1.0 : 3.0,
+                .row_steps = squared ? 0.0 : 8.0};
   if (options.method == Method::plain) {
     ++work.grams;
     const auto steps = static_cast<double>(options.plain.fast_forward ? 0 : plain_steps(options));
@@ -60,7 +61,8 @@ Fit fit_on(Executor& executor, const Design& design, const FitOptions& options) 
   fit.model.column_names = design.column_names;
   fit.model.recipe = design.recipe;
   fit.model.loss = options.loss;
-  if (options.loss == Loss::logistic) fit.model.labels = design.labels.names.empty() ? Levels{{"0", "1"}, {0, 1}} : design.labels;
+  if (options.loss == Loss::logistic)
+    fit.model.labels = design.labels.names.empty() ? Levels{{"0", "1"}, {0, 1}} : design.labels;
   fit.notices = design.notices;
   fit.seconds = problem.clock.seconds();
   return fit;

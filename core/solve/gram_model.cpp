@@ -35,7 +35,7 @@ class GramModel final : public LocalModel {
       if (strength == 0) continue;
       ridge_[j] = strength * term.scale * term.scale;
       if (!std::isfinite(ridge_[j])) throw penalty_overflow(problem, j);
- gram[j * size + j] += Number{ridge_[j]};
+      gram[j * size + j] += Number{ridge_[j]};
     }
   }
 
@@ -98,7 +98,8 @@ class GramModel final : public LocalModel {
         if (part.row >= first || j < first) variation += std::abs(part.value.hi) * norms[part.row];
       }
       shares[j] = std::abs(coefficients[j].hi) * variation;
-      noise += tolerance * std::abs(null_vector[j].hi) * norms[j] * frame_.statistics.terms[j].noise;
+      noise +=
+          tolerance * std::abs(null_vector[j].hi) * norms[j] * frame_.statistics.terms[j].noise;
       if (j >= first) largest = std::max(largest, shares[j]);
       if (norms[j] == 0 && null_vector[j].hi != 0) undetermined.push_back(j);
     }
@@ -119,7 +120,8 @@ std::unique_ptr<LocalModel> dense_gram_model(const Problem& problem, const Frame
                                              std::vector<double> gram, double most_condition) {
   const bool penalised = problem.penalty.active();
   if (penalised && !frame.statistics.accurate) return nullptr;
-  if (needs_proximal_model(problem)) return proximal_model(problem, frame, stored_hessian(problem, frame, std::move(gram)));
+  if (needs_proximal_model(problem))
+    return proximal_model(problem, frame, stored_hessian(problem, frame, std::move(gram)));
   auto model = std::make_unique<GramModel>(problem, frame, gram);
   // The noise in the data, relative to the terms, as they would be scaled to decide the rank.
   double most_noise = 1;
@@ -140,21 +142,25 @@ std::unique_ptr<LocalModel> dense_gram_model(const Problem& problem, const Frame
 
 std::unique_ptr<LocalModel> extended_gram_model(const Problem& problem, const Frame& frame,
                                                 WideVector gram) {
-  if (needs_proximal_model(problem)) return proximal_model(problem, frame, stored_hessian(problem, frame, std::move(gram)));
+  if (needs_proximal_model(problem))
+    return proximal_model(problem, frame, stored_hessian(problem, frame, std::move(gram)));
   const Index size = problem.size();
   const bool penalised = problem.penalty.active();
   auto model = std::make_unique<GramModel>(problem, frame, gram);
   std::vector<double> negligible(size);
   for (Index j = 0; j < size; ++j) {
     // A penalty settles what the data do not, so only the arithmetic's own limit applies.
-    negligible[j] = penalised
-                        ? 16 * std::sqrt(static_cast<double>(size)) * kEpsilon * model->norms[j]
-                        : problem.rank_tolerance() * model->norms[j] * frame.statistics.terms[j].noise;
+    negligible[j] =
+        penalised ? 16 * std::sqrt(static_cast<double>(size)) * kEpsilon * model->norms[j]
+                  : problem.rank_tolerance() * model->norms[j] * frame.statistics.terms[j].noise;
   }
   auto factor = std::make_unique<PivotedFactor>(problem.host(), std::move(gram), negligible,
                                                 frame.basis.first_slope());
   if (factor->rank() < model->rank) {
-    if (!frame.coordinates.trivial()) { throw InputError("--lambda is too small to be told from 0 for these terms; raise it, or use 0"); }
+    if (!frame.coordinates.trivial()) {
+      throw InputError(
+          "--lambda is too small to be told from 0 for these terms; raise it, or use 0");
+    }
     model->set_null_space(problem, factor->null_vectors());
   }
   model->set_factor(std::move(factor));

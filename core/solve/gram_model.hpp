@@ -14,7 +14,8 @@ inline bool needs_proximal_model(const Problem& problem) {
 std::unique_ptr<LocalModel> dense_gram_model(const Problem& problem, const Frame& frame,
                                              std::vector<double> gram, double most_condition);
 
-/// The same from a double-double Gram matrix, at any rank. Throws InputError if a ridge penalty is too small to be told from none.
+/// The same from a double-double Gram matrix, at any rank. Throws InputError if a ridge penalty is
+/// too small to be told from none.
 std::unique_ptr<LocalModel> extended_gram_model(const Problem& problem, const Frame& frame,
                                                 WideVector gram);
 

@@ -35,7 +35,7 @@ std::vector<std::optional<Inference>> infer(const Problem& problem, const Optimu
   const Factor* factor = optimum.model->gram_factor();
   const auto freedom = static_cast<double>(problem.used_rows - optimum.model->rank);
   // Only squared loss has a noise to estimate.
- const bool squared = optimum.loss.kind == Loss::squared;
+  const bool squared = optimum.loss.kind == Loss::squared;
   if (factor == nullptr || (squared && freedom <= 0)) return {};
   const Frame& frame = *optimum.frame;
   const double noise = squared ? std::sqrt(2 * optimum.totals.loss / freedom) : 1;

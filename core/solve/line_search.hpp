@@ -24,7 +24,8 @@ double find_step_length(double first, Visit visit) {
   for (int trial = 0; trial < kMostTrials && high - low > 1e-4 * high; ++trial) {
     const double secant = low_derivative / (low_derivative - high_derivative);
     const double share = secant > 0 && secant < 1 ? secant : 0;
-    const double length = low + (high - low) * (low == 0 ? std::clamp(share, 0.1, 0.5) : std::clamp(share, 0.25, 0.75));
+    const double length = low + (high - low) * (low == 0 ? std::clamp(share, 0.1, 0.5)
+                                                         : std::clamp(share, 0.25, 0.75));
     point = visit(length);
     if (point.acceptable && std::abs(point.derivative) <= -0.25 * first) return length;
     if (point.acceptable && point.derivative < 0) {

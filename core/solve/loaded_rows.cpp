@@ -20,7 +20,8 @@ void LoadedRows::plan_for(Backend& backend) {
   const MatrixView& columns = problem_.rows().columns;
   const auto terms = static_cast<double>(basis_.size());
   const bool made_in_passing = basis_.linear() || (basis_.chain() && terms <= 32);
-  const double row_bytes = static_cast<double>(columns.columns * columns.element_bytes()) + 24 + (made_in_passing ? 0 : 8 * terms);
+  const double row_bytes = static_cast<double>(columns.columns * columns.element_bytes()) + 24 +
+                           (made_in_passing ? 0 : 8 * terms);
   // The rest is left for the Gram matrix and scratch space.
   const double room = (0.75 * backend.free_bytes() - 16 * terms * terms) / row_bytes;
   const Index rows = problem_.design.row_count();
@@ -62,7 +63,8 @@ Sums LoadedRows::evaluate_here(Backend& backend, std::span<const double> weights
 }
 
 Sums LoadedRows::evaluate(std::span<const double> weights, Gram gram) {
-  Sums sums = problem_.executor.run([&](Backend& backend) { return evaluate_here(backend, weights, gram); });
+  Sums sums = problem_.executor.run(
+      [&](Backend& backend) { return evaluate_here(backend, weights, gram); });
   Ranks* ranks = problem_.ranks();
   if (ranks == nullptr) return sums;
   sums.gradient.resize(weights.size());  // A rank may have no rows.
@@ -86,7 +88,8 @@ void LoadedRows::advance(std::span<Run> runs, Index steps) {
   });
   for (Index count = 0; count < steps && !done; ++count) {
     for (Run& run : runs) {
-      if (run.progress.state == RunState::running) problem_.host().step(run, evaluate(run.weights, Gram::none));
+      if (run.progress.state == RunState::running)
+        problem_.host().step(run, evaluate(run.weights, Gram::none));
     }
   }
 }

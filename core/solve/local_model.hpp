@@ -16,8 +16,8 @@ struct Pass {
 /// Objectives here are sums over rows, in the units of the basis's target.
 struct Proposal {
   WideVector step;
-  double penalty = 0;  ///< At the state that the step starts from.
-  double gap = 0;      ///< How far that state's objective is above the least.
+  double penalty = 0;    ///< At the state that the step starts from.
+  double gap = 0;        ///< How far that state's objective is above the least.
   double gap_floor = 0;  ///< What rounding alone puts in the gap.
   /// The model has changed, so the step's length says nothing of convergence.
   bool fresh_start = false;
@@ -59,9 +59,8 @@ class LocalModel {
 };
 
 inline InputError penalty_overflow(const Problem& problem, Index term) {
-  return InputError{"the penalty on " + problem.design.term_names[term] + " overflows; rescale its columns or lower --lambda"};
+  return InputError{"the penalty on " + problem.design.term_names[term] +
+                    " overflows; rescale its columns or lower --lambda"};
 }
-
-
 
 }  // namespace talweg

@@ -28,7 +28,8 @@ inline const LossFacts& facts_of(Loss loss) {
       {"squared", true, 1, kFinite, "finite", kClosed, kSame},
       {"huber", true, 1, kFinite, "finite", kClosed, kSame},
       {"logistic", false, 0.25, [](double y) { return y == 0 || y == 1; }, "0 or 1",
-       [](double y) { return y == 1 ? 1 : -1; }, [](double margin) { return 1 / (1 + std::exp(-margin)); }},
+       [](double y) { return y == 1 ? 1 : -1; },
+       [](double margin) { return 1 / (1 + std::exp(-margin)); }},
       {"poisson", false, HUGE_VAL, [](double y) { return y >= 0 && std::isfinite(y); }, "0 or more",
        [](double y) { return y == 0 ? -1 : 0; }, [](double margin) { return std::exp(margin); }},
   }};

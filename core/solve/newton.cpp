@@ -8,10 +8,10 @@
 
 namespace talweg {
 
-Newton::Newton(const Problem& problem, Optimum& optimum, double tol)
+Newton::Newton(const Problem& problem, Optimum& optimum, double tol, double typical_loss)
     : problem_(problem),
       optimum_(optimum),
-      tol_(tol),
+      tol_(tol), typical_loss_(typical_loss),
       expansion_(problem, optimum),
       cheap_hessian_(problem.size() <= 12 || problem.tiny()),
       can_run_off_(!facts_of(optimum.loss.kind).of_residual && !problem.penalty.active()) {}
@@ -30,12 +30,14 @@ void Newton::renew_model() {
 
 /// What the objective's rounding is relative to. Poisson's terms have both signs.
 double Newton::bulk() const {
-  return std::abs(pass_.audit.totals.loss) + optimum_.penalty + (optimum_.loss.kind == Loss::poisson ? problem_.total_weight : 0);
+  return std::abs(counted_loss()) + optimum_.penalty +
+         (optimum_.loss.kind == Loss::poisson ? problem_.total_weight : 0);
 }
 
 void Newton::descend(Index last_step) {
   optimum_.status = Status::not_converged;
-  if (!std::isfinite(pass_.audit.totals.loss)) throw InputError("the loss overflows at the start; rescale the target or the offset");
+  if (!std::isfinite(pass_.audit.totals.loss))
+    throw InputError("the loss overflows at the start; rescale the target or the offset");
   if (!optimum_.model) renew_model();
   double last_gap = HUGE_VAL;
   for (;; ++optimum_.steps) {
@@ -43,13 +45,19 @@ void Newton::descend(Index last_step) {
     optimum_.totals = pass_.audit.totals;
     optimum_.penalty = proposal.penalty;
     optimum_.gaps.push_back(optimum_.gap = proposal.gap);
-    const double contraction = proposal.fresh_start || !std::isfinite(last_gap) ? NAN : proposal.gap / last_gap;
+    const double contraction =
+        proposal.fresh_start || !std::isfinite(last_gap) ? NAN : proposal.gap / last_gap;
     last_gap = proposal.gap;
 
-    const Verdict verdict = judge(proposal, contraction);
+    const double floor = gap_floor(proposal);
+    const bool closed = proposal.gap <= tol_ * std::abs(counted_loss() + proposal.penalty) + floor;
+    const Verdict verdict = judge(proposal, contraction, closed);
     if (verdict != Verdict::go_on) {
       optimum_.status = verdict == Verdict::converged ? Status::converged : Status::no_optimum;
-      if (verdict == Verdict::converged) problem_.host().add_scaled(optimum_.state.data(), widen(1.0), proposal.step.data(), problem_.size());
+      if (verdict == Verdict::no_optimum) return;
+      problem_.host().add_scaled(optimum_.state.data(), widen(1.0), proposal.step.data(), problem_.size());
+      // Only the objective is flat at the optimum, so any other metric feels this last step.
+      if (!can_run_off_ && proposal.gap > 1e-22 * bulk()) optimum_.margins.clear();
       return;
     }
     if (optimum_.steps >= last_step || idle_steps_ > 2) return;
@@ -59,16 +67,17 @@ void Newton::descend(Index last_step) {
     }
 
     // A step that moves the margins far changes the curvature too.
-    const bool closed = proposal.gap <= tol_ * bulk() + proposal.gap_floor;
-    const bool far = proposal.gap > 0.02 * (can_run_off_ ? std::min(bulk(), problem_.total_weight) : bulk());
-    const bool slow = contraction > (problem_.size() > 400 ? 0.1 : 0.02) && !(closed && proposal.gap <= proposal.gap_floor);
+    
+    const bool far =
+        proposal.gap > 0.02 * (can_run_off_ ? std::min(bulk(), problem_.total_weight) : bulk());
+    const bool slow = contraction > (problem_.size() > 400 ? 0.1 : 0.02) && proposal.gap > floor;
     const bool final_hessian = closed && wants_inference(problem_) && !settled_;
     if (final_hessian) expansion_.demand_full_gram();
     // A pass with a Hessian may be the GPU's, and the last must be the CPU's.
     const bool audit_due = closed && !expansion_.audited();
     if (closed) expansion_.demand_audits();
     const bool renew = !audit_due && (cheap_hessian_ || far || slow || final_hessian);
-    const double length = search_line(proposal, renew);
+    const double length = search_line(proposal, renew, closed);
     idle_steps_ = length == 0 ? idle_steps_ + 1 : 0;
     if (length == 0) expansion_.demand_full_gram();
     fresh_ = false;
@@ -77,25 +86,32 @@ void Newton::descend(Index last_step) {
   }
 }
 
-Newton::Verdict Newton::judge(const Proposal& proposal, double contraction) {
-  const Frame& frame = *optimum_.frame;
-  double reach = std::sqrt(problem_.total_weight);
-  for (Index j = 0; j < problem_.size(); ++j) reach += std::abs(optimum_.state[j].hi) * optimum_.model->norms[j] * (expansion_.extended() ? 1e-12 : 1);
-  const double floor = proposal.gap_floor + 64 * kEpsilon * kEpsilon * (reach * reach + bulk() * std::min(optimum_.model->condition, 1e12));
-  const bool closed = proposal.gap <= tol_ * std::abs(pass_.audit.totals.loss + proposal.penalty) + floor;
+double Newton::gap_floor(const Proposal& proposal) const {
+  double reach = std::sqrt(problem_.total_weight) * (optimum_.loss.kind == Loss::huber ? optimum_.loss.delta : 1);
+  for (Index j = 0; j < problem_.size(); ++j)
+    reach += std::abs(optimum_.state[j].hi) * optimum_.model->norms[j] * (expansion_.extended() ? 1e-12 : 1);
+  return proposal.gap_floor + 64 * kEpsilon * kEpsilon * (reach * reach + bulk() * std::min(optimum_.model->condition, 1e12));
+}
 
+Newton::Verdict Newton::judge(const Proposal& proposal, double contraction, bool closed) {
+  const Frame& frame = *optimum_.frame;
   // Toward no optimum, each of Newton's steps divides the gap by about e.
-  const bool creeping = contraction > 0.1 && fresh_ && (closed || (optimum_.steps >= 6 && optimum_.steps % 3 == 0));
+  const bool creeping =
+      contraction > 0.1 && fresh_ && (closed || (optimum_.steps >= 6 && optimum_.steps % 3 == 0));
   if (can_run_off_ && creeping && runs_off(proposal)) return Verdict::no_optimum;
 
   // The step is taken too, and leaves about the gap times the contraction. Its root is the error in
   // the coefficients.
   const double left = proposal.gap * (contraction < 1 ? contraction : 1);
-  const bool polished = left <= 100 * tol_ * tol_ * (cheap_hessian_ ? 1e-6 : 1) * bulk() || proposal.gap <= floor || contraction > 0.25;
-  if (!closed || !polished || !expansion_.audited() || (wants_inference(problem_) && !settled_)) return Verdict::go_on;
+  const bool polished = left <= 100 * tol_ * tol_ * (cheap_hessian_ ? 1e-6 : 1) * bulk() ||
+                        proposal.gap <= gap_floor(proposal) || contraction > 0.25;
+  if (!closed || !polished || !expansion_.audited() || (wants_inference(problem_) && !settled_))
+    return Verdict::go_on;
   if (!can_run_off_) return Verdict::converged;
   // An optimum exists if the step moves no margin by a half.
-  if (most_drift(problem_, frame, proposal.step) > 0.01 && drift_along(problem_, frame, proposal.step).helpful > (fresh_ ? 0.25 : 1e-4)) return Verdict::go_on;
+  if (most_drift(problem_, frame, proposal.step) > 0.01 &&
+      drift_along(problem_, frame, proposal.step).helpful > (fresh_ ? 0.25 : 1e-4))
+    return Verdict::go_on;
   return lost_rank() ? Verdict::no_optimum : Verdict::converged;
 }
 
@@ -110,10 +126,12 @@ bool Newton::runs_off(const Proposal& proposal) {
 /// A direction with no curvature left, though the terms are independent, has already run off.
 bool Newton::lost_rank() const {
   if (!expansion_.extended() || optimum_.model->rank == problem_.size()) return false;
-  return optimum_.model->rank < extended_gram_model(problem_, *optimum_.frame, problem_.extended_gram(optimum_.frame->basis))->rank;
+  return optimum_.model->rank < extended_gram_model(problem_, *optimum_.frame,
+                                                    problem_.extended_gram(optimum_.frame->basis))
+                                    ->rank;
 }
 
-double Newton::search_line(const Proposal& proposal, bool curvature) {
+double Newton::search_line(const Proposal& proposal, bool curvature, bool closed) {
   const Frame& frame = *optimum_.frame;
   HostBackend& host = problem_.host();
   const WideVector from = optimum_.state;
@@ -125,15 +143,20 @@ double Newton::search_line(const Proposal& proposal, bool curvature) {
   move_to(1);
   // The penalty is convex, so its chord bounds it, and the chord is smooth.
   const double penalty_change = penalty_at(problem_, frame, optimum_.state) - proposal.penalty;
-  const auto derivative = [&] { return host.dot(pass_.audit.gradient.data(), direction.data(), problem_.size()).hi + penalty_change; };
+  const auto derivative = [&] {
+    return host.dot(pass_.audit.gradient.data(), direction.data(), problem_.size()).hi +
+           penalty_change;
+  };
   const double first = derivative();
   const double loss = pass_.audit.totals.loss;
-  const double rounding = 1e-12 * bulk();
+  const double rounding = 1e-12 * (bulk() + loss - counted_loss());
   return find_step_length(first, [&](double length) {
     move_to(length);
     pass_ = expansion_.pass_at(optimum_.state, curvature && length == 1);
     const double rise = pass_.audit.totals.loss - loss + length * penalty_change;
-    return LinePoint{derivative(), rise <= 1e-4 * length * first + rounding};
+    const double here = derivative();
+    // Where rounding hides the fall, the derivative still shows an overshoot.
+    return LinePoint{here, rise <= 1e-4 * length * first - rounding || (rise <= rounding && (closed || here <= -0.8 * first))};
   });
 }
 

@@ -8,7 +8,8 @@ namespace talweg {
 /// steps that it gives shrink fast.
 class Newton {
  public:
-  Newton(const Problem& problem, Optimum& optimum, double tol);
+  /// Any loss above `typical_loss` is that of far outliers, and does not loosen the tolerance.
+  Newton(const Problem& problem, Optimum& optimum, double tol, double typical_loss = HUGE_VAL);
 
   /// Takes the first pass, and returns the objective there.
   double start();
@@ -19,22 +20,25 @@ class Newton {
  private:
   enum class Verdict { go_on, converged, no_optimum };
 
-  Verdict judge(const Proposal& proposal, double contraction);
+  double gap_floor(const Proposal& proposal) const;
+ Verdict judge(const Proposal& proposal, double contraction, bool closed);
   bool runs_off(const Proposal& proposal);
   bool lost_rank() const;
   /// Returns the share of the step that was taken.
-  double search_line(const Proposal& proposal, bool curvature);
+  double search_line(const Proposal& proposal, bool curvature, bool closed);
   void renew_model();
+  double counted_loss() const { return std::min(pass_.audit.totals.loss, typical_loss_); }
   double bulk() const;
 
   const Problem& problem_;
   Optimum& optimum_;
   double tol_;
+ double typical_loss_;
   Expansion expansion_;
   Pass pass_;
   bool cheap_hessian_;
   bool can_run_off_;
-  bool fresh_ = false;  ///< The model was made at this state.
+  bool fresh_ = false;    ///< The model was made at this state.
   bool settled_ = false;  ///< It was made in full, and since the gap closed.
   int idle_steps_ = 0;
 };

@@ -19,13 +19,15 @@ std::optional<double> start_at_mean(const Problem& problem, Optimum& optimum) {
   const auto pass = [&](Loss loss, double intercept) {
     return problem.add_up(1, [&](RowBlock block) {
       block.columns.columns = 0;
-      return problem.host().audit(block, ones, {loss}, WideVector{widen(intercept)}, Arithmetic::float64, {});
+      return problem.host().audit(block, ones, {loss}, WideVector{widen(intercept)},
+                                  Arithmetic::float64, {});
     });
   };
   if (!problem.design.terms.intercept()) return pass(optimum.loss.kind, 0).totals.loss;
   const Audit at_zero = pass(Loss::poisson, 0);
   const double events = at_zero.totals.target;
-  const double others = optimum.loss.kind == Loss::logistic ? at_zero.totals.weight - events : at_zero.totals.loss;
+  const double others =
+      optimum.loss.kind == Loss::logistic ? at_zero.totals.weight - events : at_zero.gradient[0].hi + events;
   if (events == 0 || others <= 0) return std::nullopt;
   optimum.state[0] = widen(std::log(events / others));
   return pass(optimum.loss.kind, optimum.state[0].hi).totals.loss;
@@ -42,18 +44,26 @@ std::optional<WideVector> sample_optimum(const Problem& problem, const Optimum& 
   CopiedRows copy;
   Design design = problem.design;
   design.rows = copy.copy(problem.rows(), picked, problem.host().threads());
-  if (!design.rows.weights.empty() && std::ranges::max(design.rows.weights) == 0) return std::nullopt;
+  if (!design.rows.weights.empty() && std::ranges::max(design.rows.weights) == 0)
+    return std::nullopt;
 
-  FitOptions options{.loss = problem.options.loss, .standardize = problem.options.standardize, .backend = BackendChoice::cpu, .threads = problem.options.threads};
+  FitOptions options{.loss = problem.options.loss,
+                     .standardize = problem.options.standardize,
+                     .backend = BackendChoice::cpu,
+                     .threads = problem.options.threads};
   Executor executor(options, {});
   Problem sample(design, options, executor);
   sample.penalty = problem.penalty;
   sample.penalty.lambda *= problem.divisor() / problem.total_weight;
-  Optimum part{.frame = std::make_unique<Frame>(*optimum.frame), .loss = optimum.loss, .state = optimum.state};
+  Optimum part{.frame = std::make_unique<Frame>(*optimum.frame),
+               .loss = optimum.loss,
+               .state = optimum.state};
   Newton newton(sample, part, 1e-3);
   newton.start();
   newton.descend(12);
-  if (part.status != Status::converged || part.arithmetic != Arithmetic::float64 || !part.model->undetermined.empty()) return std::nullopt;
+  if (part.status != Status::converged || part.arithmetic != Arithmetic::float64 ||
+      !part.model->undetermined.empty())
+    return std::nullopt;
   return std::move(part.state);
 }
 
@@ -61,7 +71,8 @@ void fit_from_mean(const Problem& problem, Optimum& optimum, Index last_step) {
   const std::optional<double> at_mean = start_at_mean(problem, optimum);
   Newton newton(problem, optimum, problem.options.tol);
   const WideVector mean = optimum.state;
-  const std::optional<WideVector> sampled = at_mean && last_step > 0 ? sample_optimum(problem, optimum) : std::nullopt;
+  const std::optional<WideVector> sampled =
+      at_mean && last_step > 0 ? sample_optimum(problem, optimum) : std::nullopt;
   optimum.state = sampled.value_or(mean);
   if (const double objective = newton.start(); sampled && !(objective < at_mean.value_or(0))) {
     optimum.state = mean;
@@ -76,22 +87,30 @@ void fit_huber(const Problem& problem, Optimum& optimum, Index last_step) {
   constexpr double kDeltaPerMedian = 1.345 / 0.6744897501960817;
   constexpr int kMostRounds = 60;
   const Frame& frame = *optimum.frame;
-  const double spread = median_residual(problem, frame, WideVector(problem.size()));
+  // Starting from medians makes δ the same in any order of rows, and beside any outlier.
+  WideVector centre(problem.size());
+  if (frame.basis.intercept()) centre[0] = widen(-median_residual(problem, frame, centre, MedianOf::values));
+  if (!optimum.model) optimum.state = centre;
+  double spread = median_residual(problem, frame, centre);
+  if (spread == 0) spread = median_residual(problem, frame, centre, MedianOf::sizes_above_zero);
+  if (spread == 0) spread = 1;
+  if (spread < 1e-100) throw InputError("the target has a value over 1e100 times its usual spread; if that marks a missing value, name it with --missing");
   // Where most rows fit exactly, δ would fall for ever.
-  const double least = 1e-9 * (spread > 0 ? spread : 1);
+  const double least = 1e-9 * spread;
   const double given = problem.options.huber_delta.value_or(0) * frame.basis.target_scale;
-  double delta = optimum.model ? optimum.loss.delta : std::max(given, kDeltaPerMedian * (spread > 0 ? spread : 1));
+  double delta = optimum.model ? optimum.loss.delta : std::max(given, kDeltaPerMedian * spread);
   for (int round = 0; round < kMostRounds; ++round) {
     if (delta != optimum.loss.delta) {
- optimum.rows.reset();
- optimum.model.reset();
-}
+      optimum.rows.reset();
+      optimum.model.reset();
+    }
     optimum.loss.delta = delta;
-    Newton newton(problem, optimum, problem.options.tol);
+    Newton newton(problem, optimum, problem.options.tol, 10 * problem.total_weight * delta * std::max(delta, spread));
     newton.start();
     newton.descend(last_step);
     if (optimum.status != Status::converged || delta == given) return;
-    const double scaled = std::max(least, kDeltaPerMedian * median_residual(problem, frame, optimum.state));
+    const double scaled =
+        std::max(least, kDeltaPerMedian * median_residual(problem, frame, optimum.state));
     if (given == 0 && std::abs(scaled - delta) <= 0.02 * delta) return;
     delta = given == 0 ? scaled : std::max(given, std::min(scaled, delta / 8));
   }
@@ -101,7 +120,8 @@ void fit_huber(const Problem& problem, Optimum& optimum, Index last_step) {
 
 void descend_by_newton(const Problem& problem, Optimum& optimum, std::optional<Index> most_steps) {
   if (!problem.penalty.active() && problem.size() > std::max<Index>(problem.used_rows, 1000)) {
-    throw InputError(fmt::format("{} terms on {} rows have no single best {} fit; give --lambda", problem.size(), problem.used_rows, name_of(problem.options.loss)));
+    throw InputError(fmt::format("{} terms on {} rows have no single best {} fit; give --lambda",
+                                 problem.size(), problem.used_rows, name_of(problem.options.loss)));
   }
   const bool warm = optimum.frame != nullptr;
   if (!warm) {
@@ -111,7 +131,8 @@ void descend_by_newton(const Problem& problem, Optimum& optimum, std::optional<I
   }
   optimum.steps = 0;
   optimum.gaps.clear();
-  if (problem.options.loss == Loss::huber) return fit_huber(problem, optimum, most_steps.value_or(5 * kMostSteps));
+  if (problem.options.loss == Loss::huber)
+    return fit_huber(problem, optimum, most_steps.value_or(5 * kMostSteps));
   if (!warm) return fit_from_mean(problem, optimum, most_steps.value_or(kMostSteps));
   Newton newton(problem, optimum, problem.options.tol);
   newton.start();

@@ -24,16 +24,21 @@ double most_condition(const Problem& problem, Gram kind) {
 class Search {
  public:
   Search(const Problem& problem, std::optional<Index> most_steps)
-      : problem_(problem), most_steps_(most_steps), in_row_space_(problem.wide() && !needs_proximal_model(problem)) {}
+      : problem_(problem),
+        most_steps_(most_steps),
+        in_row_space_(problem.wide() && !needs_proximal_model(problem)) {}
 
   Optimum run() {
     if (!in_row_space_ && avoids_gram(problem_)) return run_without_gram();
     start(Scan::sample);
-    if (!wants_inference(problem_) && rough_gram_pays(problem_) && attempt(Gram::rough)) return std::move(optimum_);
+    if (!wants_inference(problem_) && rough_gram_pays(problem_) && attempt(Gram::rough))
+      return std::move(optimum_);
     if (attempt(Gram::full)) return std::move(optimum_);
-    if (optimum_.model && optimum_.model->condition <= 1e10 && std::isfinite(optimum_.totals.target_squares) && !problem_.on_host()) {
+    if (optimum_.model && optimum_.model->condition <= 1e10 &&
+        std::isfinite(optimum_.totals.target_squares) && !problem_.on_host()) {
       // The matrix looked sound, so descent on it should have converged.
-      if (!problem_.executor.on_host()) problem_.executor.abandon_backend("the CPU's pass over the rows rejected its answer");
+      if (!problem_.executor.on_host())
+        problem_.executor.abandon_backend("the CPU's pass over the rows rejected its answer");
       if (attempt(Gram::full)) return std::move(optimum_);
     }
     start(Scan::all_rows);
@@ -45,14 +50,16 @@ class Search {
   Optimum run_without_gram() {
     Survey found = survey(problem_);
     optimum_.frame = std::move(found.frame);
-    optimum_.model = gramless_model(problem_, *optimum_.frame, {}, WideVector(problem_.size()), Gram::full);
+    optimum_.model =
+        gramless_model(problem_, *optimum_.frame, {}, WideVector(problem_.size()), Gram::full);
     descend(std::move(found.at_zero));
     return std::move(optimum_);
   }
 
   void start(Scan scan) {
     optimum_ = {};
-    optimum_.frame = std::make_unique<Frame>(stable_basis(problem_, scan), problem_.penalty.active() || in_row_space_);
+    optimum_.frame = std::make_unique<Frame>(stable_basis(problem_, scan),
+                                             problem_.penalty.active() || in_row_space_);
   }
 
   /// Returns true if there is nothing more to try.
@@ -65,17 +72,22 @@ class Search {
     }
     const Index size = problem_.size();
     require_gram_memory(size);
-    if (!optimum_.rows) optimum_.rows = std::make_unique<LoadedRows>(problem_, frame.basis, LossFunction{});
+    if (!optimum_.rows)
+      optimum_.rows = std::make_unique<LoadedRows>(problem_, frame.basis, LossFunction{});
     Sums sums = optimum_.rows->evaluate(std::vector<double>(size), kind);
-    if (!describe_terms(problem_, frame, sums.loss, [&](Index i, Index j) { return sums.gram[i * size + j]; })) return false;
-    optimum_.model = dense_gram_model(problem_, frame, std::move(sums.gram), most_condition(problem_, kind));
+    if (!describe_terms(problem_, frame, sums.loss,
+                        [&](Index i, Index j) { return sums.gram[i * size + j]; }))
+      return false;
+    optimum_.model =
+        dense_gram_model(problem_, frame, std::move(sums.gram), most_condition(problem_, kind));
     return descend(Pass{{{.loss = sums.loss}, widen(sums.gradient)}, {}});
   }
 
   void attempt_extended() {
     Frame& frame = *optimum_.frame;
     optimum_.model = in_row_space_ ? row_space_model(problem_, frame, Gram::none, 0)
-                                   : extended_gram_model(problem_, frame, describe_terms_exactly(problem_, frame));
+                                   : extended_gram_model(problem_, frame,
+                                                         describe_terms_exactly(problem_, frame));
     descend(std::nullopt);
   }
 
@@ -85,7 +97,8 @@ class Search {
     RowBlock rows = problem_.rows();
     rows.columns.columns = 0;
     Pass pass{{}, std::vector<double>(rows.columns.rows)};
-    pass.audit = problem_.host().audit(rows, {{Term{}}, basis.target_shift, basis.target_scale}, {}, WideVector(1), Arithmetic::float64, pass.residuals);
+    pass.audit = problem_.host().audit(rows, {{Term{}}, basis.target_shift, basis.target_scale}, {},
+                                       WideVector(1), Arithmetic::float64, pass.residuals);
     return pass;
   }
 
@@ -108,11 +121,13 @@ bool rough_gram_pays(const Problem& problem) {
   const auto rows = static_cast<double>(problem.design.row_count());
   const auto terms = static_cast<double>(problem.size());
   const double side = std::min(rows, terms);
-  return side >= 40 && rows * terms * side >= 5e7 && (problem.wide() || problem.design.terms.linear());
+  return side >= 40 && rows * terms * side >= 5e7 &&
+         (problem.wide() || problem.design.terms.linear());
 }
 
 Optimum find_optimum(const Problem& problem, std::optional<Index> most_steps, Optimum previous) {
-  const bool warm = previous.status == Status::converged && problem.penalty.active() && previous.model->follows_penalty();
+  const bool warm = previous.status == Status::converged && problem.penalty.active() &&
+                    previous.model->follows_penalty();
   if (problem.options.loss != Loss::squared) {
     if (!warm) previous = {};
     descend_by_newton(problem, previous, most_steps);

@@ -26,7 +26,8 @@ struct Optimum {
 /// For squared loss. Descends on the optimum's model from its state, until the CPU's pass over the
 /// original rows shows that the gap is closed, or that it will not close. `first` is the pass at
 /// that state, if there is one.
-void refine(const Problem& problem, Optimum& optimum, std::optional<Pass> first, std::optional<Index> most_steps);
+void refine(const Problem& problem, Optimum& optimum, std::optional<Pass> first,
+            std::optional<Index> most_steps);
 
 /// For any other loss: Newton's method with a line search. It goes on from the optimum's state if
 /// it has a frame.
@@ -34,14 +35,16 @@ void descend_by_newton(const Problem& problem, Optimum& optimum, std::optional<I
 
 /// The automatic method. It tries the cheapest Gram matrix first, and a more exact one if that
 /// cannot give every digit. Along a path, `previous` is the optimum for the last λ.
-Optimum find_optimum(const Problem& problem, std::optional<Index> most_steps, Optimum previous = {});
+Optimum find_optimum(const Problem& problem, std::optional<Index> most_steps,
+                     Optimum previous = {});
 
 /// Whether a float32 Gram matrix is worth trying. It takes half the time, and only steers: the
 /// gradient stays float64.
 bool rough_gram_pays(const Problem& problem);
 
 inline bool wants_inference(const Problem& problem) {
-  return problem.options.standard_errors && !problem.penalty.active() && !problem.wide() && problem.options.loss != Loss::huber;
+  return problem.options.standard_errors && !problem.penalty.active() && !problem.wide() &&
+         problem.options.loss != Loss::huber;
 }
 
 }  // namespace talweg

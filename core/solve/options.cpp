@@ -5,8 +5,8 @@
 #include <cmath>
 #include <string_view>
 
-#include "talweg/error.hpp"
 #include "core/solve/penalty.hpp"
+#include "talweg/error.hpp"
 
 namespace talweg {
 namespace {
@@ -45,10 +45,14 @@ void validate_plain(const FitOptions& options) {
   if (plain.stop_gradient) require_not_negative("--stop-gradient", *plain.stop_gradient);
   if (plain.stop_change) require_not_negative("--stop-change", *plain.stop_change);
   const bool squared = options.loss == Loss::squared;
-  if (plain.fast_forward && !(squared && Penalty{options.lambda, options.p, options.l1_ratio}.quadratic())) {
-    throw InputError("--fast-forward needs squared loss, with ridge or no penalty; other steps have no closed form");
+  if (plain.fast_forward &&
+      !(squared && Penalty{options.lambda, options.p, options.l1_ratio}.quadratic())) {
+    throw InputError(
+        "--fast-forward needs squared loss, with ridge or no penalty; other steps have no closed "
+        "form");
   }
-  if (plain.gradient == GradientSource::gram && !squared) throw InputError("--gradient gram needs squared loss");
+  if (plain.gradient == GradientSource::gram && !squared)
+    throw InputError("--gradient gram needs squared loss");
   if (options.method == Method::plain && options.loss == Loss::poisson && !plain.step) {
     throw InputError("plain steps on Poisson loss need --step, since its curvature has no bound");
   }
@@ -66,10 +70,12 @@ void validate(const FitOptions& options) {
   constexpr int kMaxThreads = 1024;
   require_not_negative("--lambda", options.lambda);
   require(options.p >= 1 && options.p <= 2, "--p", options.p, "from 1 to 2");
-  require(options.l1_ratio >= 0 && options.l1_ratio <= 1, "--l1-ratio", options.l1_ratio, "from 0 to 1");
+  require(options.l1_ratio >= 0 && options.l1_ratio <= 1, "--l1-ratio", options.l1_ratio,
+          "from 0 to 1");
   if (const auto delta = options.huber_delta) {
     if (options.loss != Loss::huber) throw InputError("--huber-delta needs --loss huber");
-    require(std::isfinite(*delta) && *delta > 0, "--huber-delta", *delta, "a finite number above 0");
+    require(std::isfinite(*delta) && *delta > 0, "--huber-delta", *delta,
+            "a finite number above 0");
   }
   require_not_negative("--tol", options.tol);
   if (options.steps) {

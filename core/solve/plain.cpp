@@ -6,12 +6,12 @@
 #include <cmath>
 #include <random>
 
-#include "core/solve/answer.hpp"
+#include <utility>
 #include "core/model/checkpoint.hpp"
-#include "core/solve/plain_runs.hpp"
+#include "core/solve/answer.hpp"
 #include "core/solve/descent.hpp"
 #include "core/solve/fast_forward.hpp"
-#include <utility>
+#include "core/solve/plain_runs.hpp"
 
 namespace talweg {
 namespace {
@@ -35,7 +35,12 @@ double norm(std::span<const double> vector) {
 class PlainFit {
  public:
   PlainFit(const Problem& problem, Fit& fit)
-      : problem_(problem), options_(problem.options), fit_(fit), runs_(problem), plain_(runs_.prepare(problem.penalty, options_.plain.step)), run_(plain_.run) {}
+      : problem_(problem),
+        options_(problem.options),
+        fit_(fit),
+        runs_(problem),
+        plain_(runs_.prepare(problem.penalty, options_.plain.step)),
+        run_(plain_.run) {}
 
   void run() {
     fit_.step = plain_.step;
@@ -43,7 +48,9 @@ class PlainFit {
     if (runs_.optimum().status == Status::interrupted) {
       stop(Status::interrupted, "stopped before the first step");
     } else if (plain_.unstable()) {
-      stop(Status::diverged, fmt::format("step {:g} is too large: the largest stable step is {:.6g}", plain_.step, round_down(plain_.stable_step.value_or(0))));
+      stop(Status::diverged,
+           fmt::format("step {:g} is too large: the largest stable step is {:.6g}", plain_.step,
+                       round_down(plain_.stable_step.value_or(0))));
       if (options_.history) record_blow_up();
     } else {
       take_steps();
@@ -59,13 +66,18 @@ class PlainFit {
   }
 
   void record(const Run& run) {
-    if (const auto away = if_finite(distance(run))) fit_.history.push_back({run.progress.steps, *away});
+    if (const auto away = if_finite(distance(run)))
+      fit_.history.push_back({run.progress.steps, *away});
   }
 
   /// Stops at each milestone if a history is wanted.
   bool advance(Run& run, Index total, const std::function<bool(Index)>& proceed) {
     while (run.progress.state == RunState::running && run.progress.steps < total) {
-      if (!runs_.advance({&run, 1}, options_.history ? std::min(total, next_milestone(run.progress.steps)) : total, proceed)) return false;
+      if (!runs_.advance(
+              {&run, 1},
+              options_.history ? std::min(total, next_milestone(run.progress.steps)) : total,
+              proceed))
+        return false;
       if (options_.history) record(run);
     }
     return true;
@@ -73,16 +85,20 @@ class PlainFit {
 
   /// Takes the steps that were refused, for as long as they are cheap.
   void record_blow_up() {
-    const Index per_step = problem_.size() * (steps_from_gram(problem_.design, options_) ? problem_.size() : problem_.used_rows);
+    const Index per_step =
+        problem_.size() *
+        (steps_from_gram(problem_.design, options_) ? problem_.size() : problem_.used_rows);
     Run copy = run_;
-    advance(copy, std::min(plain_steps(options_), 20 + 1'000'000'000 / (per_step + 100)), [](Index) { return true; });
+    advance(copy, std::min(plain_steps(options_), 20 + 1'000'000'000 / (per_step + 100)),
+            [](Index) { return true; });
   }
 
   bool advance_with_checkpoint(Index total, const std::function<bool(Index)>& proceed) {
     constexpr double kSecondsApart = 2;
     const Checkpoint checkpoint(problem_);
     checkpoint.resume(run_);
-    if (run_.progress.steps > 0 && options_.on_notice) options_.on_notice(fmt::format("resuming from step {}", run_.progress.steps));
+    if (run_.progress.steps > 0 && options_.on_notice)
+      options_.on_notice(fmt::format("resuming from step {}", run_.progress.steps));
     checkpoint.save(run_);
     Stopwatch since_saved;
     bool complained = false;
@@ -107,7 +123,8 @@ class PlainFit {
   void take_steps() {
     const Index total = plain_steps(options_);
     const bool open_ended = has_stop_rule(options_) && !options_.steps;
-    const bool could_skip = options_.loss == Loss::squared && problem_.penalty.quadratic() && !(options_.plain.stop_change && problem_.penalty.active());
+    const bool could_skip = options_.loss == Loss::squared && problem_.penalty.quadratic() &&
+                            !(options_.plain.stop_change && problem_.penalty.active());
     std::optional<Index> first;  // Of a resumed run, so that the time left is right.
     const auto proceed = [&](Index steps) {
       if (!first) first = options_.plain.checkpoint.empty() ? 0 : steps;
@@ -116,13 +133,17 @@ class PlainFit {
     fit_.fast_forward = options_.plain.fast_forward;
     bool finished = true;
     if (fit_.fast_forward) {
-      fast_forward(problem_, run_, total, runs_.least_loss(), options_.history ? [this](const Run& run) { record(run); } : RunWatcher());
+      fast_forward(problem_, run_, total, runs_.least_loss(),
+                   options_.history ? [this](const Run& run) { record(run); } : RunWatcher());
     } else {
-      finished = options_.plain.checkpoint.empty() ? advance(run_, total, proceed) : advance_with_checkpoint(total, proceed);
+      finished = options_.plain.checkpoint.empty() ? advance(run_, total, proceed)
+                                                   : advance_with_checkpoint(total, proceed);
     }
 
     if (runs_.diverged(run_)) {
-      stop(Status::diverged, options_.loss == Loss::squared ? "the weights overflowed; use a smaller --step or --start" : "the objective rose; use a smaller --step");
+      stop(Status::diverged, options_.loss == Loss::squared
+                                 ? "the weights overflowed; use a smaller --step or --start"
+                                 : "the objective rose; use a smaller --step");
     } else if (!finished) {
       stop(Status::interrupted, fmt::format("stopped after {} steps", run_.progress.steps));
     } else if (run_.progress.state == RunState::small_gradient) {
@@ -133,7 +154,8 @@ class PlainFit {
       stop(Status::not_converged, "the stop rule was not met; loosen it, or give --steps");
     } else {
       stop(Status::completed, "took the steps asked for");
-      if (has_stop_rule(options_)) fit_.warnings.emplace_back("--steps ran out before the stop rule was met");
+      if (has_stop_rule(options_))
+        fit_.warnings.emplace_back("--steps ran out before the stop rule was met");
     }
   }
 
@@ -149,16 +171,22 @@ class PlainFit {
     const double objective = as_objective(problem_, written, PlainRuns::objective(run_, totals));
     fit_.objective = if_finite(objective);
     if (optimum.status == Status::converged) {
-      const double least = as_objective(problem_, optimum.frame->basis, optimum.totals.loss + optimum.penalty);
+      const double least =
+          as_objective(problem_, optimum.frame->basis, optimum.totals.loss + optimum.penalty);
       fit_.gap = if_finite(std::max(objective - least, 0.0));
-      if (problem_.penalty.active() || optimum.model->rank == problem_.size()) fit_.distance = if_finite(distance(run_));
+      if (problem_.penalty.active() || optimum.model->rank == problem_.size())
+        fit_.distance = if_finite(distance(run_));
     } else if (optimum.status == Status::no_optimum) {
-      fit_.warnings.emplace_back("there is no optimum, so some coefficients grow with every step; --lambda would give one");
+      fit_.warnings.emplace_back(
+          "there is no optimum, so some coefficients grow with every step; --lambda would give "
+          "one");
     }
     fit_.steps = run_.progress.steps;
     fit_.coefficients = run_.weights;
     fit_.model = {.basis = written, .weights = run_.weights, .loss = options_.loss};
-    fit_.metrics = options_.loss == Loss::squared ? training_metrics(problem_, optimum, written, totals) : scored_metrics(problem_, fit_.model);
+    fit_.metrics = options_.loss == Loss::squared
+                       ? training_metrics(problem_, optimum, written, totals)
+                       : scored_metrics(problem_, fit_.model);
     if (options_.loss == Loss::huber) fit_.huber_delta = runs_.loss().delta;
   }
 

@@ -15,14 +15,16 @@ PlainRuns::PlainRuns(const Problem& problem)
       start_(start_weights(problem.options, size_)),
       optimum_(find_optimum(problem, std::nullopt)),
       best_(written_coefficients(problem, optimum_)),
-      least_loss_(as_objective(problem, optimum_.frame->basis, optimum_.totals.loss) * problem.divisor()),
+      least_loss_(as_objective(problem, optimum_.frame->basis, optimum_.totals.loss) *
+                  problem.divisor()),
       loss_{optimum_.loss.kind, optimum_.loss.delta / optimum_.frame->basis.target_scale} {
   optimum_.rows.reset();
   if (from_gram_ || size_ <= std::min<Index>(problem.used_rows, 2048)) make_quadratic();
 }
 
 void PlainRuns::make_quadratic() {
-  Sums sums = LoadedRows(problem_, problem_.design.terms, {}).evaluate(std::vector<double>(size_), Gram::full);
+  Sums sums = LoadedRows(problem_, problem_.design.terms, {})
+                  .evaluate(std::vector<double>(size_), Gram::full);
   quadratic_ = {std::move(sums.gram), std::move(sums.gradient), best_, {}, least_loss_};
   quadratic_.anchor_gradient = symmetric_product(quadratic_.gram, best_);
   for (Index j = 0; j < size_; ++j) {
@@ -39,8 +41,11 @@ double PlainRuns::largest_curvature(std::span<const double> ridge) {
   last_ridge_.assign(ridge.begin(), ridge.end());
   return last_curvature_ = largest_eigenvalue(
              [&](std::span<const double> vector) {
-               std::vector<double> product = quadratic_.gram.empty() ? no_target.evaluate(vector, Gram::none).gradient : symmetric_product(quadratic_.gram, vector);
-               for (Index j = 0; j < size_; ++j) product[j] = steepest * product[j] + ridge[j] * vector[j];
+               std::vector<double> product = quadratic_.gram.empty()
+                                                 ? no_target.evaluate(vector, Gram::none).gradient
+                                                 : symmetric_product(quadratic_.gram, vector);
+               for (Index j = 0; j < size_; ++j)
+                 product[j] = steepest * product[j] + ridge[j] * vector[j];
                return product;
              },
              size_);
@@ -49,7 +54,11 @@ double PlainRuns::largest_curvature(std::span<const double> ridge) {
 PlainRun PlainRuns::prepare(const Penalty& penalty, std::optional<double> step) {
   const double divisor = problem_.divisor();
   const std::vector<double> zeros(size_);
-  PlainRun plain{{{.p = penalty.quadratic() ? 2 : penalty.p, .proximal = !penalty.quadratic()}, {}, start_, zeros, zeros}};
+  PlainRun plain{{{.p = penalty.quadratic() ? 2 : penalty.p, .proximal = !penalty.quadratic()},
+                  {},
+                  start_,
+                  zeros,
+                  zeros}};
   Run& run = plain.run;
   const std::vector<double> scales = penalty_scales(problem_, optimum_);
   for (Index j = 0; j < size_ && penalty.active(); ++j) {
@@ -58,9 +67,13 @@ PlainRun PlainRuns::prepare(const Penalty& penalty, std::optional<double> step) 
     run.lp[j] = term.lp;
   }
 
-  const double curvature = loss_.kind == Loss::poisson ? 1 : largest_curvature(run.rule.proximal ? zeros : run.lp);
-  if (!std::isfinite(std::accumulate(quadratic_.moment.begin(), quadratic_.moment.end(), curvature + least_loss_))) {
-    throw InputError("the squares of the terms or the target overflow, so plain steps cannot be taken; rescale the data, or use --method auto");
+  const double curvature =
+      loss_.kind == Loss::poisson ? 1 : largest_curvature(run.rule.proximal ? zeros : run.lp);
+  if (!std::isfinite(std::accumulate(quadratic_.moment.begin(), quadratic_.moment.end(),
+                                     curvature + least_loss_))) {
+    throw InputError(
+        "the squares of the terms or the target overflow, so plain steps cannot be taken; rescale "
+        "the data, or use --method auto");
   }
   const std::optional<double> limit = if_finite(2 * divisor / curvature);
   if (loss_.kind == Loss::squared) plain.stable_step = limit;
@@ -71,14 +84,18 @@ PlainRun PlainRuns::prepare(const Penalty& penalty, std::optional<double> step) 
   if (options.stop_gradient) run.rule.stop_gradient = *options.stop_gradient * divisor;
   if (options.stop_change) {  // RMSE = √(2 Σ w ℓ / W)
     run.rule.watches_objective = loss_.kind != Loss::squared;
-    run.rule.stop_change = *options.stop_change * (run.rule.watches_objective ? divisor : std::sqrt(problem_.total_weight / 2));
+    run.rule.stop_change =
+        *options.stop_change *
+        (run.rule.watches_objective ? divisor : std::sqrt(problem_.total_weight / 2));
   }
   return plain;
 }
 
-bool PlainRuns::advance(std::span<Run> runs, Index total_steps, const std::function<bool(Index)>& proceed) {
+bool PlainRuns::advance(std::span<Run> runs, Index total_steps,
+                        const std::function<bool(Index)>& proceed) {
   if (!from_gram_) {
-    if (!resident_) resident_ = std::make_unique<LoadedRows>(problem_, problem_.design.terms, loss_);
+    if (!resident_)
+      resident_ = std::make_unique<LoadedRows>(problem_, problem_.design.terms, loss_);
     return descend(*resident_, runs, total_steps, proceed);
   }
   // After a fault, the CPU resumes from the runs as their last whole burst left them.
@@ -91,17 +108,23 @@ bool PlainRuns::advance(std::span<Run> runs, Index total_steps, const std::funct
 
 RowTotals PlainRuns::totals_at(std::span<const double> weights) const {
   const bool exact = problem_.tiny() && loss_.kind == Loss::squared;
-  return problem_.audit(problem_.design.terms, loss_, widen(weights), exact ? Arithmetic::double_double : Arithmetic::float64).totals;
+  return problem_
+      .audit(problem_.design.terms, loss_, widen(weights),
+             exact ? Arithmetic::double_double : Arithmetic::float64)
+      .totals;
 }
 
 double PlainRuns::objective(const Run& run, const RowTotals& totals) {
   double sum = totals.loss;
-  for (std::size_t j = 0; j < run.weights.size(); ++j) sum += TermPenalty{run.l1[j], run.lp[j], run.rule.p}.value(run.weights[j]);
+  for (std::size_t j = 0; j < run.weights.size(); ++j)
+    sum += TermPenalty{run.l1[j], run.lp[j], run.rule.p}.value(run.weights[j]);
   return sum;
 }
 
 bool PlainRuns::diverged(const Run& run) const {
-  if (run.progress.state == RunState::diverged || !std::ranges::all_of(run.weights, [](double weight) { return std::isfinite(weight); })) return true;
+  if (run.progress.state == RunState::diverged ||
+      !std::ranges::all_of(run.weights, [](double weight) { return std::isfinite(weight); }))
+    return true;
   if (loss_.kind == Loss::squared) return false;
   Run first = run;
   first.weights = start_;

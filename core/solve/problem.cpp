@@ -4,10 +4,10 @@
 
 #include <cmath>
 
-#include "core/visit_entries.hpp"
+#include <array>
 #include "core/across_ranks.hpp"
 #include "core/solve/loss_facts.hpp"
-#include <array>
+#include "core/visit_entries.hpp"
 
 namespace talweg {
 
@@ -17,10 +17,13 @@ void require_range(const RowBlock& block, Index rows_before, Loss loss) {
   const LossFacts& facts = facts_of(loss);
   for (Index row = 0; row < block.columns.rows && !facts.of_residual; ++row) {
     if (facts.admits(block.target[row]) || block.weight(row) == 0) continue;
-    throw InputError(fmt::format("row {} of the target is {}, but for {} loss it must be {}", rows_before + row + 1, block.target[row], facts.name, facts.range));
+    throw InputError(fmt::format("row {} of the target is {}, but for {} loss it must be {}",
+                                 rows_before + row + 1, block.target[row], facts.name,
+                                 facts.range));
   }
   for (Index row = 0; row < std::ssize(block.offsets); ++row) {
-    if (!std::isfinite(block.offsets[row])) throw InputError(fmt::format("the offset of row {} is not finite", rows_before + row + 1));
+    if (!std::isfinite(block.offsets[row]))
+      throw InputError(fmt::format("the offset of row {} is not finite", rows_before + row + 1));
   }
 }
 
@@ -34,7 +37,8 @@ Problem::Problem(const Design& fitted, const FitOptions& chosen, Executor& runne
     const std::span<const double> weights = block.weights;
     for (Index row = 0; row < std::ssize(weights); ++row) {
       if (!(weights[row] >= 0) || std::isinf(weights[row])) {
-        throw InputError(fmt::format("the weight of row {} is {}, but it must be finite, 0 or more", rows_before + row + 1, weights[row]));
+        throw InputError(fmt::format("the weight of row {} is {}, but it must be finite, 0 or more",
+                                     rows_before + row + 1, weights[row]));
       }
       if (weights[row] == 0) continue;
       const DoubleDouble sum = two_sum(total.hi, weights[row]);
@@ -51,7 +55,8 @@ Problem::Problem(const Design& fitted, const FitOptions& chosen, Executor& runne
   least_weight = -greatest_of(ranks(), -least_weight);
   if (used_rows == 0) throw InputError("every row has weight zero");
   if (!(total_weight >= 1e-100 && total_weight <= 1e100)) {
-    throw InputError(fmt::format("the weights add up to {:.3g}; scale them to a sum between 1e-100 and 1e100", total.hi));
+    throw InputError(fmt::format(
+        "the weights add up to {:.3g}; scale them to a sum between 1e-100 and 1e100", total.hi));
   }
 }
 
@@ -90,7 +95,8 @@ Audit Problem::add_up(Index count, const std::function<Audit(const RowBlock&)>& 
   });
   if (ranks() == nullptr) return total;
   RowTotals& totals = total.totals;
-  const std::array members{&totals.weight, &totals.loss, &totals.absolute, &totals.target, &totals.target_squares};
+  const std::array members{&totals.weight, &totals.loss, &totals.absolute, &totals.target,
+                           &totals.target_squares};
   for (const double* member : members) total.gradient.push_back(widen(*member));
   ranks()->add(total.gradient);
   for (std::size_t k = 0; k < members.size(); ++k) *members.at(k) = total.gradient[count + k].hi;
@@ -98,20 +104,28 @@ Audit Problem::add_up(Index count, const std::function<Audit(const RowBlock&)>& 
   return total;
 }
 
-Audit Problem::audit(const Basis& basis, LossFunction loss, std::span<const DoubleDouble> weights, Arithmetic arithmetic, std::span<double> by_row) const {
+Audit Problem::audit(const Basis& basis, LossFunction loss, std::span<const DoubleDouble> weights,
+                     Arithmetic arithmetic, std::span<double> by_row) const {
   if (!streamed()) return host().audit(rows(), basis, loss, weights, arithmetic, by_row);
-  return add_up(basis.size(), [&](const RowBlock& block) { return host().audit(block, basis, loss, weights, arithmetic, {}); });
+  return add_up(basis.size(), [&](const RowBlock& block) {
+    return host().audit(block, basis, loss, weights, arithmetic, {});
+  });
 }
 
 WideVector Problem::extended_gram(const Basis& basis) const {
-  return add_up(basis.size() * basis.size(), [&](const RowBlock& block) { return Audit{{}, host().extended_gram(block, basis)}; }).gradient;
+  return add_up(
+             basis.size() * basis.size(),
+             [&](const RowBlock& block) { return Audit{{}, host().extended_gram(block, basis)}; })
+      .gradient;
 }
 
-std::vector<double> margins_of(HostBackend& host, RowBlock rows, const Basis& basis, std::span<const DoubleDouble> weights, Arithmetic arithmetic) {
+std::vector<double> margins_of(HostBackend& host, RowBlock rows, const Basis& basis,
+                               std::span<const DoubleDouble> weights, Arithmetic arithmetic) {
   // With a target of zero, the residual is the margin.
   std::vector<double> margins(rows.columns.rows);
   rows.target = {};
-  if (!margins.empty()) host.audit(rows, {basis.terms, 0, basis.target_scale}, {}, weights, arithmetic, margins);
+  if (!margins.empty())
+    host.audit(rows, {basis.terms, 0, basis.target_scale}, {}, weights, arithmetic, margins);
   return margins;
 }
 

@@ -14,15 +14,22 @@ inline constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 /// The rounding error of a few double-double operations.
 inline constexpr double kExtendedEpsilon = 1e-31;
 
-/// One fit's inputs, checked, and the CPU's passes over its rows. Those add up all blocks and ranks.
+/// One fit's inputs, checked, and the CPU's passes over its rows. Those add up all blocks and
+/// ranks.
 struct Problem {
   /// Throws InputError for weights that are negative, not finite or all zero, and for a target
   /// outside the loss's range.
   Problem(const Design& fitted, const FitOptions& chosen, Executor& runner);
 
   /// For rows that have been checked and counted.
-  Problem(const Design& fitted, const FitOptions& chosen, Executor& runner, Index rows, double weight)
-      : design(fitted), options(chosen), executor(runner), penalty{chosen.lambda, chosen.p, chosen.l1_ratio}, used_rows(rows), total_weight(weight) {}
+  Problem(const Design& fitted, const FitOptions& chosen, Executor& runner, Index rows,
+          double weight)
+      : design(fitted),
+        options(chosen),
+        executor(runner),
+        penalty{chosen.lambda, chosen.p, chosen.l1_ratio},
+        used_rows(rows),
+        total_weight(weight) {}
 
   const Design& design;
   const FitOptions& options;
@@ -50,14 +57,18 @@ struct Problem {
   bool tiny() const { return design.row_count() * size() <= 32768; }
 
   /// More terms than rows, so that it pays to work with the rows' cross products.
-  bool wide() const { return !streamed() && size() > std::max<Index>(rows().columns.rows, 64) && !design.terms.chain(); }
+  bool wide() const {
+    return !streamed() && size() > std::max<Index>(rows().columns.rows, 64) &&
+           !design.terms.chain();
+  }
 
   /// A direction that is this small, relative to the numbers it was made from, is rounding.
   double rank_tolerance() const;
 
   /// Reports progress. Returns false if the caller wants to stop.
   bool proceed(Index steps, Index total_steps = 0, bool can_fast_forward = false) const {
-    return !options.on_progress || options.on_progress({steps, total_steps, clock.seconds(), can_fast_forward});
+    return !options.on_progress ||
+           options.on_progress({steps, total_steps, clock.seconds(), can_fast_forward});
   }
 
   /// Throws InputError, naming the row and column, if a value is not finite.
@@ -67,13 +78,14 @@ struct Problem {
   Audit add_up(Index count, const std::function<Audit(const RowBlock&)>& pass) const;
 
   /// As in HostBackend. `by_row` must be empty if the rows are streamed.
-  Audit audit(const Basis& basis, LossFunction loss, std::span<const DoubleDouble> weights, Arithmetic arithmetic,
-              std::span<double> by_row = {}) const;
+  Audit audit(const Basis& basis, LossFunction loss, std::span<const DoubleDouble> weights,
+              Arithmetic arithmetic, std::span<double> by_row = {}) const;
   WideVector extended_gram(const Basis& basis) const;
 };
 
 /// Each row's η, in the basis's units.
-std::vector<double> margins_of(HostBackend& host, RowBlock rows, const Basis& basis, std::span<const DoubleDouble> weights,
+std::vector<double> margins_of(HostBackend& host, RowBlock rows, const Basis& basis,
+                               std::span<const DoubleDouble> weights,
                                Arithmetic arithmetic = Arithmetic::float64);
 
 }  // namespace talweg

@@ -29,8 +29,10 @@ Pass take_pass(const Problem& problem, Optimum& optimum) {
   }
   Pass pass;
   if (optimum.model->wants_residuals()) pass.residuals.resize(problem.rows().columns.rows);
-  pass.audit = problem.audit(optimum.frame->basis, {}, optimum.frame->coordinates.weights(optimum.state), optimum.arithmetic, pass.residuals);
- return pass;
+  pass.audit =
+      problem.audit(optimum.frame->basis, {}, optimum.frame->coordinates.weights(optimum.state),
+                    optimum.arithmetic, pass.residuals);
+  return pass;
 }
 
 /// What rounding alone leaves, at the optimum's state and in its arithmetic.
@@ -47,8 +49,11 @@ Floors rounding_floors(const Optimum& optimum) {
   const double reach =
       length(optimum.state, optimum.model->norms) + std::sqrt(optimum.totals.target_squares);
   const double loss = 64 * epsilon * epsilon * reach * reach;
+  // The last contraction foretells the next less well as the condition grows.
+  const double root = std::sqrt(condition);
+  const double digits = std::min({32 * kEpsilon * root, 4e-14, 4e-13 / root});
   // Ten digits beyond float64 survive the change to the terms as written.
-  return {reach * (extended ? 1e-26 : std::min(32 * kEpsilon * std::sqrt(condition), 4e-14)), loss,
+  return {reach * (extended ? 1e-26 : digits), loss,
           loss + 64 * epsilon * epsilon * condition * (optimum.totals.loss + optimum.penalty)};
 }
 
@@ -61,8 +66,8 @@ void refine(const Problem& problem, Optimum& optimum, std::optional<Pass> first,
   const HostBackend& host = problem.host();
   optimum.arithmetic = arithmetic_for(problem, optimum.model->condition);
   optimum.status = Status::not_converged;
- optimum.steps = 0;
- optimum.gaps.clear();
+  optimum.steps = 0;
+  optimum.gaps.clear();
   double last_length = 0;  // Zero when there is no like step to compare with.
 
   for (;; ++optimum.steps) {
@@ -73,7 +78,7 @@ void refine(const Problem& problem, Optimum& optimum, std::optional<Pass> first,
     optimum.totals = pass.audit.totals;
     optimum.penalty = proposal.penalty;
     optimum.gaps.push_back(optimum.gap = proposal.gap);
- if (proposal.fresh_start) last_length = 0;
+    if (proposal.fresh_start) last_length = 0;
     const double objective = optimum.totals.loss + optimum.penalty;
     if (!std::isfinite(objective) || std::isnan(optimum.gap)) return;
 
@@ -81,13 +86,14 @@ void refine(const Problem& problem, Optimum& optimum, std::optional<Pass> first,
     const double contraction = last_length > 0 ? step_length / last_length : 0;
     const Floors floors = rounding_floors(optimum);
     const bool rough = optimum.arithmetic == Arithmetic::float64;
-    const bool closed = audited && optimum.gap <= problem.options.tol * objective + floors.gap + proposal.gap_floor;
+    const bool closed =
+        audited && optimum.gap <= problem.options.tol * objective + floors.gap + proposal.gap_floor;
     // The error left after this step is about its length times the contraction.
     const bool polished =
         step_length * (last_length > 0 ? contraction : 1) <= floors.step || contraction > 0.25;
     // Standard errors need the residuals' own digits, which a near-perfect fit cancels.
-    const bool blurred = audited && rough && wants_inference(problem) &&
-                         optimum.totals.loss < 1e14 * floors.loss;
+    const bool blurred =
+        audited && rough && wants_inference(problem) && optimum.totals.loss < 1e14 * floors.loss;
     const bool stalled = !closed && contraction > 0.5;
     const bool capped = optimum.steps == last_step;
 
@@ -109,7 +115,8 @@ void refine(const Problem& problem, Optimum& optimum, std::optional<Pass> first,
       return;
     }
     // A proximal model learns its condition as it goes.
-    if (rough && (stalled || blurred || arithmetic_for(problem, optimum.model->condition) != Arithmetic::float64)) {
+    if (rough && (stalled || blurred ||
+                  arithmetic_for(problem, optimum.model->condition) != Arithmetic::float64)) {
       optimum.arithmetic = Arithmetic::double_double;
       last_length = 0;
     }

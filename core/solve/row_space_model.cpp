@@ -31,9 +31,7 @@ class RowSpaceModel final : public LocalModel {
   bool factorise(Gram kind, double most_condition) {
     std::vector<double> kernel = problem_.executor.run([&](Backend& backend) {
       return sum_blocks<double>([&](const RowBlock& block, const Basis& basis) {
-        return backend.load(block, basis, {})
-            ->evaluate(std::vector<double>(rows_), kind)
-            .gram;
+        return backend.load(block, basis, {})->evaluate(std::vector<double>(rows_), kind).gram;
       });
     });
     for (Index i = 0; i < rows_; ++i) kernel[i * rows_ + i] += ridge_;
@@ -155,7 +153,7 @@ class RowSpaceModel final : public LocalModel {
   double ridge_;
   std::vector<double> roots_;
   WideVector dual_;
-  
+
   double noise_squares_ = 0;
   double trace_ = 0;
   std::unique_ptr<Factor> factor_;

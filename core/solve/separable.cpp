@@ -10,14 +10,22 @@ namespace talweg {
 
 class SeparableSolver::Solve {
  public:
-  Solve(SeparableSolver& solver, SlopeHessian& hessian, std::span<const TermPenalty> penalties, SeparablePoint& point)
-      : solver_(solver), hessian_(hessian), penalties_(penalties), size_(hessian.size()), y_(point.position), slope_(point.slope), movement_(point.movement) {
+  Solve(SeparableSolver& solver, SlopeHessian& hessian, std::span<const TermPenalty> penalties,
+        SeparablePoint& point)
+      : solver_(solver),
+        hessian_(hessian),
+        penalties_(penalties),
+        size_(hessian.size()),
+        y_(point.position),
+        slope_(point.slope),
+        movement_(point.movement) {
     movement_.assign(size_, 0);
     first_residual_ = residual();
   }
 
   void run() {
-    if (first_residual_ > target() && (hessian_.column(0) == nullptr || !descend_coordinates())) follow_proximal_points();
+    if (first_residual_ > target() && (hessian_.column(0) == nullptr || !descend_coordinates()))
+      follow_proximal_points();
     for (Index j = 0; j < size_; ++j) {
       if (std::abs(y_[j]) > target() || penalties_[j].where_slope(-slope_[j]) != 0) continue;
       movement_[j] -= y_[j];
@@ -27,7 +35,8 @@ class SeparableSolver::Solve {
 
  private:
   double prox(Index j, double value, double reach) const {
-    return shared::proximal_step(value, reach * penalties_[j].l1, reach * penalties_[j].lp, penalties_[j].p);
+    return shared::proximal_step(value, reach * penalties_[j].l1, reach * penalties_[j].lp,
+                                 penalties_[j].p);
   }
 
   /// The largest breach of the optimality conditions. Where a penalty is steep, as near 0 for p
@@ -37,8 +46,10 @@ class SeparableSolver::Solve {
     double steepest = 0;
     for (Index j = 0; j < size_; ++j) {
       const TermPenalty& penalty = penalties_[j];
-      double breach = y_[j] == 0 ? std::abs(slope_[j]) - penalty.l1 : std::abs(slope_[j] + penalty.slope(y_[j]));
-      if (breach > worst) breach = std::min(breach, std::abs(y_[j] - penalty.where_slope(-slope_[j])));
+      double breach = y_[j] == 0 ? std::abs(slope_[j]) - penalty.l1
+                                 : std::abs(slope_[j] + penalty.slope(y_[j]));
+      if (breach > worst)
+        breach = std::min(breach, std::abs(y_[j] - penalty.where_slope(-slope_[j])));
       worst = std::max(worst, breach);
       steepest = std::max(steepest, std::abs(slope_[j]));
     }
@@ -80,7 +91,9 @@ class SeparableSolver::Solve {
       // More active terms than the rank allows leave slowly, and then descent speeds up.
       const double budget = (cheap_prox ? 80 : 30) + active / 2;
       const double needed = kWindow * std::log(target() / largest) / std::log(largest / earlier);
-      if (sweep > budget || !std::isfinite(largest) || (sweep > budget / 5 && !(largest < earlier && needed <= 2 * budget))) return false;
+      if (sweep > budget || !std::isfinite(largest) ||
+          (sweep > budget / 5 && !(largest < earlier && needed <= 2 * budget)))
+        return false;
       earlier = largest;
     }
   }
@@ -91,9 +104,12 @@ class SeparableSolver::Solve {
     double most_reach = 1e14;
     double& reach = solver_.reach_;
     const bool ridge = penalties_[0].p == 2 && penalties_[0].l1 == 0;
-    reach = ridge ? std::min(1e7 / std::ranges::min(penalties_, {}, &TermPenalty::lp).lp, most_reach) : std::max(reach / 1000, 10.0);
+    reach = ridge
+                ? std::min(1e7 / std::ranges::min(penalties_, {}, &TermPenalty::lp).lp, most_reach)
+                : std::max(reach / 1000, 10.0);
     double best = HUGE_VAL;
-    for (int round = 0, idle = 0; round < kMostRounds && idle < 4 && solver_.problem_.proceed(0); ++round) {
+    for (int round = 0, idle = 0; round < kMostRounds && idle < 4 && solver_.problem_.proceed(0);
+         ++round) {
       const std::optional<int> steps = solve_round(reach);
       const double left = residual();
       if (left <= target() || !std::isfinite(left)) return;
@@ -117,7 +133,9 @@ class SeparableSolver::Solve {
       double breach = 0;
       double travelled = 0;
       for (Index j = 0; j < size_; ++j) {
-        const double stiffness = mapped[j] == 0 && (penalties_[j].l1 > 0 || penalties_[j].p < 2) ? HUGE_VAL : 1 / reach + penalties_[j].curvature(mapped[j]);
+        const double stiffness = mapped[j] == 0 && (penalties_[j].l1 > 0 || penalties_[j].p < 2)
+                                     ? HUGE_VAL
+                                     : 1 / reach + penalties_[j].curvature(mapped[j]);
         direction[j] = mapped[j] - y_[j];
         breach = std::max(breach, std::abs(direction[j]) * std::min(stiffness, 1.0));
         travelled = std::max(travelled, std::abs(y_[j] - centre_[j]));
@@ -144,7 +162,8 @@ class SeparableSolver::Solve {
   bool add_newton_step(std::span<const Index> active, const Vector& shift, Vector& direction) {
     if (active.empty()) return true;
     Vector right(active.size());
-    for (std::size_t k = 0; k < active.size(); ++k) right[k] = std::exchange(direction[active[k]], 0) * shift[k];
+    for (std::size_t k = 0; k < active.size(); ++k)
+      right[k] = std::exchange(direction[active[k]], 0) * shift[k];
     if (std::ranges::any_of(direction, [](double entry) { return entry != 0; })) {
       const Vector pull = hessian_.times(direction);
       for (std::size_t k = 0; k < active.size(); ++k) right[k] -= pull[active[k]];
@@ -158,15 +177,20 @@ class SeparableSolver::Solve {
 
   Vector mapped_at(const Vector& change, double length, double reach) const {
     Vector mapped(size_);
-    for (Index j = 0; j < size_; ++j) mapped[j] = prox(j, centre_[j] - reach * (length == 0 ? slope_[j] : slope_[j] + length * change[j]), reach);
+    for (Index j = 0; j < size_; ++j)
+      mapped[j] =
+          prox(j, centre_[j] - reach * (length == 0 ? slope_[j] : slope_[j] + length * change[j]),
+               reach);
     return mapped;
   }
 
   /// The dual's derivative along the step rises steadily. Leaves `mapped` at the length returned.
-  double search_line(const Vector& direction, const Vector& change, double reach, Vector& mapped) const {
+  double search_line(const Vector& direction, const Vector& change, double reach,
+                     Vector& mapped) const {
     const auto derivative = [&](double length) {
       double sum = 0;
-      for (Index j = 0; j < size_; ++j) sum += change[j] * (y_[j] - mapped[j] + length * direction[j]);
+      for (Index j = 0; j < size_; ++j)
+        sum += change[j] * (y_[j] - mapped[j] + length * direction[j]);
       return sum;
     };
     const double first = derivative(0);
@@ -189,7 +213,8 @@ class SeparableSolver::Solve {
   double rounding_ = 0;
 };
 
-void SeparableSolver::minimise(SlopeHessian& hessian, std::span<const TermPenalty> penalties, SeparablePoint& point) {
+void SeparableSolver::minimise(SlopeHessian& hessian, std::span<const TermPenalty> penalties,
+                               SeparablePoint& point) {
   Solve(*this, hessian, penalties, point).run();
 }
 

@@ -19,7 +19,8 @@ class SeparableSolver {
   explicit SeparableSolver(const Problem& problem) : problem_(problem) {}
 
   /// Moves `point` until the optimality conditions hold to rounding.
-  void minimise(SlopeHessian& hessian, std::span<const TermPenalty> penalties, SeparablePoint& point);
+  void minimise(SlopeHessian& hessian, std::span<const TermPenalty> penalties,
+                SeparablePoint& point);
 
   /// Of the last system that was factorised.
   double condition() const { return condition_; }

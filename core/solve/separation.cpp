@@ -14,7 +14,7 @@ Drift drift_along(const Problem& problem, const Frame& frame, const WideVector& 
     const std::vector<double> changes = margins_of(problem.host(), block, frame.basis, weights);
     for (Index i = 0; i < block.columns.rows; ++i) {
       if (block.weight(i) == 0) continue;
- double& largest = changes[i] * open_side(block.target[i]) > 0 ? drift.helpful : drift.harmful;
+      double& largest = changes[i] * open_side(block.target[i]) > 0 ? drift.helpful : drift.harmful;
       largest = std::max(largest, std::abs(changes[i]));
     }
   });
@@ -24,7 +24,8 @@ Drift drift_along(const Problem& problem, const Frame& frame, const WideVector& 
 double most_drift(const Problem& problem, const Frame& frame, const WideVector& direction) {
   const WideVector weights = frame.coordinates.weights(direction);
   double bound = 0;
-  for (Index j = 0; j < problem.size(); ++j) bound += std::abs(weights[j].hi) * frame.statistics.terms[j].norm;
+  for (Index j = 0; j < problem.size(); ++j)
+    bound += std::abs(weights[j].hi) * frame.statistics.terms[j].norm;
   return bound / std::sqrt(problem.least_weight);
 }
 

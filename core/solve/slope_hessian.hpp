@@ -18,7 +18,8 @@ class SlopeHessian {
   virtual const double* column(Index) const { return nullptr; }
   /// Overwrites `right` with the x that solves (H + diag(shift)) x = right in the `active` rows and
   /// columns. Returns the condition, or nothing if that matrix is not positive definite.
-  virtual std::optional<double> solve(std::span<const Index> active, const Vector& shift, Vector& right) = 0;
+  virtual std::optional<double> solve(std::span<const Index> active, const Vector& shift,
+                                      Vector& right) = 0;
 
   std::vector<Index> terms;
   Vector norms;                    ///< What each slope was multiplied by.
@@ -31,13 +32,16 @@ std::vector<Index> varying_terms(const Frame& frame);
 
 /// From the Gram matrix of the whole basis, in float64 or double-double.
 template <class Number>
-std::unique_ptr<SlopeHessian> stored_hessian(const Problem& problem, const Frame& frame, std::vector<Number> gram);
+std::unique_ptr<SlopeHessian> stored_hessian(const Problem& problem, const Frame& frame,
+                                             std::vector<Number> gram);
 
 /// For a few terms, from a pass that makes only those. The state is zero in all others.
-std::unique_ptr<SlopeHessian> partial_hessian(const Problem& problem, const Frame& frame, LossFunction loss, const WideVector& state,
+std::unique_ptr<SlopeHessian> partial_hessian(const Problem& problem, const Frame& frame,
+                                              LossFunction loss, const WideVector& state,
                                               std::vector<Index> terms, Gram kind);
 
 /// For many more terms than rows. It holds a weighted copy of the terms in place of their products.
-std::unique_ptr<SlopeHessian> factored_hessian(const Problem& problem, const Frame& frame, LossFunction loss, const WideVector& state);
+std::unique_ptr<SlopeHessian> factored_hessian(const Problem& problem, const Frame& frame,
+                                               LossFunction loss, const WideVector& state);
 
 }  // namespace talweg

@@ -4,10 +4,10 @@
 #include <array>
 #include <cmath>
 
-#include "core/visit_entries.hpp"
+#include <numeric>
 #include "core/across_ranks.hpp"
 #include "core/solve/loss_facts.hpp"
-#include <numeric>
+#include "core/visit_entries.hpp"
 
 namespace talweg {
 namespace {
@@ -22,7 +22,9 @@ bool counted(const RowBlock& rows, Index row) {
 /// periodic data.
 std::vector<Index> sample_rows(const RowBlock& rows, Index count) {
   constexpr double kGolden = 0.6180339887498949;
-  const double total_weight = rows.weights.empty() ? static_cast<double>(rows.columns.rows) : std::reduce(rows.weights.begin(), rows.weights.end());
+  const double total_weight = rows.weights.empty()
+                                  ? static_cast<double>(rows.columns.rows)
+                                  : std::reduce(rows.weights.begin(), rows.weights.end());
   std::vector<double> marks(count);
   for (Index k = 0; k < count; ++k) {
     const double turns = 0.5 + kGolden * static_cast<double>(k);
@@ -74,8 +76,9 @@ Placement place(const Problem& problem, const MatrixView& matrix, Index column,
   return placement;
 }
 
-std::vector<Placement> place_columns(const Problem& problem, const RowBlock& rows, const MatrixView& matrix,
-                                     const std::vector<Index>& sample, Scan scan) {
+std::vector<Placement> place_columns(const Problem& problem, const RowBlock& rows,
+                                     const MatrixView& matrix, const std::vector<Index>& sample,
+                                     Scan scan) {
   std::vector<Placement> placements(matrix.columns);
   const auto place_column = [&](Index column) {
     placements[column] = place(problem, matrix, column, sample);
@@ -98,7 +101,8 @@ std::vector<Placement> place_columns(const Problem& problem, const RowBlock& row
 
 /// The least and greatest value of each of many stretches of rows: a column's tails, which a
 /// sample would miss and in which high powers are largest.
-std::vector<double> stretch_extremes(const Problem& problem, const RowBlock& rows, Index column, double middle) {
+std::vector<double> stretch_extremes(const Problem& problem, const RowBlock& rows, Index column,
+                                     double middle) {
   constexpr Index kStretches = 256;
   const MatrixView& matrix = rows.columns;
   std::vector<double> extremes(2 * kStretches);
@@ -146,7 +150,8 @@ std::vector<double> node_candidates(const Problem& problem, const RowBlock& rows
   }
   for (const Index row : sample_rows(rows, 1024)) add(row);
   if (candidates.empty()) return candidates;
-  std::ranges::copy(stretch_extremes(problem, rows, column, candidates.front()), std::back_inserter(candidates));
+  std::ranges::copy(stretch_extremes(problem, rows, column, candidates.front()),
+                    std::back_inserter(candidates));
   for (Index row = 0; row < kEdgeRows; ++row) {  // The tails of sorted data.
     add(row);
     add(count - 1 - row);
@@ -189,19 +194,24 @@ std::vector<Placement> place_all(const Problem& problem, Scan scan) {
   problem.design.for_each_block([&](const RowBlock& rows) {
     const std::vector<Index> sample = sample_rows(rows, kMedianSample);
     if (sample.empty()) return;
-    for (const MatrixView& matrix : {rows.columns, MatrixView::by_columns(rows.target.data(), rows.columns.rows, 1)}) {
-      std::ranges::copy(place_columns(problem, rows, matrix, sample, scan), std::back_inserter(found));
+    for (const MatrixView& matrix :
+         {rows.columns, MatrixView::by_columns(rows.target.data(), rows.columns.rows, 1)}) {
+      std::ranges::copy(place_columns(problem, rows, matrix, sample, scan),
+                        std::back_inserter(found));
     }
   });
   if (!problem.streamed()) return found;
-  const auto merged = [width = problem.rows().columns.columns + 1](const std::vector<Placement>& parts) {
+  const auto merged = [width = problem.rows().columns.columns +
+                               1](const std::vector<Placement>& parts) {
     std::vector<Placement> whole(parts.empty() ? 0 : width);
     for (Index j = 0; j < std::ssize(whole); ++j) {
       std::vector<Placement> column;
       for (Index k = j; k < std::ssize(parts); k += width) column.push_back(parts[k]);
       std::ranges::sort(column, {}, &Placement::shift);
       whole[j].shift = column[column.size() / 2].shift;
-      for (const Placement& part : column) whole[j].half_reach = std::max(whole[j].half_reach, part.half_reach + half_distance(part.shift, whole[j].shift));
+      for (const Placement& part : column)
+        whole[j].half_reach = std::max(whole[j].half_reach,
+                                       part.half_reach + half_distance(part.shift, whole[j].shift));
     }
     return whole;
   };
@@ -209,11 +219,14 @@ std::vector<Placement> place_all(const Problem& problem, Scan scan) {
 }
 
 /// Streamed rows offer each block's own nodes, which hold its extremes and its rare values.
-std::vector<double> all_candidates(const Problem& problem, Index column, const Placement& first, Index degree, Scan scan) {
+std::vector<double> all_candidates(const Problem& problem, Index column, const Placement& first,
+                                   Index degree, Scan scan) {
   if (!problem.streamed()) return node_candidates(problem, problem.rows(), column, scan);
   std::vector<double> nodes;
   problem.design.for_each_block([&](const RowBlock& rows) {
-    for (const Term& factor : newton_factors(node_candidates(problem, rows, column, scan), first, degree + 2)) nodes.push_back(factor.shift);
+    for (const Term& factor :
+         newton_factors(node_candidates(problem, rows, column, scan), first, degree + 2))
+      nodes.push_back(factor.shift);
   });
   return joined(problem.ranks(), std::move(nodes));
 }
@@ -246,8 +259,9 @@ Basis stable_basis(const Problem& problem, Scan scan) {
   for (Index column = 0; column < std::ssize(degree); ++column) {
     if (degree[column] < 2) continue;
     const Placement& first = placements[column];
-    factors[column] = newton_factors(all_candidates(problem, column, first, degree[column], scan), first, degree[column]);
- }
+    factors[column] = newton_factors(all_candidates(problem, column, first, degree[column], scan),
+                                     first, degree[column]);
+  }
   for (Index j = basis.first_slope(); j < basis.size(); ++j) {
     Term& term = basis.terms[j];
     if (degree[term.column] < 2) continue;

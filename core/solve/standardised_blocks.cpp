@@ -21,7 +21,8 @@ void write_monomial(const Problem& problem, const Coordinates& coordinates, Inde
     for (Index k = j; k != kNone; k = terms[k].parent) {
       const Index parent = terms[k].parent;
       const auto* from = values + terms[k].column * matrix.column_stride;
-      const double scale = std::ldexp(1.0, coordinates.exponent(k) - (parent == kNone ? 0 : coordinates.exponent(parent)));
+      const double scale = std::ldexp(
+          1.0, coordinates.exponent(k) - (parent == kNone ? 0 : coordinates.exponent(parent)));
       if (k == j) {
         for (Index i = 0; i < matrix.rows; ++i) to[i] = from[i * matrix.row_stride] * scale;
       } else {
@@ -31,7 +32,8 @@ void write_monomial(const Problem& problem, const Coordinates& coordinates, Inde
   });
 }
 
-void for_each_standardised_block(const Problem& problem, Frame& frame, const std::function<void(const RowBlock&)>& consume) {
+void for_each_standardised_block(const Problem& problem, Frame& frame,
+                                 const std::function<void(const RowBlock&)>& consume) {
   const Index rows = problem.rows().columns.rows;
   const Index size = problem.size();
   const bool intercept = frame.basis.intercept();
@@ -42,7 +44,6 @@ void for_each_standardised_block(const Problem& problem, Frame& frame, const std
   Index heaviest = 0;
   weights.maxCoeff(&heaviest);
 
-  
   frame.statistics.terms.assign(size, {});
   const auto standardise = [&](Index j, Eigen::Ref<Eigen::ArrayXd> column) {
     if (problem.used_rows < rows) column = (weights > 0).select(column, 0);
@@ -51,13 +52,13 @@ void for_each_standardised_block(const Problem& problem, Frame& frame, const std
     const double offset =
         intercept ? ((column - origin) * weights).sum() / problem.total_weight : 0;
     column = (column - origin - offset) * roots;
-    
+
     const double deviation = std::sqrt(column.square().sum() / problem.total_weight);
     const double magnitude = std::hypot(origin + offset, deviation);
     TermStatistics::Entry& entry = frame.statistics.terms[j];
     entry = describe_monomial(problem, frame.coordinates.exponent(j), deviation, magnitude);
     entry.mean = origin - frame.coordinates.constant_part(j) + offset;
- entry.noise = entry.constant ? 0 : magnitude / entry.scale;
+    entry.noise = entry.constant ? 0 : magnitude / entry.scale;
     column *= entry.constant ? 0 : 1 / entry.scale;
   };
 
@@ -70,12 +71,12 @@ void for_each_standardised_block(const Problem& problem, Frame& frame, const std
     num_threads(problem.host().threads()) if (rows * count > 100'000)
     for (Index group = 0; group < count; group += kGroup) {
       const Index width = std::min(kGroup, count - group);
-      for (Index k = group; k < group + width; ++k) write_monomial(problem, frame.coordinates, first + k, &block(0, k));
+      for (Index k = group; k < group + width; ++k)
+        write_monomial(problem, frame.coordinates, first + k, &block(0, k));
       for (Index k = group; k < group + width; ++k) standardise(first + k, block.col(k).array());
     }
     consume({MatrixView::by_rows(block.data(), count, rows), {}, {}});
   }
-  
 }
 
 }  // namespace talweg

@@ -8,7 +8,8 @@ namespace talweg {
 
 /// With Z the monomials, centred, divided by their scales and multiplied by √w, calls `consume`
 /// with successive blocks of rows of Zᵀ. Fills the frame's statistics.
-void for_each_standardised_block(const Problem& problem, Frame& frame, const std::function<void(const RowBlock&)>& consume);
+void for_each_standardised_block(const Problem& problem, Frame& frame,
+                                 const std::function<void(const RowBlock&)>& consume);
 
 /// Writes monomial j's value in each row.
 void write_monomial(const Problem& problem, const Coordinates& coordinates, Index j, double* to);

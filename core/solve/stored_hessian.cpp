@@ -12,7 +12,8 @@ class StoredHessian final : public SlopeHessian {
  public:
   /// `gram` is by the state, and has `size` columns. Term k is column `places[k]` of it.
   template <class Number>
-  StoredHessian(HostBackend& host, const std::vector<Number>& gram, Index size, bool intercept, std::vector<Index> slopes, std::span<const Index> places)
+  StoredHessian(HostBackend& host, const std::vector<Number>& gram, Index size, bool intercept,
+                std::vector<Index> slopes, std::span<const Index> places)
       : host_(host), matrix_(slopes.size() * slopes.size()) {
     terms = std::move(slopes);
     intercept_curvature = intercept ? narrow(gram[0]) : 0;
@@ -21,14 +22,17 @@ class StoredHessian final : public SlopeHessian {
       shares.push_back(intercept_curvature > 0 ? gram[place * size] / gram[0] : Number{});
       const Number& diagonal = gram[place * size + place];
       const double centred = narrow(diagonal - shares.back() * gram[place * size]);
-      const double rounding = (std::is_same_v<Number, double> ? kEpsilon : kExtendedEpsilon) * narrow(diagonal);
+      const double rounding =
+          (std::is_same_v<Number, double> ? kEpsilon : kExtendedEpsilon) * narrow(diagonal);
       means.push_back(narrow(shares.back()));
       norms.push_back(std::sqrt(std::max({centred, rounding, 1e-300})));
     }
     const Index count = this->size();
     for (Index j = 0; j < count; ++j) {
       const Number* from = &gram[places[j] * size];
-      for (Index i = 0; i < count; ++i) matrix_[j * count + i] = narrow(from[places[i]] - shares[i] * from[0]) / (norms[i] * norms[j]);
+      for (Index i = 0; i < count; ++i)
+        matrix_[j * count + i] =
+            narrow(from[places[i]] - shares[i] * from[0]) / (norms[i] * norms[j]);
       matrix_[j * count + j] = 1;
     }
   }
@@ -43,7 +47,8 @@ class StoredHessian final : public SlopeHessian {
 
   const double* column(Index j) const override { return &matrix_[j * size()]; }
 
-  std::optional<double> solve(std::span<const Index> active, const Vector& shift, Vector& right) override {
+  std::optional<double> solve(std::span<const Index> active, const Vector& shift,
+                              Vector& right) override {
     const Index count = std::ssize(active);
     Vector part(count * count);
     for (Index j = 0; j < count; ++j) {
@@ -97,15 +102,19 @@ std::vector<Index> varying_terms(const Frame& frame) {
 }
 
 template <class Number>
-std::unique_ptr<SlopeHessian> stored_hessian(const Problem& problem, const Frame& frame, std::vector<Number> gram) {
+std::unique_ptr<SlopeHessian> stored_hessian(const Problem& problem, const Frame& frame,
+                                             std::vector<Number> gram) {
   const std::vector<Index> terms = varying_terms(frame);
-  return std::make_unique<StoredHessian>(problem.host(), frame.coordinates.state_gram(std::move(gram)), frame.basis.size(), frame.basis.intercept(), terms, terms);
+  return std::make_unique<StoredHessian>(problem.host(),
+                                         frame.coordinates.state_gram(std::move(gram)),
+                                         frame.basis.size(), frame.basis.intercept(), terms, terms);
 }
 
 template std::unique_ptr<SlopeHessian> stored_hessian(const Problem&, const Frame&, Vector);
 template std::unique_ptr<SlopeHessian> stored_hessian(const Problem&, const Frame&, WideVector);
 
-std::unique_ptr<SlopeHessian> partial_hessian(const Problem& problem, const Frame& frame, LossFunction loss, const WideVector& state,
+std::unique_ptr<SlopeHessian> partial_hessian(const Problem& problem, const Frame& frame,
+                                              LossFunction loss, const WideVector& state,
                                               std::vector<Index> terms, Gram kind) {
   const SubBasis part(frame, terms);
   const Index size = part.basis.size();
@@ -116,7 +125,8 @@ std::unique_ptr<SlopeHessian> partial_hessian(const Problem& problem, const Fram
       if (part.places[j] != kNone) weights[part.places[j]] = all[j].hi;
     }
   }
-  const Vector gram = size == 0 ? Vector() : LoadedRows(problem, part.basis, loss).evaluate(weights, kind).gram;
+  const Vector gram =
+      size == 0 ? Vector() : LoadedRows(problem, part.basis, loss).evaluate(weights, kind).gram;
 
   std::vector<Index> columns = terms;
   const bool intercept = frame.basis.intercept();
@@ -134,8 +144,11 @@ std::unique_ptr<SlopeHessian> partial_hessian(const Problem& problem, const Fram
   };
   std::vector<Index> places(terms.size());
   std::iota(places.begin(), places.end(), intercept ? 1 : 0);
-  return std::make_unique<StoredHessian>(problem.host(), frame.coordinates.trivial() ? gram : transposed_product(transposed_product(gram, size), count),
-                                         count, intercept, std::move(terms), places);
+  return std::make_unique<StoredHessian>(
+      problem.host(),
+      frame.coordinates.trivial() ? gram
+                                  : transposed_product(transposed_product(gram, size), count),
+      count, intercept, std::move(terms), places);
 }
 
 }  // namespace talweg

@@ -7,7 +7,8 @@ namespace talweg {
 /// Fills the frame's statistics from sums of squared loss at zero, of which only the diagonal and
 /// the intercept's row are read if the basis is linear. Returns false if they show that scaling by
 /// a sample left values that overflow or underflow.
-bool describe_terms(const Problem& problem, Frame& frame, double loss, const std::function<double(Index, Index)>& gram);
+bool describe_terms(const Problem& problem, Frame& frame, double loss,
+                    const std::function<double(Index, Index)>& gram);
 
 /// Fills them from a double-double Gram matrix, which it returns.
 WideVector describe_terms_exactly(const Problem& problem, Frame& frame);

@@ -68,8 +68,8 @@ TermStatistics term_statistics(const Problem& problem, const Basis& basis,
     term_offset[j] =
         std::max(column_offset[term.column], term.parent == kNone ? 1 : term_offset[term.parent]);
     entry.mean = sum.hi / weight;
- entry.norm = std::sqrt(gram(j, j).hi);
- entry.noise = term_offset[j];
+    entry.norm = std::sqrt(gram(j, j).hi);
+    entry.noise = term_offset[j];
   }
   return statistics;
 }

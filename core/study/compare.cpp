@@ -11,8 +11,8 @@
 #include "core/study/answer_checks.hpp"
 #include "core/study/exact_rows.hpp"
 #include "core/study/exact_steps.hpp"
-#include "core/study/raw_checks.hpp"
 #include "core/study/fit_checks.hpp"
+#include "core/study/raw_checks.hpp"
 
 namespace talweg {
 namespace {
@@ -36,7 +36,10 @@ class Comparator {
   }
 
   Comparison run(const Fit* against) {
- if (design_.stream) throw InputError("compare needs the whole table in one process's memory; give it fewer rows, or more --memory");
+    if (design_.stream)
+      throw InputError(
+          "compare needs the whole table in one process's memory; give it fewer rows, or more "
+          "--memory");
     if (design_.terms.size() > kMostTerms) {
       throw InputError(fmt::format("compare takes at most {} terms, and there are {}", kMostTerms,
                                    design_.terms.size()));
@@ -45,7 +48,9 @@ class Comparator {
     try {
       if (run_fits()) {
         const Problem problem(design_, options_, executors_.front());
-        options_.loss == Loss::squared && problem.penalty.quadratic() ? check(problem) : check_without_closed_form(problem);
+        options_.loss == Loss::squared&& problem.penalty.quadratic()
+            ? check(problem)
+            : check_without_closed_form(problem);
         if (against != nullptr) check_model(problem, *against);
       }
     } catch (const Interruption&) {
@@ -118,7 +123,8 @@ class Comparator {
                 tolerances_for(first)};
     result_.contenders.push_back({exact.name, "double-double", first.status, clock.seconds(),
                                   exact.answer.objective, exact.answer.coefficients,
-                                  distance(exact.answer, closed_form, first), exact.answer.predictions});
+                                  distance(exact.answer, closed_form, first),
+                                  exact.answer.predictions});
     // A check that almost anything would pass is not reported as one.
     const bool exact_is_sharp = plain_ || exact.tolerances.coefficients < 1e-3;
     if (!exact_is_sharp) {
@@ -157,18 +163,29 @@ class Comparator {
     const Fit& first = fits_.front();
     const ExactObjective exact(problem, first.huber_delta.value_or(HUGE_VAL));
     const RawChecks raw(problem);
-    const Index replayed = std::min(first.steps, std::clamp<Index>(20'000'000 / (problem.used_rows + 200) / problem.size(), 2, 1000));
-    const std::vector<double> replay = plain_ ? exact.replay(first.step.value_or(0), replayed) : std::vector<double>();
-    result_.not_checked.push_back({"closed_form", "this loss and penalty have none, so " + (plain_ ? fmt::format("the first {} steps were replayed", replayed) : "the optimality conditions were checked") + " in extended precision"});
+    const Index replayed = std::min(
+        first.steps,
+        std::clamp<Index>(20'000'000 / (problem.used_rows + 200) / problem.size(), 2, 1000));
+    const std::vector<double> replay =
+        plain_ ? exact.replay(first.step.value_or(0), replayed) : std::vector<double>();
+    result_.not_checked.push_back(
+        {"closed_form", "this loss and penalty have none, so " +
+                            (plain_ ? fmt::format("the first {} steps were replayed", replayed)
+                                    : "the optimality conditions were checked") +
+                            " in extended precision"});
     for (std::size_t k = 0; k < fits_.size(); ++k) {
       Backend& backend = executors_[k].backend();
-      Pair pair{fits_[k].backend, plain_ ? "replay" : "optimality", plain_ ? std::vector{check_steps(k, replayed, replay)} : exact.optimality(fits_[k])};
+      Pair pair{
+          fits_[k].backend, plain_ ? "replay" : "optimality",
+          plain_ ? std::vector{check_steps(k, replayed, replay)} : exact.optimality(fits_[k])};
       std::ranges::copy(exact.sums(fits_[k], backend), std::back_inserter(pair.checks));
-      std::ranges::copy(raw.compare(raw.measure(backend), raw.exact()), std::back_inserter(pair.checks));
+      std::ranges::copy(raw.compare(raw.measure(backend), raw.exact()),
+                        std::back_inserter(pair.checks));
       result_.pairs.push_back(std::move(pair));
     }
     if (fits_.size() == 2 && (!plain_ || fits_[1].steps == first.steps)) {
-      result_.pairs.push_back({first.backend, fits_[1].backend, compare_fits(problem, exact, first, fits_[1])});
+      result_.pairs.push_back(
+          {first.backend, fits_[1].backend, compare_fits(problem, exact, first, fits_[1])});
     }
   }
 
@@ -178,21 +195,26 @@ class Comparator {
     brief.huber_delta = fits_.front().huber_delta;
     brief.plain.step = fits_.front().step;
     brief.plain.stop_gradient = brief.plain.stop_change = std::nullopt;
-    const double rounding = kEpsilon * static_cast<double>(steps + 16) * (16 + std::sqrt(static_cast<double>(design_.row_count())));
-    return {"coefficients", relative_distance(fit_on(executors_[backend], design_, brief).coefficients, replay), rounding, "float64 rounding, gathered over the steps"};
+    const double rounding = kEpsilon * static_cast<double>(steps + 16) *
+                            (16 + std::sqrt(static_cast<double>(design_.row_count())));
+    return {"coefficients",
+            relative_distance(fit_on(executors_[backend], design_, brief).coefficients, replay),
+            rounding, "float64 rounding, gathered over the steps"};
   }
 
   void check_model(const Problem& problem, const Fit& model) {
     const ExactObjective exact(problem, fits_.front().huber_delta.value_or(HUGE_VAL));
-    result_.contenders.push_back({"model", "saved from " + model.backend, model.status, 0, model.objective, model.coefficients, model.distance});
-    result_.pairs.push_back({fits_.front().backend, "model", compare_fits(problem, exact, fits_.front(), model)});
+    result_.contenders.push_back({"model", "saved from " + model.backend, model.status, 0,
+                                  model.objective, model.coefficients, model.distance});
+    result_.pairs.push_back(
+        {fits_.front().backend, "model", compare_fits(problem, exact, fits_.front(), model)});
   }
 
   static std::optional<double> distance(const Answer& answer, const ClosedForm& closed_form,
                                         const Fit& like) {
     if (!like.distance) return std::nullopt;
     return relative_distance(answer.coefficients, narrow(closed_form.optimum()));
-}
+  }
 
   const Design& design_;
   const FitOptions& options_;
@@ -214,7 +236,8 @@ const Check& Pair::worst() const {
 Comparison compare_with(const std::shared_ptr<Backend>& other, const Design& design,
                         const FitOptions& options, const Fit* against) {
   validate(options);
-  if (!options.plain.checkpoint.empty()) throw InputError("--checkpoint is for fit, not for compare");
+  if (!options.plain.checkpoint.empty())
+    throw InputError("--checkpoint is for fit, not for compare");
   return Comparator(other, design, options).run(against);
 }
 

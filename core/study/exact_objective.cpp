@@ -18,20 +18,27 @@ struct Derivatives {
 };
 
 Derivatives loss_at(Loss loss, Long margin, Long target, Long residual, Long delta) {
-  if (loss == Loss::poisson) return {std::exp(margin) - target * margin, std::exp(margin) - target, std::exp(margin)};
+  if (loss == Loss::poisson)
+    return {std::exp(margin) - target * margin, std::exp(margin) - target, std::exp(margin)};
   if (loss == Loss::logistic) {
     const Long sign = target == 1 ? -1 : 1;
     const Long wrong = 1 / (1 + std::exp(-sign * margin));
-    return {std::max(sign * margin, Long{0}) + std::log1p(std::exp(-std::abs(margin))), sign * wrong, wrong / (1 + std::exp(sign * margin))};
+    return {std::max(sign * margin, Long{0}) + std::log1p(std::exp(-std::abs(margin))),
+            sign * wrong, wrong / (1 + std::exp(sign * margin))};
   }
-  if (loss == Loss::squared || std::abs(residual) <= delta) return {residual * residual / 2, residual, 1};
+  if (loss == Loss::squared || std::abs(residual) <= delta)
+    return {residual * residual / 2, residual, 1};
   return {delta * (std::abs(residual) - delta / 2), std::copysign(delta, residual), 0};
 }
 
 }  // namespace
 
 ExactObjective::ExactObjective(const Problem& problem, double huber_delta)
-    : problem_(problem), delta_(huber_delta), means_(problem.size()), deviations_(problem.size()), scales_(problem.size()) {
+    : problem_(problem),
+      delta_(huber_delta),
+      means_(problem.size()),
+      deviations_(problem.size()),
+      scales_(problem.size()) {
   const Basis& terms = problem.design.terms;
   const HostBackend& host = problem.host();
   WideVector squares(terms.size());
@@ -53,11 +60,14 @@ ExactObjective::ExactObjective(const Problem& problem, double huber_delta)
     deviations_[0] = 1;
   }
   const Moments target = Moments::of(problem.rows().target, problem.rows().weights);
-  spread_ = terms.intercept() && target.deviation() > 0 ? target.deviation() : std::hypot(target.average(), target.deviation());
+  spread_ = terms.intercept() && target.deviation() > 0
+                ? target.deviation()
+                : std::hypot(target.average(), target.deviation());
   if (spread_ == 0) spread_ = 1;
 }
 
-ExactObjective::RowTerms ExactObjective::row_terms(const Basis& basis, std::span<const double> weights) const {
+ExactObjective::RowTerms ExactObjective::row_terms(const Basis& basis,
+                                                   std::span<const double> weights) const {
   const RowBlock& rows = problem_.rows();
   RowTerms result;
   for_each_exact_block(problem_, basis, [&](const WideMatrix& block) {
@@ -67,8 +77,11 @@ ExactObjective::RowTerms ExactObjective::row_terms(const Basis& basis, std::span
       DoubleDouble margin{};
       for (Index j = 0; j < basis.size(); ++j) margin += block(i, j) * weights[j];
       const Long residual = as_long(margin - block(i, basis.size())) / root / basis.target_scale;
-      const Long whole_margin = as_long(margin) / root + (rows.offsets.empty() ? 0 : rows.offsets[row]);
-      const Derivatives here = root == 0 ? Derivatives{} : loss_at(problem_.options.loss, whole_margin, rows.target[row], residual, delta_);
+      const Long whole_margin =
+          as_long(margin) / root + (rows.offsets.empty() ? 0 : rows.offsets[row]);
+      const Derivatives here = root == 0 ? Derivatives{}
+                                         : loss_at(problem_.options.loss, whole_margin,
+                                                   rows.target[row], residual, delta_);
       const auto slope = static_cast<double>(root * here.slope);
       result.slopes.push_back({slope, static_cast<double>(root * here.slope - slope)});
       result.curvatures.push_back(static_cast<double>(here.curvature));
@@ -82,7 +95,8 @@ WideVector ExactObjective::gradient(const Basis& basis, const RowTerms& rows) co
   WideVector sums(basis.size());
   Index first = 0;
   for_each_exact_block(problem_, basis, [&](const WideMatrix& block) {
-    for (Index j = 0; j < basis.size(); ++j) sums[j] += problem_.host().dot(block.column(j), &rows.slopes[first], block.rows());
+    for (Index j = 0; j < basis.size(); ++j)
+      sums[j] += problem_.host().dot(block.column(j), &rows.slopes[first], block.rows());
     first += block.rows();
   });
   return sums;
@@ -95,7 +109,8 @@ Long ExactObjective::proximal(Long value, Long strength) const {
   Long high = std::abs(value);
   for (int halving = 0; halving < 70 && strength > 0; ++halving) {
     const Long middle = (low + high) / 2;
-    const Long slope = penalty.l1_ratio + (1 - penalty.l1_ratio) * std::pow(middle, Long{penalty.p} - 1);
+    const Long slope =
+        penalty.l1_ratio + (1 - penalty.l1_ratio) * std::pow(middle, Long{penalty.p} - 1);
     (middle + strength * slope > std::abs(value) ? high : low) = middle;
   }
   return strength > 0 ? std::copysign(low, value) : value;
@@ -117,20 +132,38 @@ std::vector<Check> ExactObjective::optimality(const Fit& fit) const {
   double worst = 0;
   for (Index j = 0; j < problem_.size(); ++j) {
     const Long size = std::abs(Long{fit.coefficients[j]} * scales_[j]);
-    objective += penalty.lambda * (penalty.l1_ratio * size + (1 - penalty.l1_ratio) * std::pow(size, Long{penalty.p}) / penalty.p);
+    objective +=
+        penalty.lambda * (penalty.l1_ratio * size +
+                          (1 - penalty.l1_ratio) * std::pow(size, Long{penalty.p}) / penalty.p);
     if (deviations_[j] == 0) continue;
     // At the optimum, a proximal gradient step leaves each standardised coefficient where it is.
-    const Long slope = as_long(slopes[j] - (problem_.design.terms.intercept() ? slopes[0] * means_[j] : DoubleDouble{})) / problem_.total_weight / deviations_[j];
+    const Long slope =
+        as_long(slopes[j] -
+                (problem_.design.terms.intercept() ? slopes[0] * means_[j] : DoubleDouble{})) /
+        problem_.total_weight / deviations_[j];
     const Long ratio = scales_[j] / deviations_[j];
     const Long position = Long{fit.coefficients[j]} * deviations_[j];
-    const Long breach = ratio == 0 || strength == 0 ? slope : position - proximal((position - slope) * ratio, strength * ratio * ratio) / ratio;
-    worst = std::isnan(breach) ? HUGE_VAL : std::max(worst, static_cast<double>(std::abs(breach) / (spread_ + 1e-5 * std::abs(position))));
+    const Long breach =
+        ratio == 0 || strength == 0
+            ? slope
+            : position - proximal((position - slope) * ratio, strength * ratio * ratio) / ratio;
+    worst = std::isnan(breach)
+                ? HUGE_VAL
+                : std::max(worst, static_cast<double>(std::abs(breach) /
+                                                      (spread_ + 1e-5 * std::abs(position))));
   }
-  const double mean_count = problem_.options.loss == Loss::poisson ? Moments::of(problem_.rows().target).average() / spread_ : 0;
-  const double tolerance = 1e-9 + 100 * problem_.options.tol + 64 * kEpsilon * reach(fit.model) * (1 + mean_count);
-  const double bulk = std::abs(static_cast<double>(objective)) + 1e-3 * spread_ * std::min(spread_, delta_) * problem_.total_weight / problem_.divisor();
+  const double mean_count = problem_.options.loss == Loss::poisson
+                                ? Moments::of(problem_.rows().target).average() / spread_
+                                : 0;
+  const double tolerance =
+      1e-9 + 100 * problem_.options.tol + 64 * kEpsilon * reach(fit.model) * (1 + mean_count);
+  const double bulk =
+      std::abs(static_cast<double>(objective)) +
+      1e-3 * spread_ * std::min(spread_, delta_) * problem_.total_weight / problem_.divisor();
   return {{"optimality conditions", worst, tolerance, "a gap of --tol, and float64 weights"},
-          {"objective", std::abs(fit.objective.value_or(HUGE_VAL) - static_cast<double>(objective)) / bulk, tolerance, "the same"}};
+          {"objective",
+           std::abs(fit.objective.value_or(HUGE_VAL) - static_cast<double>(objective)) / bulk,
+           tolerance, "the same"}};
 }
 
 std::vector<Check> ExactObjective::sums(const Fit& fit, Backend& backend) const {
@@ -154,21 +187,28 @@ std::vector<Check> ExactObjective::sums(const Fit& fit, Backend& backend) const 
     }
   });
   const Loss loss = problem_.options.loss;
-  const Sums sums = backend.load(problem_.rows(), basis, {loss, delta_ * basis.target_scale})->evaluate(weights, Gram::full);
+  const Sums sums = backend.load(problem_.rows(), basis, {loss, delta_ * basis.target_scale})
+                        ->evaluate(weights, Gram::full);
   double slope_error = 0;
   double curvature_error = 0;
   const auto note = [](double& worst, Long difference, Long unit) {
-    if (difference != 0) worst = std::isnan(difference) ? HUGE_VAL : std::max(worst, static_cast<double>(std::abs(difference) / unit));
+    if (difference != 0)
+      worst = std::isnan(difference)
+                  ? HUGE_VAL
+                  : std::max(worst, static_cast<double>(std::abs(difference) / unit));
   };
   for (Index j = 0; j < size; ++j) {
-    note(slope_error, sums.gradient[j] / basis.target_scale - as_long(slopes[j]), std::sqrt(norms[j]) * (slope_norm + spread_ * std::sqrt(problem_.total_weight)));
+    note(slope_error, sums.gradient[j] / basis.target_scale - as_long(slopes[j]),
+         std::sqrt(norms[j]) * (slope_norm + spread_ * std::sqrt(problem_.total_weight)));
     note(curvature_error, sums.gram[j * size + j] - diagonal[j], diagonal[j] + 1e-6 * norms[j]);
   }
-  const double rounding = kEpsilon * reach(fit.model) * (64 + 4 * std::sqrt(static_cast<double>(problem_.used_rows + size)));
+  const double rounding = kEpsilon * reach(fit.model) *
+                          (64 + 4 * std::sqrt(static_cast<double>(problem_.used_rows + size)));
   const std::string source = "float64 rounding of the margins";
   std::vector<Check> checks{{"gradient of the loss", slope_error, rounding, source}};
   // Huber's curvature jumps, so rounding can move a whole row's.
-  if (loss != Loss::huber) checks.push_back({"curvatures of the loss", curvature_error, rounding, source});
+  if (loss != Loss::huber)
+    checks.push_back({"curvatures of the loss", curvature_error, rounding, source});
   return checks;
 }
 
@@ -182,7 +222,9 @@ std::vector<double> ExactObjective::replay(double step, Index steps) const {
       const Long scale = scales_[j];
       const Long strength = step * penalty.lambda * scale * scale;
       const Long moved = weights[j] - step * as_long(slopes[j]) / problem_.divisor();
-      weights[j] = static_cast<double>(penalty.quadratic() || scale == 0 ? moved - strength * weights[j] : proximal(moved * scale, strength) / scale);
+      weights[j] = static_cast<double>(penalty.quadratic() || scale == 0
+                                           ? moved - strength * weights[j]
+                                           : proximal(moved * scale, strength) / scale);
     }
   }
   return weights;

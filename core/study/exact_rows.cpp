@@ -25,7 +25,8 @@ void for_each_exact_block(const Problem& problem, const Basis& basis,
         block(i, j) = block(i, j) * mapped(rows.columns(row, term.column), term.shift, term.scale);
       }
       const double offset = rows.offsets.empty() ? 0 : rows.offsets[row] * basis.target_scale;
-      block(i, size) = root * (mapped(rows.target[row], basis.target_shift, basis.target_scale) - widen(offset));
+      block(i, size) =
+          root * (mapped(rows.target[row], basis.target_shift, basis.target_scale) - widen(offset));
     }
     visit(block);
     if (!problem.proceed(0)) throw Interruption();

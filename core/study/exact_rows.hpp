@@ -7,8 +7,8 @@
 
 namespace talweg {
 
-/// Calls `visit` with successive blocks of rows of √w × [terms | target − offset], made in double-double by
-/// plain loops that share nothing with a backend's kernels.
+/// Calls `visit` with successive blocks of rows of √w × [terms | target − offset], made in
+/// double-double by plain loops that share nothing with a backend's kernels.
 void for_each_exact_block(const Problem& problem, const Basis& basis,
                           const std::function<void(const WideMatrix&)>& visit);
 

@@ -19,16 +19,18 @@ struct Transform {
 };
 
 // Beyond e^100, one row would decide the whole fit.
-constexpr std::array<Transform, 5> kTransforms{{{"plain", "", "", [](double x) { return x; }},
-                                                {"log", "log(", ")", [](double x) { return std::log(x); }},
-                                                {"square", "I(", "^2)", [](double x) { return x * x; }},
-                                                {"cube", "I(", "^3)", [](double x) { return x * x * x; }},
-                                                {"exp", "exp(", ")", [](double x) { return std::abs(x) < 100 ? std::exp(x) : HUGE_VAL; }}}};
+constexpr std::array<Transform, 5> kTransforms{
+    {{"plain", "", "", [](double x) { return x; }},
+     {"log", "log(", ")", [](double x) { return std::log(x); }},
+     {"square", "I(", "^2)", [](double x) { return x * x; }},
+     {"cube", "I(", "^3)", [](double x) { return x * x * x; }},
+     {"exp", "exp(", ")", [](double x) { return std::abs(x) < 100 ? std::exp(x) : HUGE_VAL; }}}};
 
 Vector sample_of(const Column& column) {
   const Index rows = column.values.rows;
   Vector values(std::min<Index>(rows, 200'000));
-  for (Index k = 0; k < std::ssize(values); ++k) values[k] = column.values(k * rows / std::ssize(values), 0);
+  for (Index k = 0; k < std::ssize(values); ++k)
+    values[k] = column.values(k * rows / std::ssize(values), 0);
   return values;
 }
 
@@ -43,13 +45,19 @@ double correlation(const Vector& a, const Vector& b) {
   const Moments first = Moments::of(both[0]);
   const Moments second = Moments::of(both[1]);
   long double products = 0;
-  for (std::size_t i = 0; i < both[0].size(); ++i) products += (both[0][i] - first.mean) * (both[1][i] - second.mean);
-  return products == 0 ? 0 : static_cast<double>(products / std::sqrt(first.squares) / std::sqrt(second.squares));
+  for (std::size_t i = 0; i < both[0].size(); ++i)
+    products += (both[0][i] - first.mean) * (both[1][i] - second.mean);
+  return products == 0
+             ? 0
+             : static_cast<double>(products / std::sqrt(first.squares) / std::sqrt(second.squares));
 }
 
 ColumnSummary summarise(const Column& column, Index rows) {
   ColumnSummary summary{column.name, column.kind};
-  summary.left_out = column.kind == ColumnKind::unread ? "was not read" : !column.unfit.empty() ? column.unfit : column.fault.empty() ? "" : "is not all numbers";
+  summary.left_out = column.kind == ColumnKind::unread ? "was not read"
+                     : !column.unfit.empty()           ? column.unfit
+                     : column.fault.empty()            ? ""
+                                                       : "is not all numbers";
   if (column.kind == ColumnKind::unread) return summary;
   Vector values;
   for (Index row = 0; row < rows; ++row) {
@@ -66,30 +74,41 @@ ColumnSummary summarise(const Column& column, Index rows) {
   const Moments moments = Moments::of(values);
   const double mean = summary.mean.emplace(moments.average());
   const double deviation = summary.deviation.emplace(moments.deviation());
-  summary.outliers = std::ranges::count_if(values, [&](double value) { return std::abs(value - mean) > 3 * deviation; });
+  summary.outliers = std::ranges::count_if(
+      values, [&](double value) { return std::abs(value - mean) > 3 * deviation; });
   summary.least = least;
   summary.greatest = greatest;
   const auto middle = values.begin() + std::ssize(values) / 2;
   std::ranges::nth_element(values, middle);
-  summary.median = values.size() % 2 == 1 ? *middle : *middle / 2 + *std::max_element(values.begin(), middle) / 2;
+  summary.median = values.size() % 2 == 1
+                       ? *middle
+                       : *middle / 2 + *std::max_element(values.begin(), middle) / 2;
   return summary;
 }
 
-std::vector<Shape> shapes_of(const Column& column, const ColumnSummary& summary, const Vector& target) {
+std::vector<Shape> shapes_of(const Column& column, const ColumnSummary& summary,
+                             const Vector& target) {
   const Vector values = sample_of(column);
   Vector changed(values.size());
   if (column.kind == ColumnKind::text) {
     std::vector<Moments> by_level(column.levels.size());
     for (std::size_t i = 0; i < values.size(); ++i) {
-      if (!std::isnan(values[i] + target[i])) by_level[static_cast<std::size_t>(values[i])] += {1, target[i], 0};
+      if (!std::isnan(values[i] + target[i]))
+        by_level[static_cast<std::size_t>(values[i])] += {1, target[i], 0};
     }
-    std::ranges::transform(values, changed.begin(), [&](double level) { return std::isnan(level) ? level : by_level[static_cast<std::size_t>(level)].average(); });
+    std::ranges::transform(values, changed.begin(), [&](double level) {
+      return std::isnan(level) ? level : by_level[static_cast<std::size_t>(level)].average();
+    });
     return {{"levels", std::pow(correlation(changed, target), 2)}};
   }
   std::vector<Shape> shapes;
   for (const Transform& transform : kTransforms) {
-    if (!std::isfinite(transform.apply(summary.least.value_or(0))) || !std::isfinite(transform.apply(summary.greatest.value_or(0)))) continue;
-    std::ranges::transform(values, changed.begin(), [&](double value) { return std::isnan(value) ? value : transform.apply(value); });
+    if (!std::isfinite(transform.apply(summary.least.value_or(0))) ||
+        !std::isfinite(transform.apply(summary.greatest.value_or(0))))
+      continue;
+    std::ranges::transform(values, changed.begin(), [&](double value) {
+      return std::isnan(value) ? value : transform.apply(value);
+    });
     shapes.push_back({std::string(transform.name), std::pow(correlation(changed, target), 2)});
   }
   const double plain = shapes.front().r2;
@@ -102,22 +121,30 @@ std::vector<Shape> shapes_of(const Column& column, const ColumnSummary& summary,
 void keep_enough_rows(const Table& table, Exploration& result) {
   std::vector<Index> used;
   for (std::size_t j = 0; j < result.columns.size(); ++j) {
-    if (j != result.target && result.columns[j].left_out.empty()) used.push_back(static_cast<Index>(j));
+    if (j != result.target && result.columns[j].left_out.empty())
+      used.push_back(static_cast<Index>(j));
   }
   std::ranges::stable_sort(used, {}, [&](Index j) { return result.columns[j].missing; });
   used.insert(used.begin(), static_cast<Index>(result.target));
-  for (; 2 * std::ssize(complete_rows(table, used, 0, table.rows)) < result.columns[result.target].count; used.pop_back()) {
+  for (; 2 * std::ssize(complete_rows(table, used, 0, table.rows)) <
+         result.columns[result.target].count;
+       used.pop_back()) {
     result.columns[used.back()].left_out = "misses too many values";
   }
 }
 
 std::string suggest_formula(const Exploration& result) {
-  const auto spelt = [](const ColumnSummary& column) { return spell(Expression::column(column.name), Spelling::source); };
+  const auto spelt = [](const ColumnSummary& column) {
+    return spell(Expression::column(column.name), Spelling::source);
+  };
   std::vector<std::string> terms;
   for (const ColumnSummary& column : result.columns) {
     if (!column.left_out.empty() || column.shapes.empty()) continue;
-    const auto* transform = std::ranges::find(kTransforms, column.shapes.front().name, &Transform::name);
-    terms.push_back(transform == kTransforms.end() ? spelt(column) : fmt::format("{}{}{}", transform->before, spelt(column), transform->after));
+    const auto* transform =
+        std::ranges::find(kTransforms, column.shapes.front().name, &Transform::name);
+    terms.push_back(transform == kTransforms.end() ? spelt(column)
+                                                   : fmt::format("{}{}{}", transform->before,
+                                                                 spelt(column), transform->after));
   }
   if (terms.empty()) terms.emplace_back("1");
   return fmt::format("{} ~ {}", spelt(result.columns[result.target]), fmt::join(terms, " + "));
@@ -127,42 +154,52 @@ void correlate(const Table& table, Exploration& result) {
   constexpr std::size_t kMost = 24;
   std::vector<std::size_t>& chosen = result.correlated;
   for (std::size_t j = 0; j < result.columns.size(); ++j) {
-    if (result.columns[j].kind == ColumnKind::number && !result.columns[j].shapes.empty()) chosen.push_back(j);
+    if (result.columns[j].kind == ColumnKind::number && !result.columns[j].shapes.empty())
+      chosen.push_back(j);
   }
-  std::ranges::stable_sort(chosen, std::greater(), [&](std::size_t j) { return result.columns[j].shapes.front().r2; });
+  std::ranges::stable_sort(chosen, std::greater(),
+                           [&](std::size_t j) { return result.columns[j].shapes.front().r2; });
   chosen.resize(std::min(chosen.size(), kMost));
   chosen.insert(chosen.begin(), result.target);
   std::vector<Vector> samples(chosen.size());
-  std::ranges::transform(chosen, samples.begin(), [&](std::size_t j) { return sample_of(table.columns[j]); });
+  std::ranges::transform(chosen, samples.begin(),
+                         [&](std::size_t j) { return sample_of(table.columns[j]); });
   const std::size_t size = chosen.size();
   result.correlations.assign(size * size, 1);
 #pragma omp parallel for schedule(dynamic) if (table.rows > 10'000)
   for (std::size_t i = 0; i < size; ++i) {
-    for (std::size_t j = 0; j < i; ++j) result.correlations[i * size + j] = result.correlations[j * size + i] = correlation(samples[i], samples[j]);
+    for (std::size_t j = 0; j < i; ++j)
+      result.correlations[i * size + j] = result.correlations[j * size + i] =
+          correlation(samples[i], samples[j]);
   }
 }
 
 }  // namespace
 
 Exploration explore(const Table& table, const std::string& target) {
-  Exploration result{.target = static_cast<std::size_t>(ColumnNames(table).at(target)), .notices = table.notices};
+  Exploration result{.target = static_cast<std::size_t>(ColumnNames(table).at(target)),
+                     .notices = table.notices};
   const Column& goal = table.columns[result.target];
   if (!goal.fault.empty()) throw InputError(goal.fault);
   if (goal.kind == ColumnKind::text && goal.levels.size() != 2) {
-    throw InputError(fmt::format("the target must hold numbers or two labels, but column {} has {} different texts", goal.name, goal.levels.size()));
+    throw InputError(fmt::format(
+        "the target must hold numbers or two labels, but column {} has {} different texts",
+        goal.name, goal.levels.size()));
   }
   const Vector targets = sample_of(goal);
   result.columns.resize(table.columns.size());
 #pragma omp parallel for schedule(dynamic) if (table.rows > 10'000)
   for (std::size_t j = 0; j < table.columns.size(); ++j) {
     ColumnSummary& summary = result.columns[j] = summarise(table.columns[j], table.rows);
-    if (j != result.target && summary.left_out.empty()) summary.shapes = shapes_of(table.columns[j], summary, targets);
+    if (j != result.target && summary.left_out.empty())
+      summary.shapes = shapes_of(table.columns[j], summary, targets);
   }
   ColumnSummary& own = result.columns[result.target];
   if (own.count == 0) throw InputError(fmt::format("column {} has no values", goal.name));
   own.left_out.clear();
   bool binary = own.least == 0 && own.greatest == 1;
-  for (Index row = 0; row < table.rows && binary; ++row) binary = !(goal.values(row, 0) > 0 && goal.values(row, 0) < 1);
+  for (Index row = 0; row < table.rows && binary; ++row)
+    binary = !(goal.values(row, 0) > 0 && goal.values(row, 0) < 1);
   if (goal.kind == ColumnKind::text || binary) result.loss = Loss::logistic;
   for (const Column& column : table.columns) {
     if (!column.fault.empty() && column.unfit.empty()) result.notices.push_back(column.fault);

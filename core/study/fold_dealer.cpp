@@ -29,12 +29,19 @@ Index shuffled(Index place, Index count, std::uint64_t key) {
 }  // namespace
 
 FoldDealer::FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t seed)
-    : counts_(counts), folds_(options.folds), holdout_(options.holdout.has_value()), seed_(mixed(seed)) {
+    : counts_(counts),
+      folds_(options.folds),
+      holdout_(options.holdout.has_value()),
+      seed_(mixed(seed)) {
   const Index rows = counts[0] + counts[1];
-  if (options.holdout) {
-    for (const std::size_t k : {0, 1}) held_.at(k) = std::llround(*options.holdout * static_cast<double>(counts.at(k)));
+  if (rows == 0) throw InputError("every row has weight zero");
+ if (options.holdout) {
+    for (const std::size_t k : {0, 1})
+      held_.at(k) = std::llround(*options.holdout * static_cast<double>(counts.at(k)));
     const Index held = held_[0] + held_[1];
-    if (held == 0 || held == rows) throw InputError(fmt::format("--holdout {} holds out {} of the {} rows", *options.holdout, held, rows));
+    if (held == 0 || held == rows)
+      throw InputError(
+          fmt::format("--holdout {} holds out {} of the {} rows", *options.holdout, held, rows));
   } else if (rows < folds_) {
     throw InputError(fmt::format("--folds is {}, but there are only {} rows", folds_, rows));
   }

@@ -14,14 +14,25 @@
 namespace talweg {
 namespace {
 
-Penalty penalty_of(const Candidate& candidate) { return {candidate.lambda, candidate.p, candidate.l1_ratio}; }
+Penalty penalty_of(const Candidate& candidate) {
+  return {candidate.lambda, candidate.p, candidate.l1_ratio};
+}
 
-bool same_path(const Candidate& a, const Candidate& b) { return a.p == b.p && a.l1_ratio == b.l1_ratio; }
+bool same_path(const Candidate& a, const Candidate& b) {
+  return a.p == b.p && a.l1_ratio == b.l1_ratio;
+}
 
 }  // namespace
 
-FoldRunner::FoldRunner(const Folds& folds, Executor& executor, const FitOptions& options, bool keep_models, std::span<Candidate> candidates, std::function<bool(Index)> report)
-    : folds_(folds), executor_(executor), options_(options), keep_models_(keep_models), candidates_(candidates), report_(std::move(report)) {
+FoldRunner::FoldRunner(const Folds& folds, Executor& executor, const FitOptions& options,
+                       bool keep_models, std::span<Candidate> candidates,
+                       std::function<bool(Index)> report)
+    : folds_(folds),
+      executor_(executor),
+      options_(options),
+      keep_models_(keep_models),
+      candidates_(candidates),
+      report_(std::move(report)) {
   options_.standard_errors = options_.history = false;
   options_.on_progress = [this](const Progress&) { return report_(0); };
   for (Candidate& candidate : candidates_) {
@@ -30,33 +41,43 @@ FoldRunner::FoldRunner(const Folds& folds, Executor& executor, const FitOptions&
   }
 }
 
-bool FoldRunner::pending(const Candidate& candidate, int fold) const { return usable(candidate.status) && std::isnan(candidate.fold_errors[fold]); }
+bool FoldRunner::pending(const Candidate& candidate, int fold) const {
+  return usable(candidate.status) && std::isnan(candidate.fold_errors[fold]);
+}
 
 /// A holdout's standard error needs each row's error, which a Gram matrix does not give.
 bool FoldRunner::uses_grams(const Design& whole) const {
   const Index size = whole.terms.size();
-  return options_.loss == Loss::squared && options_.method == Method::automatic && !options_.steps && folds_.count() > 1 &&
-         candidates_.size() > 1 && (size < 400 || (size <= 4000 && size <= 2 * whole.row_count()));
+  return options_.loss == Loss::squared && options_.method == Method::automatic &&
+         !options_.steps && folds_.count() > 1 && candidates_.size() > 1 &&
+         (size < 400 || (size <= 4000 && size <= 2 * whole.row_count()));
 }
 
 bool FoldRunner::run(const Design& whole) {
   constexpr double kMostGramBytes = 5e8;
   bool grams = uses_grams(whole);
   const auto size = static_cast<double>(whole.terms.size());
-  if (grams && whole.terms.linear() && !whole.stream && folds_.count() <= 50 && 16 * size * size * folds_.count() <= kMostGramBytes) {
+  if (grams && whole.terms.linear() && !whole.stream && folds_.count() <= 50 &&
+      16 * size * size * folds_.count() <= kMostGramBytes) {
     if (const auto partition = folds_.partition(); !partition.empty()) {
       if (!run_grams(gram_folds(Problem(whole, options_, executor_), partition), 0)) return false;
       grams = false;
     }
   }
   for (int fold = 0; fold < folds_.count(); ++fold) {
-    if (std::ranges::none_of(candidates_, [&](const Candidate& candidate) { return pending(candidate, fold); })) continue;
+    if (std::ranges::none_of(candidates_,
+                             [&](const Candidate& candidate) { return pending(candidate, fold); }))
+      continue;
     const Design training = folds_.training(fold);
     const Design held_out = folds_.held_out(fold, training);
     unscored_rows_ += held_out.rows_dropped;
     if (held_out.row_count() == 0) continue;
-    if (grams && !run_grams(std::vector{gram_fold(Problem(training, options_, executor_), held_out)}, fold)) return false;
-    if (!(options_.method == Method::plain ? run_plain(fold, training, held_out) : run_optima(fold, training, held_out))) return false;
+    if (grams &&
+        !run_grams(std::vector{gram_fold(Problem(training, options_, executor_), held_out)}, fold))
+      return false;
+    if (!(options_.method == Method::plain ? run_plain(fold, training, held_out)
+                                           : run_optima(fold, training, held_out)))
+      return false;
   }
   return true;
 }
@@ -64,7 +85,8 @@ bool FoldRunner::run(const Design& whole) {
 bool FoldRunner::run_grams(std::span<const GramFold> grams, int first_fold) {
   std::vector<std::span<Candidate>> paths;
   for (auto first = candidates_.begin(); first != candidates_.end();) {
-    const auto last = std::find_if_not(first, candidates_.end(), [&](const Candidate& other) { return same_path(*first, other); });
+    const auto last = std::find_if_not(
+        first, candidates_.end(), [&](const Candidate& other) { return same_path(*first, other); });
     paths.emplace_back(std::exchange(first, last), last);
   }
   const auto tasks = static_cast<Index>(grams.size() * paths.size());
@@ -77,10 +99,13 @@ bool FoldRunner::run_grams(std::span<const GramFold> grams, int first_fold) {
       const Index part = task % std::ssize(grams);
       GramPath path(grams[part], options_);
       for (Candidate& candidate : paths[task / std::ssize(grams)]) {
-        const std::optional<double> error = stopped ? std::nullopt : path.solve(penalty_of(candidate));
+        const std::optional<double> error =
+            stopped ? std::nullopt : path.solve(penalty_of(candidate));
         if (!error) continue;
         candidate.fold_errors[first_fold + part] = *error;
-        if (keep_models_) (candidate.fold_models[first_fold + part] = path.model()).column_names = grams[part].shape.column_names;
+        if (keep_models_)
+          (candidate.fold_models[first_fold + part] = path.model()).column_names =
+              grams[part].shape.column_names;
         ++solved;
         // The caller's callback may be tied to its thread.
         if (omp_get_thread_num() == 0 && !report_(solved.exchange(0))) stopped = true;
@@ -137,7 +162,9 @@ bool FoldRunner::run_plain(int fold, const Design& training, const Design& held_
   } else {
     Index reported = 0;
     const auto proceed = [&](Index steps) {
-      const auto share = static_cast<Index>(static_cast<double>(steps) / static_cast<double>(std::max<Index>(total, 1)) * static_cast<double>(runs.size()));
+      const auto share = static_cast<Index>(static_cast<double>(steps) /
+                                            static_cast<double>(std::max<Index>(total, 1)) *
+                                            static_cast<double>(runs.size()));
       return report_(share - std::exchange(reported, share));
     };
     if (!plain.advance(runs, total, proceed)) return false;
@@ -147,7 +174,9 @@ bool FoldRunner::run_plain(int fold, const Design& training, const Design& held_
     if (plain.diverged(runs[k])) {
       stepping[k]->status = Status::diverged;
     } else {
-      score(*stepping[k], fold, {.basis = training.terms, .weights = std::move(runs[k].weights), .loss = options_.loss}, held_out);
+      score(*stepping[k], fold,
+            {.basis = training.terms, .weights = std::move(runs[k].weights), .loss = options_.loss},
+            held_out);
     }
   }
   return report_(0);
@@ -156,12 +185,15 @@ bool FoldRunner::run_plain(int fold, const Design& training, const Design& held_
 void FoldRunner::score(Candidate& candidate, int fold, Model model, const Design& held_out) const {
   const int threads = executor_.host().threads();
   Scorer scorer(options_.loss, threads, false);
-  held_out.for_each_block([&](const RowBlock& block) { scorer.add(block, margins_of(model, block, threads)); });
+  held_out.for_each_block(
+      [&](const RowBlock& block) { scorer.add(block, margins_of(model, block, threads)); });
   const Moments errors = scorer.errors(held_out.ranks());
   if (errors.weight == 0) return;
   // An error too large for float64 is still the worst.
   candidate.fold_errors[fold] = std::isnan(errors.average()) ? HUGE_VAL : errors.average();
-  if (folds_.count() == 1) candidate.error_se = if_finite(errors.deviation() / std::sqrt(static_cast<double>(held_out.row_count() - 1)));
+  if (folds_.count() == 1)
+    candidate.error_se =
+        if_finite(errors.deviation() / std::sqrt(static_cast<double>(held_out.row_count() - 1)));
   if (!keep_models_) return;
   model.column_names = held_out.column_names;
   model.recipe = held_out.recipe;

@@ -12,7 +12,8 @@ class FoldRunner {
  public:
   /// Candidates that differ only in λ must stand together, the largest first. `report` is called
   /// with each count of fits finished, and returns false to stop.
-  FoldRunner(const Folds& folds, Executor& executor, const FitOptions& options, bool keep_models, std::span<Candidate> candidates, std::function<bool(Index)> report);
+  FoldRunner(const Folds& folds, Executor& executor, const FitOptions& options, bool keep_models,
+             std::span<Candidate> candidates, std::function<bool(Index)> report);
 
   /// Fills in the statuses and fold errors. Returns false if it was stopped.
   bool run(const Design& whole);

@@ -23,8 +23,10 @@ class Folds {
 };
 
 /// Both borrow their data. Logistic folds are stratified.
-std::unique_ptr<Folds> table_folds(const Table& table, const TableTerms& terms, const FitOptions& options, const TuneOptions& tune_options);
-std::unique_ptr<Folds> matrix_folds(const MatrixView& predictors, std::span<const double> target, const MatrixTerms& terms, const FitOptions& options,
+std::unique_ptr<Folds> table_folds(const Table& table, const TableTerms& terms,
+                                   const FitOptions& options, const TuneOptions& tune_options);
+std::unique_ptr<Folds> matrix_folds(const MatrixView& predictors, std::span<const double> target,
+                                    const MatrixTerms& terms, const FitOptions& options,
                                     const TuneOptions& tune_options);
 
 }  // namespace talweg

@@ -17,12 +17,14 @@ Design shape_of(Design design) {
 }
 
 PartSums sums_of(const Problem& problem, const Basis& basis) {
-  return {LoadedRows(problem, basis, {}).evaluate(std::vector<double>(basis.size()), Gram::full), problem.used_rows, problem.total_weight};
+  return {LoadedRows(problem, basis, {}).evaluate(std::vector<double>(basis.size()), Gram::full),
+          problem.used_rows, problem.total_weight};
 }
 
 }  // namespace
 
-std::vector<GramFold> gram_folds(const Problem& whole, const std::vector<std::vector<Index>>& partition) {
+std::vector<GramFold> gram_folds(const Problem& whole,
+                                 const std::vector<std::vector<Index>>& partition) {
   const Basis basis = stable_basis(whole, Scan::sample);
   // Copies this small are still in cache when they are read.
   const Index chunk = std::max<Index>(1024, (Index{1} << 19) / whole.size());
@@ -30,18 +32,25 @@ std::vector<GramFold> gram_folds(const Problem& whole, const std::vector<std::ve
   std::vector<GramFold> folds;
   for (const std::span<const Index> rows : partition) {
     Design part = shape_of(whole.design);
-    part.stream = std::make_shared<RowStream>(RowStream{[&](const BlockVisitor& visit) {
+    part.stream = std::make_shared<RowStream>(RowStream{
+        [&](const BlockVisitor& visit) {
           for (Index first = 0; first < std::ssize(rows); first += chunk) {
-            visit(copy.copy(whole.rows(), rows.subspan(first, std::min(chunk, std::ssize(rows) - first)), whole.host().threads()));
+            visit(copy.copy(whole.rows(),
+                            rows.subspan(first, std::min(chunk, std::ssize(rows) - first)),
+                            whole.host().threads()));
           }
-        }, std::ssize(rows), nullptr});
+        },
+        std::ssize(rows), nullptr});
     Index used = 0;
     double weight = 0;
     for (const Index row : rows) {
       used += whole.rows().weight(row) > 0 ? 1 : 0;
       weight += whole.rows().weight(row);
     }
-    folds.push_back({shape_of(whole.design), basis, {}, sums_of(Problem(part, whole.options, whole.executor, used, weight), basis)});
+    folds.push_back({shape_of(whole.design),
+                     basis,
+                     {},
+                     sums_of(Problem(part, whole.options, whole.executor, used, weight), basis)});
   }
   for (GramFold& fold : folds) {
     for (const GramFold& other : folds) {
@@ -56,19 +65,27 @@ std::vector<GramFold> gram_folds(const Problem& whole, const std::vector<std::ve
 
 GramFold gram_fold(const Problem& training, const Design& held_out) {
   const Basis basis = stable_basis(training, Scan::sample);
-  return {shape_of(training.design), basis, sums_of(training, basis), sums_of(Problem(held_out, training.options, training.executor), basis)};
+  return {shape_of(training.design), basis, sums_of(training, basis),
+          sums_of(Problem(held_out, training.options, training.executor), basis)};
 }
 
 GramPath::GramPath(const GramFold& fold, const FitOptions& options)
     : fold_(fold),
-      options_{.standardize = options.standardize, .reduction = options.reduction, .tol = options.tol, .backend = BackendChoice::cpu, .threads = options.threads},
+      options_{.standardize = options.standardize,
+               .reduction = options.reduction,
+               .tol = options.tol,
+               .backend = BackendChoice::cpu,
+               .threads = options.threads},
       executor_(options_, {}),
       problem_(fold.shape, options_, executor_, fold.training.rows, fold.training.weight),
       frame_(fold.basis, true),
       state_(fold.basis.size()) {
   const Sums& sums = fold.training.sums;
   const Index size = problem_.size();
-  if (!describe_terms(problem_, frame_, sums.loss, [&](Index i, Index j) { return sums.gram[i * size + j]; }) || !frame_.statistics.accurate) return;
+  if (!describe_terms(problem_, frame_, sums.loss,
+                      [&](Index i, Index j) { return sums.gram[i * size + j]; }) ||
+      !frame_.statistics.accurate)
+    return;
   model_ = proximal_model(problem_, frame_, stored_hessian(problem_, frame_, sums.gram));
 }
 
@@ -78,7 +95,8 @@ std::pair<Pass, double> GramPath::pass_over(const Sums& sums) const {
   std::vector<double> gradient = sums.gradient;
   double reach = std::sqrt(2 * sums.loss);
   for (Index j = 0; j < size; ++j) {
-    if (weights[j] != 0) executor_.host().add_scaled(gradient.data(), weights[j], &sums.gram[j * size], size);
+    if (weights[j] != 0)
+      executor_.host().add_scaled(gradient.data(), weights[j], &sums.gram[j * size], size);
     reach = std::hypot(reach, weights[j] * std::sqrt(sums.gram[j * size + j]));
   }
   double loss = sums.loss;
@@ -99,13 +117,16 @@ std::optional<double> GramPath::solve(const Penalty& penalty) {
     if (proposal.gap > options_.tol * objective + proposal.gap_floor + kEpsilon * bulk) continue;
     const auto [scored, scored_bulk] = pass_over(fold_.held_out.sums);
     const double loss = scored.audit.totals.loss;
-    if (!(objective >= kLeastShare * bulk && loss >= kLeastShare * scored_bulk)) return std::nullopt;
+    if (!(objective >= kLeastShare * bulk && loss >= kLeastShare * scored_bulk))
+      return std::nullopt;
     return 2 * loss / fold_.held_out.weight / frame_.basis.target_scale / frame_.basis.target_scale;
   }
   state_.assign(state_.size(), {});
   return std::nullopt;
 }
 
-Model GramPath::model() const { return {.basis = frame_.basis, .weights = narrow(frame_.coordinates.weights(state_))}; }
+Model GramPath::model() const {
+  return {.basis = frame_.basis, .weights = narrow(frame_.coordinates.weights(state_))};
+}
 
 }  // namespace talweg

@@ -7,13 +7,18 @@
 namespace talweg {
 
 LambdaPath::LambdaPath(const Problem& problem)
-    : decades_(problem.size() > std::max<Index>(problem.used_rows, 100) ? 3 : problem.design.terms.chain() ? 9 : 5) {
+    : decades_(problem.size() > std::max<Index>(problem.used_rows, 100) ? 3
+               : problem.design.terms.chain()                           ? 9
+                                                                        : 5) {
   Problem penalised = problem;
   penalised.penalty = {.lambda = 1};
   const Survey found = survey(penalised);
   const Frame& frame = *found.frame;
   const WideVector gradient = frame.coordinates.state_gradient(
-      found.at_zero ? found.at_zero->audit.gradient : problem.audit(frame.basis, {}, WideVector(problem.size()), Arithmetic::float64).gradient);
+      found.at_zero
+          ? found.at_zero->audit.gradient
+          : problem.audit(frame.basis, {}, WideVector(problem.size()), Arithmetic::float64)
+                .gradient);
   const double level = frame.basis.intercept() ? gradient[0].hi : 0;
   double varying = 0;
   double log_curvatures = 0;
@@ -26,9 +31,13 @@ LambdaPath::LambdaPath(const Problem& problem)
   }
   const double mean = -level / problem.total_weight;
   const Loss loss = problem.options.loss;
-  const double row_curvature = mean == 0 ? 1 : loss == Loss::poisson ? mean : loss == Loss::logistic ? mean * (1 - mean) : 1;
+  const double row_curvature = mean == 0                ? 1
+                               : loss == Loss::poisson  ? mean
+                               : loss == Loss::logistic ? mean * (1 - mean)
+                                                        : 1;
   steepest_ /= problem.divisor() * frame.basis.target_scale;
-  curvature_ = std::exp(log_curvatures / varying) * row_curvature * problem.total_weight / problem.divisor();
+  curvature_ =
+      std::exp(log_curvatures / varying) * row_curvature * problem.total_weight / problem.divisor();
   if (!std::isnormal(steepest_) || !std::isnormal(curvature_)) steepest_ = curvature_ = 1;
 }
 
@@ -37,14 +46,18 @@ std::vector<double> LambdaPath::values(double p, double l1_ratio) const {
   const double share = Penalty{1, p, l1_ratio}.l1_share();
   // The l1 part holds every coefficient at 0, or the other part holds them at a thousandth.
   const double sparse_top = share > 0 ? steepest_ / share : HUGE_VAL;
-  const double smooth_top = share < 1 ? steepest_ / std::pow(1e-3 * steepest_ / curvature_, p - 1) / (1 - share) : HUGE_VAL;
+  const double smooth_top =
+      share < 1 ? steepest_ / std::pow(1e-3 * steepest_ / curvature_, p - 1) / (1 - share)
+                : HUGE_VAL;
   const double decades = decades_ + (share == 0 ? 5 * (p - 1) : std::min(-std::log10(share), 4.0));
   std::vector<double> lambdas(kCount);
-  for (int k = 0; k < kCount; ++k) lambdas[k] = std::min(sparse_top, smooth_top) * std::pow(10.0, -decades * k / (kCount - 1));
+  for (int k = 0; k < kCount; ++k)
+    lambdas[k] = std::min(sparse_top, smooth_top) * std::pow(10.0, -decades * k / (kCount - 1));
   return lambdas;
 }
 
-std::vector<std::vector<double>> coefficient_path(const Design& design, const FitOptions& options, std::span<const double> lambdas) {
+std::vector<std::vector<double>> coefficient_path(const Design& design, const FitOptions& options,
+                                                  std::span<const double> lambdas) {
   validate(options);
   Executor executor(options, {});
   Problem problem(design, options, executor);
@@ -55,7 +68,8 @@ std::vector<std::vector<double>> coefficient_path(const Design& design, const Fi
     problem.penalty.lambda = lambda;
     optimum = find_optimum(problem, std::nullopt, std::move(optimum));
     if (optimum.status == Status::interrupted) break;
-    path.push_back(usable(optimum.status) ? written_coefficients(problem, optimum) : std::vector<double>());
+    path.push_back(usable(optimum.status) ? written_coefficients(problem, optimum)
+                                          : std::vector<double>());
   }
   return path;
 }

@@ -10,8 +10,11 @@ namespace {
 
 class MatrixFolds final : public Folds {
  public:
-  MatrixFolds(const MatrixView& predictors, std::span<const double> target, MatrixTerms terms, const FitOptions& options, const TuneOptions& tune_options)
-      : terms_(std::move(terms)), whole_(make_design(predictors, target, terms_)), splits_(tune_options.splits) {
+  MatrixFolds(const MatrixView& predictors, std::span<const double> target, MatrixTerms terms,
+              const FitOptions& options, const TuneOptions& tune_options)
+      : terms_(std::move(terms)),
+        whole_(make_design(predictors, target, terms_)),
+        splits_(tune_options.splits) {
     splits_.empty() ? deal(options, tune_options) : check_splits();
   }
 
@@ -45,16 +48,20 @@ class MatrixFolds final : public Folds {
 
   void deal(const FitOptions& options, const TuneOptions& tune_options) {
     const RowBlock& rows = whole_.rows;
-    const auto class_of = [&](Index row) -> std::size_t { return options.loss == Loss::logistic && rows.target[row] == 1 ? 1 : 0; };
+    const auto class_of = [&](Index row) -> std::size_t {
+      return options.loss == Loss::logistic && rows.target[row] == 1 ? 1 : 0;
+    };
     FoldDealer::Counts counts{};
-    for (Index row = 0; row < rows.columns.rows; ++row) counts.at(class_of(row)) += rows.weight(row) > 0 ? 1 : 0;
+    for (Index row = 0; row < rows.columns.rows; ++row)
+      counts.at(class_of(row)) += rows.weight(row) > 0 ? 1 : 0;
     const FoldDealer dealer(counts, tune_options, options.seed);
     splits_.resize(dealer.folds());
     counts = {};
     for (Index row = 0; row < rows.columns.rows; ++row) {
       if (!(rows.weight(row) > 0)) continue;
       const int own = dealer.fold_of(class_of(row), counts.at(class_of(row))++);
-      for (int fold = 0; fold < count(); ++fold) (fold == own ? splits_[fold].held_out : splits_[fold].training).push_back(row);
+      for (int fold = 0; fold < count(); ++fold)
+        (fold == own ? splits_[fold].held_out : splits_[fold].training).push_back(row);
     }
     partitions_ = count() > 1;
   }
@@ -66,7 +73,8 @@ class MatrixFolds final : public Folds {
     for (const Split& split : splits_) {
       std::vector<int> times_used(rows);
       for (const std::vector<Index>* side : {&split.training, &split.held_out}) {
-        if (side->empty() || std::ranges::min(*side) < 0 || std::ranges::max(*side) >= rows) throw InputError("each side of a split must list some rows of the predictors");
+        if (side->empty() || std::ranges::min(*side) < 0 || std::ranges::max(*side) >= rows)
+          throw InputError("each side of a split must list some rows of the predictors");
         for (const Index row : *side) ++times_used[row];
       }
       for (const Index row : split.held_out) ++times_held[row];
@@ -83,7 +91,8 @@ class MatrixFolds final : public Folds {
 
 }  // namespace
 
-std::unique_ptr<Folds> matrix_folds(const MatrixView& predictors, std::span<const double> target, const MatrixTerms& terms, const FitOptions& options,
+std::unique_ptr<Folds> matrix_folds(const MatrixView& predictors, std::span<const double> target,
+                                    const MatrixTerms& terms, const FitOptions& options,
                                     const TuneOptions& tune_options) {
   return std::make_unique<MatrixFolds>(predictors, target, terms, options, tune_options);
 }

@@ -22,10 +22,13 @@ using Vector = std::vector<double>;
 
 constexpr double kSmallGradient = 1e-9;
 
-double dot(const Vector& a, const Vector& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); }
+double dot(const Vector& a, const Vector& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
 
 double norm(const Vector& a) {
-  return std::accumulate(a.begin(), a.end(), 0.0, [](double sum, double entry) { return std::hypot(sum, entry); });
+  return std::accumulate(a.begin(), a.end(), 0.0,
+                         [](double sum, double entry) { return std::hypot(sum, entry); });
 }
 
 Vector along(Vector point, double length, const Vector& direction) {
@@ -47,9 +50,11 @@ class Memory {
 
   Vector times(Vector vector) const {
     Vector shares;
-    for (const auto& [step, change] : pairs_) vector = along(vector, -shares.emplace_back(dot(step, vector) / dot(step, change)), change);
+    for (const auto& [step, change] : pairs_)
+      vector = along(vector, -shares.emplace_back(dot(step, vector) / dot(step, change)), change);
     const auto& [last_step, last_change] = pairs_.front();
-    for (double& entry : vector) entry *= dot(last_step, last_change) / dot(last_change, last_change);
+    for (double& entry : vector)
+      entry *= dot(last_step, last_change) / dot(last_change, last_change);
     for (std::size_t k = pairs_.size(); k-- > 0;) {
       const auto& [step, change] = pairs_[k];
       vector = along(vector, shares[k] - dot(change, vector) / dot(step, change), step);
@@ -64,9 +69,15 @@ class Memory {
 class Minimizer {
  public:
   Minimizer(const std::string& expression, const MinimizeOptions& options, Minimum& result)
-      : options_(options), result_(result), tape_(expression, result.names), sign_(options.maximize ? -1 : 1), host_(open_cpu(1)),
-        run_{{}, {}, result.point, Vector(result.point.size()), Vector(result.point.size())}, here_(sums_at(run_.weights)) {
-    if (!defined(here_)) throw InputError(fmt::format("the start is outside the domain: {} there", fault()));
+      : options_(options),
+        result_(result),
+        tape_(expression, result.names),
+        sign_(options.maximize ? -1 : 1),
+        host_(open_cpu(1)),
+        run_{{}, {}, result.point, Vector(result.point.size()), Vector(result.point.size())},
+        here_(sums_at(run_.weights)) {
+    if (!defined(here_))
+      throw InputError(fmt::format("the start is outside the domain: {} there", fault()));
   }
 
   void run() {
@@ -75,9 +86,15 @@ class Minimizer {
     const Stopwatch clock;
     record();
     for (bool going = true; going; record()) {
-      if (!counted && norm(here_.gradient) <= kSmallGradient) return judge("the gradient fell to 1e-9");
-      if (result_.steps == last) return stop(counted ? Status::completed : Status::not_converged, counted ? "took the steps asked for" : fmt::format("the gradient was still {:.3g} after {} steps", norm(here_.gradient), last));
-      if (result_.steps % 4096 == 0 && options_.on_progress && !options_.on_progress({result_.steps, counted ? last : 0, clock.seconds(), false})) {
+      if (!counted && norm(here_.gradient) <= kSmallGradient)
+        return judge("the gradient fell to 1e-9");
+      if (result_.steps == last)
+        return stop(counted ? Status::completed : Status::not_converged,
+                    counted ? "took the steps asked for"
+                            : fmt::format("the gradient was still {:.3g} after {} steps",
+                                          norm(here_.gradient), last));
+      if (result_.steps % 4096 == 0 && options_.on_progress &&
+          !options_.on_progress({result_.steps, counted ? last : 0, clock.seconds(), false})) {
         return stop(Status::interrupted, fmt::format("stopped after {} steps", result_.steps));
       }
       going = options_.step ? take_plain_step() : take_own_step();
@@ -91,13 +108,19 @@ class Minimizer {
     return sums;
   }
 
-  static bool defined(const Sums& sums) { return std::isfinite(sums.loss) && std::isfinite(norm(sums.gradient)); }
+  static bool defined(const Sums& sums) {
+    return std::isfinite(sums.loss) && std::isfinite(norm(sums.gradient));
+  }
 
-  std::string fault() const { return tape_.undefined_part().empty() ? "the slope is not finite" : tape_.undefined_part() + " is not a finite number"; }
+  std::string fault() const {
+    return tape_.undefined_part().empty() ? "the slope is not finite"
+                                          : tape_.undefined_part() + " is not a finite number";
+  }
 
   std::string spelt(const Vector& point) const {
     std::vector<std::string> parts(point.size());
-    for (std::size_t j = 0; j < point.size(); ++j) parts[j] = fmt::format("{}={:.6g}", result_.names[j], point[j]);
+    for (std::size_t j = 0; j < point.size(); ++j)
+      parts[j] = fmt::format("{}={:.6g}", result_.names[j], point[j]);
     return fmt::format("{}", fmt::join(parts, ","));
   }
 
@@ -105,7 +128,8 @@ class Minimizer {
     result_.point = run_.weights;
     result_.value = sign_ * here_.loss;
     result_.gradient_norm = norm(here_.gradient);
-    if (options_.trace && std::ssize(result_.path) == result_.steps) result_.path.push_back(run_.weights);
+    if (options_.trace && std::ssize(result_.path) == result_.steps)
+      result_.path.push_back(run_.weights);
   }
 
   void stop(Status status, std::string message) {
@@ -114,7 +138,8 @@ class Minimizer {
   }
 
   bool unbounded() {
-    stop(Status::no_optimum, fmt::format("the function is unbounded: it has no {}", options_.maximize ? "maximum" : "minimum"));
+    stop(Status::no_optimum, fmt::format("the function is unbounded: it has no {}",
+                                         options_.maximize ? "maximum" : "minimum"));
     return false;
   }
 
@@ -140,8 +165,10 @@ class Minimizer {
       return true;
     }
     if (here_.loss < -1e50) return unbounded();
-    stop(Status::diverged, here_.loss > 1e50 || std::isinf(sums.loss) ? "the steps overflowed; use a smaller --step"
-                                 : fmt::format("step {} lands outside the domain, at {}, where {}", result_.steps + 1, spelt(point), fault()));
+    stop(Status::diverged, here_.loss > 1e50 || std::isinf(sums.loss)
+                               ? "the steps overflowed; use a smaller --step"
+                               : fmt::format("step {} lands outside the domain, at {}, where {}",
+                                             result_.steps + 1, spelt(point), fault()));
     return false;
   }
 
@@ -157,10 +184,16 @@ class Minimizer {
       left_domain = left_domain || !defined(sums);
       const double derivative = -step * dot(sums.gradient, uphill);
       // Near a minimum the values differ only by rounding, and the slopes must tell.
-      const bool level = std::abs(sums.loss - here_.loss) <= 4e-16 * std::abs(here_.loss) && norm(sums.gradient) < norm(here_.gradient);
-      return LinePoint{derivative, defined(sums) && (level || sums.loss < here_.loss + 1e-4 * length * step * first)};
+      const bool level = std::abs(sums.loss - here_.loss) <= 4e-16 * std::abs(here_.loss) &&
+                         norm(sums.gradient) < norm(here_.gradient);
+      return LinePoint{
+          derivative,
+          defined(sums) && (level || sums.loss < here_.loss + 1e-4 * length * step * first)};
     };
-    for (LinePoint end = visit(1); end.acceptable && end.derivative < 0.9 * step * first && sums.loss > -1e100 && norm(point) < 1e100; end = visit(1)) step *= 2;
+    for (LinePoint end = visit(1); end.acceptable && end.derivative < 0.9 * step * first &&
+                                   sums.loss > -1e100 && norm(point) < 1e100;
+         end = visit(1))
+      step *= 2;
     find_step_length(step * first, visit);
     if (point == run_.weights || !defined(sums)) return handle_stall(left_domain);
     memory_.remember(along(point, -1, run_.weights), along(sums.gradient, -1, here_.gradient));
@@ -174,16 +207,21 @@ class Minimizer {
       memory_.clear();
       return true;
     }
-    if (left_domain && !defined(sums_at(along(run_.weights, -1e-9 * scale() / norm(here_.gradient), here_.gradient)))) {
-      stop(Status::no_optimum, fmt::format("the function keeps improving up to the edge of its domain, beyond which {}", fault()));
+    if (left_domain && !defined(sums_at(along(run_.weights, -1e-9 * scale() / norm(here_.gradient),
+                                              here_.gradient)))) {
+      stop(Status::no_optimum,
+           fmt::format("the function keeps improving up to the edge of its domain, beyond which {}",
+                       fault()));
       return false;
     }
     for (std::uint64_t trial = 0; trial < 2000; ++trial) {
       Vector direction(run_.weights.size());
-      for (std::size_t j = 0; j < direction.size(); ++j) direction[j] = std::ldexp(static_cast<double>(mixed(mixed(trial) + j)), -63) - 1;
+      for (std::size_t j = 0; j < direction.size(); ++j)
+        direction[j] = std::ldexp(static_cast<double>(mixed(mixed(trial) + j)), -63) - 1;
       Vector point = along(run_.weights, scale() * std::pow(0.1, 2 + trial % 7), direction);
       Sums sums = sums_at(point);
-      if (!defined(sums) || sums.loss >= here_.loss - 1e-13 * (std::abs(here_.loss) + scale())) continue;
+      if (!defined(sums) || sums.loss >= here_.loss - 1e-13 * (std::abs(here_.loss) + scale()))
+        continue;
       move_to(std::move(point), std::move(sums));
       return true;
     }
@@ -200,8 +238,10 @@ class Minimizer {
     for (std::size_t j = 0; j < size; ++j) {
       Vector unit(size);
       unit[j] = 1e-5 * std::max(1.0, std::abs(run_.weights[j]));
-      const Vector change = along(sums_at(along(run_.weights, 1, unit)).gradient, -1, sums_at(along(run_.weights, -1, unit)).gradient);
-      for (const double entry : change) hessian.push_back(std::isfinite(entry) ? entry / unit[j] : 0);
+      const Vector change = along(sums_at(along(run_.weights, 1, unit)).gradient, -1,
+                                  sums_at(along(run_.weights, -1, unit)).gradient);
+      for (const double entry : change)
+        hessian.push_back(std::isfinite(entry) ? entry / unit[j] : 0);
     }
     return least_eigenvector(hessian, static_cast<Index>(size));
   }
@@ -213,14 +253,23 @@ class Minimizer {
     for (const double length : {1e-4, -1e-4, 1e-3, -1e-3, 1e-2, -1e-2}) {
       const Vector point = along(run_.weights, length * scale(), flattest);
       // A convex function cannot fall faster than its slope.
-      if (sign_ * tape_.value(point) < here_.loss - 2 * slope * std::abs(length) * scale() - 1e-13 * std::abs(here_.loss)) {
-        return stop(Status::not_converged, fmt::format("this is a saddle, not a {}: the slope is 0, but the function still improves; try --start {}",
-                                                       options_.maximize ? "maximum" : "minimum", spelt(along(run_.weights, std::copysign(0.1, length) * scale(), flattest))));
+      if (sign_ * tape_.value(point) <
+          here_.loss - 2 * slope * std::abs(length) * scale() - 1e-13 * std::abs(here_.loss)) {
+        return stop(Status::not_converged,
+                    fmt::format("this is a saddle, not a {}: the slope is 0, but the function "
+                                "still improves; try --start {}",
+                                options_.maximize ? "maximum" : "minimum",
+                                spelt(along(run_.weights, std::copysign(0.1, length) * scale(),
+                                            flattest))));
       }
     }
-    const auto falls_at = [&](double length) { return sign_ * tape_.value(along(run_.weights, -length * scale() / slope, here_.gradient)) < here_.loss; };
+    const auto falls_at = [&](double length) {
+      return sign_ * tape_.value(along(run_.weights, -length * scale() / slope, here_.gradient)) <
+             here_.loss;
+    };
     if (slope > 0 && std::ranges::all_of(std::array{0.01, 0.1, 1.0, 10.0, 100.0}, falls_at)) {
-      return stop(Status::no_optimum, "the function levels off, but keeps improving as far as it was followed");
+      return stop(Status::no_optimum,
+                  "the function levels off, but keeps improving as far as it was followed");
     }
     stop(Status::converged, std::move(reason));
   }
@@ -239,14 +288,18 @@ class Minimizer {
 
 Minimum minimize(const std::string& expression, const MinimizeOptions& options) {
   constexpr Index kMostTraced = 10'000'000;
-  if (options.step && !(std::isfinite(*options.step) && *options.step > 0)) throw InputError(fmt::format("--step is {}, but it must be a finite number above 0", *options.step));
+  if (options.step && !(std::isfinite(*options.step) && *options.step > 0))
+    throw InputError(
+        fmt::format("--step is {}, but it must be a finite number above 0", *options.step));
   if (options.steps.value_or(0) < 0) throw InputError("--steps must be 0 or more");
-  if (options.trace && options.steps.value_or(0) > kMostTraced) throw InputError("a path is kept for at most 1e7 --steps");
+  if (options.trace && options.steps.value_or(0) > kMostTraced)
+    throw InputError("a path is kept for at most 1e7 --steps");
   Minimum result;
   std::set<std::string> seen;
   for (const auto& [name, value] : options.start) {
     if (!seen.insert(name).second) throw InputError(fmt::format("--start gives {} twice", name));
-    if (!std::isfinite(value)) throw InputError(fmt::format("the first value of {} is not finite", name));
+    if (!std::isfinite(value))
+      throw InputError(fmt::format("the first value of {} is not finite", name));
     result.names.push_back(name);
     result.point.push_back(value);
   }
@@ -256,7 +309,8 @@ Minimum minimize(const std::string& expression, const MinimizeOptions& options) 
   return result;
 }
 
-std::vector<double> evaluate(const std::string& expression, const std::vector<std::string>& names, const std::vector<std::vector<double>>& points) {
+std::vector<double> evaluate(const std::string& expression, const std::vector<std::string>& names,
+                             const std::vector<std::vector<double>>& points) {
   Tape tape(expression, names);
   std::vector<double> values;
   for (const Vector& point : points) {

@@ -10,14 +10,17 @@ namespace {
 
 class TableFolds final : public Folds {
  public:
-  TableFolds(const Table& table, TableTerms terms, const FitOptions& options, const TuneOptions& tune_options)
+  TableFolds(const Table& table, TableTerms terms, const FitOptions& options,
+             const TuneOptions& tune_options)
       : table_(table), names_(table), terms_(std::move(terms)) {
     terms_.loss = options.loss;
     designer_ = std::make_shared<TableDesigner>(table_, terms_);
     terms_.fold_column.empty() ? deal(tune_options, options.seed) : read_folds();
   }
 
-  int count() const override { return dealer_ ? dealer_->folds() : static_cast<int>(fold_values_.size()); }
+  int count() const override {
+    return dealer_ ? dealer_->folds() : static_cast<int>(fold_values_.size());
+  }
 
   void set_degree(int degree) override {
     if (degree == terms_.degree) return;
@@ -27,7 +30,9 @@ class TableFolds final : public Folds {
 
   Design whole() const override { return designer_->design(); }
   Design training(int fold) const override { return designer_->design(filter(fold, false)); }
-  Design held_out(int fold, const Design& trained) const override { return designer_->design_like(trained, filter(fold, true)); }
+  Design held_out(int fold, const Design& trained) const override {
+    return designer_->design_like(trained, filter(fold, true));
+  }
 
   std::vector<std::vector<Index>> partition() const override {
     if (!designer_->learns_nothing() || table_.release || table_.ranks || count() == 1) return {};
@@ -41,7 +46,8 @@ class TableFolds final : public Folds {
 
  private:
   std::vector<double> classes(const RowSelection& rows) const {
-    return terms_.loss == Loss::logistic ? designer_->targets(rows) : std::vector<double>(rows.size());
+    return terms_.loss == Loss::logistic ? designer_->targets(rows)
+                                         : std::vector<double>(rows.size());
   }
 
   void deal(const TuneOptions& tune_options, std::uint64_t seed) {
@@ -63,9 +69,11 @@ class TableFolds final : public Folds {
     constexpr std::size_t kMostFolds = 10'000;
     const std::string& fault = table_.columns[names_.at(terms_.fold_column)].fault;
     if (!fault.empty()) throw InputError(fault);
-    for (const auto& entry : designer_->training_rows({}).counts(terms_.fold_column)) fold_values_.push_back(entry.first);
+    for (const auto& entry : designer_->training_rows({}).counts(terms_.fold_column))
+      fold_values_.push_back(entry.first);
     if (fold_values_.size() < 2 || fold_values_.size() > kMostFolds) {
-      throw InputError(fmt::format("column {} names {} folds, but there must be from 2 to {}", terms_.fold_column, fold_values_.size(), kMostFolds));
+      throw InputError(fmt::format("column {} names {} folds, but there must be from 2 to {}",
+                                   terms_.fold_column, fold_values_.size(), kMostFolds));
     }
   }
 
@@ -75,7 +83,8 @@ class TableFolds final : public Folds {
     known_folds_.clear();
     if (!dealer_) {
       for (const double value : rows.values(rows.column(terms_.fold_column))) {
-        known_folds_.push_back(static_cast<int>(std::ranges::lower_bound(fold_values_, value) - fold_values_.begin()));
+        known_folds_.push_back(
+            static_cast<int>(std::ranges::lower_bound(fold_values_, value) - fold_values_.begin()));
       }
       return known_folds_;
     }
@@ -109,9 +118,12 @@ class TableFolds final : public Folds {
 
 }  // namespace
 
-std::unique_ptr<Folds> table_folds(const Table& table, const TableTerms& terms, const FitOptions& options, const TuneOptions& tune_options) {
-  if (!tune_options.splits.empty()) throw InputError("a table's folds are given by a fold column, not by splits");
-  if (!terms.fold_column.empty() && tune_options.holdout) throw InputError("give --fold-column or --holdout, not both");
+std::unique_ptr<Folds> table_folds(const Table& table, const TableTerms& terms,
+                                   const FitOptions& options, const TuneOptions& tune_options) {
+  if (!tune_options.splits.empty())
+    throw InputError("a table's folds are given by a fold column, not by splits");
+  if (!terms.fold_column.empty() && tune_options.holdout)
+    throw InputError("give --fold-column or --holdout, not both");
   return std::make_unique<TableFolds>(table, terms, options, tune_options);
 }
 

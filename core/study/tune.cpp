@@ -25,13 +25,19 @@ std::vector<T> distinct(std::vector<T> values, T otherwise) {
 
 struct Grid {
   Grid(int degree, const FitOptions& options, const TuneOptions& lists)
-      : degrees(distinct(lists.degrees, degree)), ps(distinct(lists.ps, options.p)), l1_ratios(distinct(lists.l1_ratios, options.l1_ratio)),
-        steps(distinct<std::optional<double>>({lists.step_sizes.begin(), lists.step_sizes.end()}, options.plain.step)) {
+      : degrees(distinct(lists.degrees, degree)),
+        ps(distinct(lists.ps, options.p)),
+        l1_ratios(distinct(lists.l1_ratios, options.l1_ratio)),
+        steps(distinct<std::optional<double>>({lists.step_sizes.begin(), lists.step_sizes.end()},
+                                              options.plain.step)) {
     if (!lists.lambdas.empty()) lambdas = distinct(lists.lambdas, 0.0);
     std::ranges::reverse(lambdas);
   }
 
-  std::size_t for_each_degree() const { return ps.size() * l1_ratios.size() * steps.size() * (lambdas.empty() ? kPathLength : lambdas.size()); }
+  std::size_t for_each_degree() const {
+    return ps.size() * l1_ratios.size() * steps.size() *
+           (lambdas.empty() ? kPathLength : lambdas.size());
+  }
 
   void add_candidates(int degree, const Problem& whole, std::vector<Candidate>& candidates) const {
     std::optional<LambdaPath> path;
@@ -39,7 +45,8 @@ struct Grid {
     for (const double p : ps) {
       for (const double l1_ratio : l1_ratios) {
         for (const double lambda : path ? path->values(p, l1_ratio) : lambdas) {
-          for (const std::optional<double>& step : steps) candidates.push_back({degree, lambda, p, l1_ratio, step});
+          for (const std::optional<double>& step : steps)
+            candidates.push_back({degree, lambda, p, l1_ratio, step});
         }
       }
     }
@@ -69,7 +76,9 @@ void summarise(Candidate& candidate) {
   }
   const Moments errors = Moments::of(scored);
   candidate.error = if_finite(errors.average());
-  if (scored.size() > 1) candidate.error_se = if_finite(errors.deviation() / std::sqrt(static_cast<double>(scored.size() - 1)));
+  if (scored.size() > 1)
+    candidate.error_se =
+        if_finite(errors.deviation() / std::sqrt(static_cast<double>(scored.size() - 1)));
 }
 
 std::optional<std::size_t> choose(const std::vector<Candidate>& candidates, Rule rule) {
@@ -79,7 +88,8 @@ std::optional<std::size_t> choose(const std::vector<Candidate>& candidates, Rule
   if (rule == Rule::one_standard_error) {
     const double limit = error(*best) + best->error_se.value_or(0);
     best = std::ranges::min_element(candidates, {}, [&](const Candidate& candidate) {
-      return std::tuple(error(candidate) > limit, candidate.degree, -candidate.lambda, error(candidate));
+      return std::tuple(error(candidate) > limit, candidate.degree, -candidate.lambda,
+                        error(candidate));
     });
   }
   return best - candidates.begin();
@@ -87,11 +97,16 @@ std::optional<std::size_t> choose(const std::vector<Candidate>& candidates, Rule
 
 void explain_failure(Tuning& tuning) {
   const Status status = tuning.candidates.front().status;
-  if (usable(status)) throw InputError("no held-out row could be scored: each has a level that its fold's model has not seen, or overflows");
+  if (usable(status))
+    throw InputError(
+        "no held-out row could be scored: each has a level that its fold's model has not seen, or "
+        "overflows");
   tuning.fit.status = status;
-  tuning.fit.message = status == Status::diverged ? "every candidate diverged in some fold; use a smaller --step"
-                       : status == Status::no_optimum ? "no candidate has an optimum in every fold; give a --lambda above 0, or fewer --folds if a label is rare"
-                                                      : "no candidate reached its optimum in every fold";
+  tuning.fit.message =
+      status == Status::diverged     ? "every candidate diverged in some fold; use a smaller --step"
+      : status == Status::no_optimum ? "no candidate has an optimum in every fold; give a --lambda "
+                                       "above 0, or fewer --folds if a label is rare"
+                                     : "no candidate reached its optimum in every fold";
 }
 
 }  // namespace
@@ -101,18 +116,21 @@ void validate(const FitOptions& options, const TuneOptions& tune_options) {
   for (const double lambda : grid.lambdas.empty() ? std::vector{1.0} : grid.lambdas) {
     for (const double p : grid.ps) {
       for (const double l1_ratio : grid.l1_ratios) {
-        for (const std::optional<double>& step : grid.steps) validate(options_for(options, {1, lambda, p, l1_ratio, step}));
+        for (const std::optional<double>& step : grid.steps)
+          validate(options_for(options, {1, lambda, p, l1_ratio, step}));
       }
     }
   }
   if (!options.plain.checkpoint.empty()) throw InputError("--checkpoint is for fit, not for tune");
-  if (tune_options.folds < 2) throw InputError(fmt::format("--folds is {}, but it must be 2 or more", tune_options.folds));
+  if (tune_options.folds < 2)
+    throw InputError(fmt::format("--folds is {}, but it must be 2 or more", tune_options.folds));
   if (const auto share = tune_options.holdout; share && !(*share > 0 && *share < 1)) {
     throw InputError(fmt::format("--holdout is {}, but it must be between 0 and 1", *share));
   }
 }
 
-Tuning tune_on(Executor* executor, Folds& folds, int degree, const FitOptions& options, const TuneOptions& tune_options) {
+Tuning tune_on(Executor* executor, Folds& folds, int degree, const FitOptions& options,
+               const TuneOptions& tune_options) {
   const Stopwatch clock;
   const Grid grid(degree, options, tune_options);
   // The highest degree goes first, so that too many terms are refused at once.
@@ -130,9 +148,13 @@ Tuning tune_on(Executor* executor, Folds& folds, int degree, const FitOptions& o
   }
 
   Tuning tuning{.fit = {options}, .folds = folds.count()};
-  const auto total = static_cast<Index>(grid.for_each_degree() * grid.degrees.size()) * folds.count();
+  const auto total =
+      static_cast<Index>(grid.for_each_degree() * grid.degrees.size()) * folds.count();
   Index done = 0;
-  const auto report = [&](Index fits) { return !options.on_progress || options.on_progress({done += fits, total, clock.seconds(), false}); };
+  const auto report = [&](Index fits) {
+    return !options.on_progress ||
+           options.on_progress({done += fits, total, clock.seconds(), false});
+  };
   Index unscored = 0;
   int current = grid.degrees.back();
   const auto move_to = [&](int wanted) {
@@ -145,7 +167,8 @@ Tuning tune_on(Executor* executor, Folds& folds, int degree, const FitOptions& o
     move_to(each);
     const std::size_t first = tuning.candidates.size();
     grid.add_candidates(each, Problem(whole, options, *executor), tuning.candidates);
-    FoldRunner runner(folds, *executor, options, tune_options.keep_fold_models, std::span(tuning.candidates).subspan(first), report);
+    FoldRunner runner(folds, *executor, options, tune_options.keep_fold_models,
+                      std::span(tuning.candidates).subspan(first), report);
     if (!runner.run(whole)) {
       tuning.candidates.resize(first);
       tuning.fit.status = Status::interrupted;
@@ -165,20 +188,28 @@ Tuning tune_on(Executor* executor, Folds& folds, int degree, const FitOptions& o
   const Candidate& winner = tuning.candidates[*tuning.best];
   move_to(winner.degree);
   tuning.fit = fit_on(*executor, whole, options_for(options, winner));
-  if (unscored > 0) tuning.fit.warnings.push_back(fmt::format("held-out rows with a level that their fold had not seen were not scored ({} of them)", unscored));
+  if (unscored > 0)
+    tuning.fit.warnings.push_back(fmt::format(
+        "held-out rows with a level that their fold had not seen were not scored ({} of them)",
+        unscored));
   tuning.fit.seconds = clock.seconds();
   return tuning;
 }
 
-Tuning tune(const Table& table, const TableTerms& terms, const FitOptions& options, const TuneOptions& tune_options) {
+Tuning tune(const Table& table, const TableTerms& terms, const FitOptions& options,
+            const TuneOptions& tune_options) {
   validate(options, tune_options);
-  if (std::ranges::count(tune_options.degrees, 0) > 0) throw InputError("tune takes degrees of 1 or more");
-  return tune_on(nullptr, *table_folds(table, terms, options, tune_options), terms.degree, options, tune_options);
+  if (std::ranges::count(tune_options.degrees, 0) > 0)
+    throw InputError("tune takes degrees of 1 or more");
+  return tune_on(nullptr, *table_folds(table, terms, options, tune_options), terms.degree, options,
+                 tune_options);
 }
 
-Tuning tune(const MatrixView& predictors, std::span<const double> target, const MatrixTerms& terms, const FitOptions& options, const TuneOptions& tune_options) {
+Tuning tune(const MatrixView& predictors, std::span<const double> target, const MatrixTerms& terms,
+            const FitOptions& options, const TuneOptions& tune_options) {
   validate(options, tune_options);
-  return tune_on(nullptr, *matrix_folds(predictors, target, terms, options, tune_options), terms.degree, options, tune_options);
+  return tune_on(nullptr, *matrix_folds(predictors, target, terms, options, tune_options),
+                 terms.degree, options, tune_options);
 }
 
 }  // namespace talweg

@@ -28,7 +28,9 @@ struct Stretch {
 
 /// Sorting or filtering a frame leaves its index in any order, but still without repeats.
 bool could_number_rows(std::span<const double> values) {
-  if (std::ranges::any_of(values, [](double value) { return value != std::floor(value) || value < 0; })) return false;
+  if (std::ranges::any_of(values,
+                          [](double value) { return value != std::floor(value) || value < 0; }))
+    return false;
   std::vector<double> sorted(values.begin(), values.end());
   if (!std::ranges::is_sorted(sorted)) std::ranges::sort(sorted);
   return std::ranges::adjacent_find(sorted) == sorted.end();
@@ -36,15 +38,24 @@ bool could_number_rows(std::span<const double> values) {
 
 class Assembler {
  public:
-  Assembler(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses, const ReadOptions& options, Rows wanted)
-      : layout_(layout), uses_(uses), wanted_(wanted), missing_(options.missing, layout.syntax.decimal), threads_(reading_threads(options)),
-        ranks_(options.ranks.get()), plans_(uses.size()), pieces_(std::move(pieces)) {
+  Assembler(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses,
+            const ReadOptions& options, Rows wanted)
+      : layout_(layout),
+        uses_(uses),
+        wanted_(wanted),
+        missing_(options.missing, layout.syntax.decimal),
+        threads_(reading_threads(options)),
+        ranks_(options.ranks.get()),
+        plans_(uses.size()),
+        pieces_(std::move(pieces)) {
     table_.missing = options.missing;
     table_.memory = options.memory;
     table_.ranks = options.ranks;
     table_.columns.resize(uses.size());
     for (std::size_t j = 0; j < uses.size(); ++j) {
-      if (uses[j] != ColumnUse::skip) plans_[j].action = uses[j] == ColumnUse::text || layout.mostly_words[j] ? Action::text : Action::number;
+      if (uses[j] != ColumnUse::skip)
+        plans_[j].action =
+            uses[j] == ColumnUse::text || layout.mostly_words[j] ? Action::text : Action::number;
     }
     if (options.verbatim.empty()) return;
     const ColumnNames names(layout.names);
@@ -67,10 +78,13 @@ class Assembler {
     // A row has at least a delimiter for each column, so short lines cannot claim much memory.
     const Index named = std::max<Index>(1, std::ranges::count(layout_.unnamed, false));
     for (Piece& piece : pieces_) {
-      piece.capacity = std::min(piece.rows + (piece.text.ends_with(piece.layout->syntax.newline) ? 0 : 1), std::ssize(piece.text) / named + 2);
+      piece.capacity =
+          std::min(piece.rows + (piece.text.ends_with(piece.layout->syntax.newline) ? 0 : 1),
+                   std::ssize(piece.text) / named + 2);
       piece.first_row = std::exchange(capacity_, capacity_ + piece.capacity);
     }
-    const Index stored = std::ranges::count_if(plans_, [](const ColumnPlan& plan) { return plan.action != Action::skip; });
+    const Index stored = std::ranges::count_if(
+        plans_, [](const ColumnPlan& plan) { return plan.action != Action::skip; });
     // A design takes a few more numbers for each row.
     const bool on_disk = 8 * static_cast<double>((stored + 4) * capacity_) > budget / 2;
     table_.storage = store_ = std::make_shared<ColumnStore>(stored, capacity_, on_disk);
@@ -82,7 +96,8 @@ class Assembler {
     Index next = 0;
     for (const bool last : {false, true}) {
       for (std::size_t j = 0; j < plans_.size(); ++j) {
-        if (plans_[j].action != Action::skip && (uses_[j] >= ColumnUse::label) == last) plans_[j].values = store_->column(next++);
+        if (plans_[j].action != Action::skip && (uses_[j] >= ColumnUse::label) == last)
+          plans_[j].values = store_->column(next++);
       }
     }
   }
@@ -92,15 +107,22 @@ class Assembler {
     for_each_piece(pieces_, threads_, [&](Piece& piece) {
       std::vector<ColumnPlan> plans = plans_;
       thread_local std::vector<double> buffer;
-      buffer.resize(store_->on_disk() ? piece.capacity * std::ranges::count_if(plans, &ColumnPlan::values) : 0);
+      buffer.resize(store_->on_disk()
+                        ? piece.capacity * std::ranges::count_if(plans, &ColumnPlan::values)
+                        : 0);
       Index next = 0;
       for (ColumnPlan& plan : plans) {
-        if (plan.values != nullptr) plan.values = store_->on_disk() ? &buffer[next++ * piece.capacity] : plan.values + piece.first_row;
+        if (plan.values != nullptr)
+          plan.values =
+              store_->on_disk() ? &buffer[next++ * piece.capacity] : plan.values + piece.first_row;
       }
       parse_piece(piece, plans, missing_, wanted_ == Rows::all);
-      for (const auto& [j, own] : std::exchange(piece.texts, {})) renumber(j, own, {plans[j].values, plans[j].values + piece.rows});
+      for (const auto& [j, own] : std::exchange(piece.texts, {}))
+        renumber(j, own, {plans[j].values, plans[j].values + piece.rows});
       for (std::size_t j = 0; j < plans.size() && store_->on_disk(); ++j) {
-        if (plans[j].values != nullptr) store_->write(plans_[j].values + piece.first_row, {plans[j].values, plans[j].values + piece.rows});
+        if (plans[j].values != nullptr)
+          store_->write(plans_[j].values + piece.first_row,
+                        {plans[j].values, plans[j].values + piece.rows});
       }
     });
   }
@@ -113,7 +135,9 @@ class Assembler {
     {
       const std::lock_guard lock(texts_mutex_);
       TextSet& all = texts_[column];
-      for (std::size_t k = 0; k < numbers.size() && !(bounded && std::ssize(all.texts()) > kMaxLevels); ++k) numbers[k] = static_cast<double>(all.add(own.texts()[k]));
+      for (std::size_t k = 0;
+           k < numbers.size() && !(bounded && std::ssize(all.texts()) > kMaxLevels); ++k)
+        numbers[k] = static_cast<double>(all.add(own.texts()[k]));
     }
     for (double& value : values) {
       if (!std::isnan(value)) value = numbers[static_cast<std::size_t>(value)];
@@ -123,17 +147,19 @@ class Assembler {
   /// A word among numbers is judged beside all the column's other texts, unless the column is so
   /// long and varied that it can only be a stray one. Returns true if any must be read again.
   bool turn_words_to_text() {
-    
     std::vector<Index> counts(2 * plans_.size());
     for (const Piece& piece : pieces_) {
       for (const Word& word : piece.words) ++counts[word.column];
     }
-    for (std::size_t j = 0; j < plans_.size() && !pieces_.empty() && capacity_ > kMaxLevels / 2; ++j) {
+    for (std::size_t j = 0; j < plans_.size() && !pieces_.empty() && capacity_ > kMaxLevels / 2;
+         ++j) {
       if (counts[j] == 0) continue;
-      std::vector<double> first(plans_[j].values, plans_[j].values + std::min<Index>(pieces_.front().rows, 1000));
+      std::vector<double> first(plans_[j].values,
+                                plans_[j].values + std::min<Index>(pieces_.front().rows, 1000));
       std::erase_if(first, [](double value) { return std::isnan(value); });
       std::ranges::sort(first);
-      counts[plans_.size() + j] = 2 * (std::unique(first.begin(), first.end()) - first.begin()) > std::ssize(first) ? 1 : 0;
+      counts[plans_.size() + j] =
+          2 * (std::unique(first.begin(), first.end()) - first.begin()) > std::ssize(first) ? 1 : 0;
     }
     counts = added(ranks_, std::move(counts));
     bool again = false;
@@ -149,13 +175,17 @@ class Assembler {
   void join() {
     for (Column& column : table_.columns) column.complete = true;
     for (Piece& piece : pieces_) {
-      if (files_.empty() || files_.back() != piece.layout->file) files_.push_back(piece.layout->file);
+      if (files_.empty() || files_.back() != piece.layout->file)
+        files_.push_back(piece.layout->file);
       stretches_.push_back({table_.rows, piece.first_line, files_.size() - 1});
-      for (const auto& [row, line] : piece.line_jumps) stretches_.push_back({table_.rows + row, piece.first_line + line, files_.size() - 1});
+      for (const auto& [row, line] : piece.line_jumps)
+        stretches_.push_back({table_.rows + row, piece.first_line + line, files_.size() - 1});
       for (const Index row : piece.labelled_rows) labelled_.push_back(table_.rows + row);
-      for (const Word& word : piece.words) strays_.push_back({word.column, table_.rows + word.row, word.text});
+      for (const Word& word : piece.words)
+        strays_.push_back({word.column, table_.rows + word.row, word.text});
       for (const Index j : piece.gap_columns) table_.columns[j].complete = false;
-      for (auto& [j, fields] : piece.verbatim) std::ranges::move(fields, std::back_inserter(table_.columns[j].verbatim));
+      for (auto& [j, fields] : piece.verbatim)
+        std::ranges::move(fields, std::back_inserter(table_.columns[j].verbatim));
       move_rows(piece.first_row, piece.rows, table_.rows);
       table_.rows += piece.rows;
     }
@@ -174,9 +204,11 @@ class Assembler {
   }
 
   void set_places(std::vector<Index> dropped) {
-    table_.place = [stretches = stretches_, files = files_, dropped = std::move(dropped)](Index row) {
+    table_.place = [stretches = stretches_, files = files_,
+                    dropped = std::move(dropped)](Index row) {
       for (const Index gone : dropped) row += gone <= row ? 1 : 0;
-      const Stretch& stretch = *std::prev(std::ranges::upper_bound(stretches, row, {}, &Stretch::row));
+      const Stretch& stretch =
+          *std::prev(std::ranges::upper_bound(stretches, row, {}, &Stretch::row));
       return fmt::format("{}, line {}", files[stretch.file], stretch.line + row - stretch.row);
     };
   }
@@ -187,10 +219,13 @@ class Assembler {
       if (plans_[j].action == Action::skip) continue;
       const double* values = plans_[j].values;
       std::vector<double> numbers;
-      for (const std::string& text : texts_[j].texts()) numbers.push_back(parse_number(text, layout_.syntax.decimal).value_or(NAN));
+      for (const std::string& text : texts_[j].texts())
+        numbers.push_back(parse_number(text, layout_.syntax.decimal).value_or(NAN));
       store_->scan(values, table_.rows, [&](Index first, Index count) {
         for (const double value : std::span(values + first, count)) {
-          finder.add(plans_[j].action == Action::number ? value : value >= 0 ? numbers[static_cast<std::size_t>(value)] : NAN);
+          finder.add(plans_[j].action == Action::number ? value
+                     : value >= 0                       ? numbers[static_cast<std::size_t>(value)]
+                                                        : NAN);
         }
       });
       finder.end_column();
@@ -199,17 +234,21 @@ class Assembler {
     if (!on_any(ranks_, std::ssize(totals) < table_.rows)) return;
     std::vector<std::string> notices;
     if (!totals.empty()) {
-      notices.push_back(fmt::format("{}: left out this row of totals{}", table_.place(totals.front()), totals.size() > 1 ? fmt::format(", and {} more", totals.size() - 1) : ""));
+      notices.push_back(
+          fmt::format("{}: left out this row of totals{}", table_.place(totals.front()),
+                      totals.size() > 1 ? fmt::format(", and {} more", totals.size() - 1) : ""));
     }
     std::ranges::copy(joined(ranks_, notices), std::back_inserter(table_.notices));
     for (Index k = 0; k < std::ssize(totals); ++k) {
       const Index end = k + 1 < std::ssize(totals) ? totals[k + 1] : table_.rows;
       move_rows(totals[k] + 1, end - totals[k] - 1, totals[k] - k);
       for (Column& column : table_.columns) {
-        if (!column.verbatim.empty()) column.verbatim.erase(column.verbatim.begin() + totals[k] - k);
+        if (!column.verbatim.empty())
+          column.verbatim.erase(column.verbatim.begin() + totals[k] - k);
       }
     }
-    std::erase_if(strays_, [&](const Word& word) { return std::ranges::binary_search(totals, word.row); });
+    std::erase_if(strays_,
+                  [&](const Word& word) { return std::ranges::binary_search(totals, word.row); });
     table_.rows -= std::ssize(totals);
     set_places(std::move(totals));
   }
@@ -218,7 +257,9 @@ class Assembler {
   template <class Test>
   bool holds_throughout(const double* values, Test test) const {
     bool holds = true;
-    store_->scan(values, table_.rows, [&](Index first, Index count) { holds = holds && test(std::span(values + first, count)); });
+    store_->scan(values, table_.rows, [&](Index first, Index count) {
+      holds = holds && test(std::span(values + first, count));
+    });
     return !on_any(ranks_, !holds);
   }
 
@@ -231,14 +272,20 @@ class Assembler {
     column.kind = ColumnKind::number;
     if (plans_[j].action == Action::text) {
       const std::deque<std::string>& texts = texts_[j].texts();
-      interpret({*store_, values, {texts.begin(), texts.end()}}, uses_[j], layout_.syntax.decimal, column, table_);
-    } else if (const auto stray = std::ranges::find(strays_, j, &Word::column); stray != strays_.end()) {
-      column.fault = stray_word_fault(place_as_read_(stray->row), column.name, stray->text, layout_.syntax.decimal);
+      interpret({*store_, values, {texts.begin(), texts.end()}}, uses_[j], layout_.syntax.decimal,
+                column, table_);
+    } else if (const auto stray = std::ranges::find(strays_, j, &Word::column);
+               stray != strays_.end()) {
+      column.fault = stray_word_fault(place_as_read_(stray->row), column.name, stray->text,
+                                      layout_.syntax.decimal);
     }
-    if (holds_throughout(values, [](auto part) { return std::ranges::all_of(part, [](double value) { return std::isnan(value); }); })) {
+    if (holds_throughout(values, [](auto part) {
+          return std::ranges::all_of(part, [](double value) { return std::isnan(value); });
+        })) {
       column.unfit = "is empty";
       if (layout_.unnamed[j] && uses_[j] == ColumnUse::other) column.kind = ColumnKind::unread;
-    } else if (layout_.unnamed[j] && column.kind == ColumnKind::number && holds_throughout(values, could_number_rows)) {
+    } else if (layout_.unnamed[j] && column.kind == ColumnKind::number &&
+               holds_throughout(values, could_number_rows)) {
       column.unfit = "has no name, and numbers the rows";
     }
   }
@@ -265,7 +312,8 @@ class Assembler {
 
 }  // namespace
 
-Table assemble(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses, const ReadOptions& options, Rows wanted, double budget) {
+Table assemble(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses,
+               const ReadOptions& options, Rows wanted, double budget) {
   return Assembler(layout, std::move(pieces), uses, options, wanted).run(budget);
 }
 

@@ -11,6 +11,7 @@ enum class Rows {
 
 /// Parses the pieces, of files that have the columns of `layout`, into one table. It goes to a
 /// scratch file if it would take over half of `budget` bytes.
-Table assemble(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses, const ReadOptions& options, Rows wanted, double budget);
+Table assemble(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses,
+               const ReadOptions& options, Rows wanted, double budget);
 
 }  // namespace talweg

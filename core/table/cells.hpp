@@ -14,15 +14,18 @@ namespace talweg {
 /// The end of a number such as -12.5 or 3e-4 at `from`, or null. This is the hot path: it gives up
 /// on anything that one exact operation cannot round correctly. It may look eight bytes ahead, and
 /// a byte that ends a number must come before the text ends.
-[[gnu::always_inline]] inline const char* scan_short_number(const char* from, char decimal, double& value) {
-  static constexpr std::array<double, 23> kPowers{1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
-                                                  1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+[[gnu::always_inline]] inline const char* scan_short_number(const char* from, char decimal,
+                                                            double& value) {
+  static constexpr std::array<double, 23> kPowers{1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                                  1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                                  1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
   const bool negative = *from == '-';
   const char* const first = from + (negative ? 1 : 0);
   const char* next = first;
   std::uint64_t digits = 0;
   const auto take_digits = [&] {
-    for (; static_cast<unsigned char>(*next - '0') < 10; ++next) digits = 10 * digits + (*next - '0');
+    for (; static_cast<unsigned char>(*next - '0') < 10; ++next)
+      digits = 10 * digits + (*next - '0');
   };
   take_digits();
   if (next == first) return nullptr;

@@ -18,7 +18,8 @@ ColumnStore::ColumnStore(Index columns, Index rows, bool on_disk) : columns_(col
 
 void ColumnStore::release(std::span<const double> values) const {
   if (!on_disk()) return;
-  release_pages({reinterpret_cast<const char*>(values_), sizeof(double) * columns_ * rows_}, {reinterpret_cast<const char*>(values.data()), values.size_bytes()});
+  release_pages({reinterpret_cast<const char*>(values_), sizeof(double) * columns_ * rows_},
+                {reinterpret_cast<const char*>(values.data()), values.size_bytes()});
 }
 
 void ColumnStore::release(Index first, Index count) const {

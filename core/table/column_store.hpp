@@ -16,7 +16,9 @@ class ColumnStore {
   double* column(Index k) const { return values_ + k * rows_; }
 
   /// For a store on disk. It is quicker than writing through the mapping.
-  void write(const double* to, std::span<const double> values) const { file_->write(sizeof(double) * (to - values_), std::as_bytes(values)); }
+  void write(const double* to, std::span<const double> values) const {
+    file_->write(sizeof(double) * (to - values_), std::as_bytes(values));
+  }
 
   /// Gives back the pages of these values, or of these rows of every column.
   void release(std::span<const double> values) const;

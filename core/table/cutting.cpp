@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <atomic>
 
+#include <utility>
 #include "core/across_ranks.hpp"
 #include "core/table/scratch_file.hpp"
-#include <utility>
 
 namespace talweg {
 namespace {
@@ -21,10 +21,14 @@ std::vector<Piece> cut(std::span<const Body> bodies, std::size_t most_bytes, boo
   std::vector<Piece> pieces;
   for (const Body& body : bodies) {
     const Syntax& syntax = body.layout->syntax;
-    const std::size_t bytes = std::min(std::max(body.text.size() / 64, std::size_t{1} << 19U), most_bytes);
-    for (std::string_view rest = body.text; !rest.empty(); rest.remove_prefix(pieces.back().text.size())) {
-      const std::size_t end = carefully ? record_end(rest, syntax, bytes) : rest.find(syntax.newline, bytes);
-      pieces.push_back({body.layout, rest.substr(0, end == std::string_view::npos ? end : end + 1), body.mapping});
+    const std::size_t bytes =
+        std::min(std::max(body.text.size() / 64, std::size_t{1} << 19U), most_bytes);
+    for (std::string_view rest = body.text; !rest.empty();
+         rest.remove_prefix(pieces.back().text.size())) {
+      const std::size_t end =
+          carefully ? record_end(rest, syntax, bytes) : rest.find(syntax.newline, bytes);
+      pieces.push_back({body.layout, rest.substr(0, end == std::string_view::npos ? end : end + 1),
+                        body.mapping});
       release_pages(body.mapping, pieces.back().text);
     }
   }
@@ -37,13 +41,15 @@ void keep_share(std::vector<Piece>& pieces, const Ranks& ranks) {
   std::size_t passed = 0;
   std::erase_if(pieces, [&](const Piece& piece) {
     passed += piece.text.size();
-    return std::cmp_not_equal((passed - piece.text.size() / 2 - 1) * ranks.size() / total, ranks.rank());
+    return std::cmp_not_equal((passed - piece.text.size() / 2 - 1) * ranks.size() / total,
+                              ranks.rank());
   });
 }
 
 }  // namespace
 
-void for_each_piece(std::vector<Piece>& pieces, int threads, const std::function<void(Piece&)>& work) {
+void for_each_piece(std::vector<Piece>& pieces, int threads,
+                    const std::function<void(Piece&)>& work) {
   std::vector<std::exception_ptr> failures(pieces.size());
   std::atomic<std::size_t> first_failed = pieces.size();
 #pragma omp parallel for schedule(dynamic) num_threads(threads) if (pieces.size() > 1)
@@ -62,7 +68,8 @@ void for_each_piece(std::vector<Piece>& pieces, int threads, const std::function
   }
 }
 
-std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t most_bytes, int threads, Ranks* ranks) {
+std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t most_bytes,
+                                   int threads, Ranks* ranks) {
   std::size_t total = 0;
   for (const Body& body : bodies) total += body.text.size();
   if (ranks != nullptr) most_bytes = std::min(most_bytes, total / 16 / ranks->size());
@@ -73,20 +80,25 @@ std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t mos
     std::atomic<bool> doubtful = false;
     for_each_piece(pieces, threads, [&](Piece& piece) {
       piece.rows = count_lines(piece.text, piece.layout->syntax.newline);
-      if (!carefully && !doubtful && may_span_lines(piece.text, piece.layout->syntax)) doubtful = true;
+      if (!carefully && !doubtful && may_span_lines(piece.text, piece.layout->syntax))
+        doubtful = true;
     });
     if (!on_any(ranks, doubtful)) break;
   }
 
-  const auto body_of = [&](const Piece& piece) { return std::ranges::find(bodies, piece.layout, &Body::layout) - bodies.begin(); };
+  const auto body_of = [&](const Piece& piece) {
+    return std::ranges::find(bodies, piece.layout, &Body::layout) - bodies.begin();
+  };
   std::vector<Index> lines(bodies.size());
   for (const Piece& piece : pieces) lines[body_of(piece)] += piece.rows;
   const std::vector<Index> by_rank = joined(ranks, lines);
   for (std::size_t k = 0; k < bodies.size(); ++k) {
     lines[k] = bodies[k].first_line;
-    for (int rank = 0; ranks != nullptr && rank < ranks->rank(); ++rank) lines[k] += by_rank[rank * bodies.size() + k];
+    for (int rank = 0; ranks != nullptr && rank < ranks->rank(); ++rank)
+      lines[k] += by_rank[rank * bodies.size() + k];
   }
-  for (Piece& piece : pieces) piece.first_line = std::exchange(lines[body_of(piece)], lines[body_of(piece)] + piece.rows);
+  for (Piece& piece : pieces)
+    piece.first_line = std::exchange(lines[body_of(piece)], lines[body_of(piece)] + piece.rows);
   return pieces;
 }
 

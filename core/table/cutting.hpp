@@ -14,11 +14,13 @@ struct Body {
 };
 
 /// Calls work(piece) for each, on several threads. Rethrows the first piece's exception.
-void for_each_piece(std::vector<Piece>& pieces, int threads, const std::function<void(Piece&)>& work);
+void for_each_piece(std::vector<Piece>& pieces, int threads,
+                    const std::function<void(Piece&)>& work);
 
 /// Cuts the bodies into pieces of at most about `most_bytes`, each with its first line, and with
 /// its count of lines as `rows`. With `ranks`, which all have the same bodies, it returns this
 /// rank's share.
-std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t most_bytes, int threads, Ranks* ranks);
+std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t most_bytes,
+                                   int threads, Ranks* ranks);
 
 }  // namespace talweg

@@ -31,7 +31,9 @@ class Scanner {
     for (; parts.count < 3 && !text_.empty(); ++parts.count) {
       if (parts.count == 1) first_mark = text_[0];
       // Marks differ only around a month's name, as in "Jan 5, 2024".
-      if (parts.count > 0 && !(parts.count == 1 || parts.named_month >= 0 ? skip("-/., ") : skip({&first_mark, 1}))) return std::nullopt;
+      if (parts.count > 0 &&
+          !(parts.count == 1 || parts.named_month >= 0 ? skip("-/., ") : skip({&first_mark, 1})))
+        return std::nullopt;
       int& number = parts.numbers.at(parts.count);
       if (month(number)) {
         parts.named_month = parts.count;
@@ -39,10 +41,15 @@ class Scanner {
         return std::nullopt;
       }
     }
-    const bool marked = parts.named_month >= 0 || first_mark == '-' || first_mark == '/' || (first_mark == '.' && parts.count == 3);
-    const bool year_and_month = parts.count == 2 && (parts.named_month >= 0 || (parts.widths[0] == 4 && parts.widths[1] == 2 && parts.numbers[1] <= 12));
+    const bool marked = parts.named_month >= 0 || first_mark == '-' || first_mark == '/' ||
+                        (first_mark == '.' && parts.count == 3);
+    const bool year_and_month =
+        parts.count == 2 &&
+        (parts.named_month >= 0 ||
+         (parts.widths[0] == 4 && parts.widths[1] == 2 && parts.numbers[1] <= 12));
     const bool has_year = parts.widths[0] == 4 || parts.widths[2] == 4 || parts.widths[2] == 2;
-    if (!marked || !(year_and_month || (parts.count == 3 && has_year && parts.widths[1] <= 2))) return std::nullopt;
+    if (!marked || !(year_and_month || (parts.count == 3 && has_year && parts.widths[1] <= 2)))
+      return std::nullopt;
     if (!text_.empty() && !(skip("T ,") && time(parts))) return std::nullopt;
     return text_.empty() ? std::optional(parts) : std::nullopt;
   }
@@ -56,7 +63,9 @@ class Scanner {
 
   std::size_t digits(int& value) {
     std::size_t count = 0;
-    for (value = 0; count < std::min<std::size_t>(text_.size(), 4) && text_[count] >= '0' && text_[count] <= '9'; ++count) {
+    for (value = 0; count < std::min<std::size_t>(text_.size(), 4) && text_[count] >= '0' &&
+                    text_[count] <= '9';
+         ++count) {
       value = 10 * value + (text_[count] - '0');
     }
     text_.remove_prefix(count);
@@ -64,10 +73,12 @@ class Scanner {
   }
 
   bool month(int& value) {
-    static constexpr std::array<std::string_view, 12> kMonths{"january", "february", "march",     "april",   "may",      "june",
-                                                              "july",    "august",   "september", "october", "november", "december"};
+    static constexpr std::array<std::string_view, 12> kMonths{
+        "january", "february", "march",     "april",   "may",      "june",
+        "july",    "august",   "september", "october", "november", "december"};
     std::string word;
-    while (word.size() < text_.size() && (text_[word.size()] | ' ') >= 'a' && (text_[word.size()] | ' ') <= 'z') {
+    while (word.size() < text_.size() && (text_[word.size()] | ' ') >= 'a' &&
+           (text_[word.size()] | ' ') <= 'z') {
       word += static_cast<char>(text_[word.size()] | ' ');
     }
     for (value = 1; value <= 12 && word.size() >= 3; ++value) {
@@ -89,12 +100,14 @@ class Scanner {
     if (has_seconds ? digits(whole_seconds) != 2 || whole_seconds > 60 : mark == '.') return false;
     double seconds = whole_seconds;
     if (skip(".")) {
-      for (double place = 0.1; !text_.empty() && text_[0] >= '0' && text_[0] <= '9'; place /= 10, text_.remove_prefix(1)) {
+      for (double place = 0.1; !text_.empty() && text_[0] >= '0' && text_[0] <= '9';
+           place /= 10, text_.remove_prefix(1)) {
         seconds += place * (text_[0] - '0');
       }
     }
     skip(" ");
-    if (text_ == "AM" || text_ == "PM" || text_ == "am" || text_ == "pm") hours = hours % 12 + ((text_[0] | ' ') == 'p' ? 12 : 0);
+    if (text_ == "AM" || text_ == "PM" || text_ == "am" || text_ == "pm")
+      hours = hours % 12 + ((text_[0] | ' ') == 'p' ? 12 : 0);
     if (text_.size() == 2 && (text_[1] | ' ') == 'm') text_ = {};
     if (text_ == "Z" || text_ == "UTC") text_ = {};
     if (const bool behind = text_.starts_with('-'); skip("+-")) {
@@ -123,9 +136,11 @@ std::optional<double> days_of(const Parts& parts, bool day_first) {
     ordered = {c, parts.named_month == 0 ? a : b, parts.named_month == 0 ? b : a};
   }
   const auto [year, month, day] = ordered;
-  const std::chrono::year_month_day date{std::chrono::year(year), std::chrono::month(month), std::chrono::day(day)};
+  const std::chrono::year_month_day date{std::chrono::year(year), std::chrono::month(month),
+                                         std::chrono::day(day)};
   if (year < 1000 || month > 12 || day > 31 || !date.ok()) return std::nullopt;
-  return static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count()) + parts.day_fraction;
+  return static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count()) +
+         parts.day_fraction;
 }
 
 }  // namespace
@@ -141,7 +156,10 @@ Days to_days(std::span<const std::string> texts) {
       const std::optional<double> days = parts ? days_of(*parts, day_first) : std::nullopt;
       reading.values.push_back(days.value_or(0));
       if (!days && reading.fault.empty()) {
-        reading.fault = fmt::format("'{:.40}' is not a date with a four-digit year, in the order of the others; write dates as 2024-01-31", text);
+        reading.fault = fmt::format(
+            "'{:.40}' is not a date with a four-digit year, in the order of the others; write "
+            "dates as 2024-01-31",
+            text);
       }
     }
   }
@@ -149,7 +167,9 @@ Days to_days(std::span<const std::string> texts) {
   if (!readings[0].fault.empty()) return readings[1];
   for (std::size_t k = 0; k < texts.size(); ++k) {
     if (readings[0].values[k] == readings[1].values[k]) continue;
-    return {{}, fmt::format("'{}' could have the day or the month first; write dates as 2024-01-31", texts[k])};
+    return {{},
+            fmt::format("'{}' could have the day or the month first; write dates as 2024-01-31",
+                        texts[k])};
   }
   return readings[0];
 }

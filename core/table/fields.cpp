@@ -21,7 +21,9 @@ std::size_t closing_quote(std::string_view text, std::size_t from) {
 bool opens_field(std::string_view text, std::size_t at, const Syntax& syntax) {
   for (; at > 0; --at) {
     const char before = text[at - 1];
-    if (before == syntax.delimiter || before == syntax.newline || (syntax.delimiter == ' ' && before == '\t')) return true;
+    if (before == syntax.delimiter || before == syntax.newline ||
+        (syntax.delimiter == ' ' && before == '\t'))
+      return true;
     if (before != ' ' && before != '\t' && before != '\r') return false;
   }
   return true;
@@ -42,7 +44,9 @@ std::string_view FieldCursor::bare() {
   const char* const start = next_;
   const char delimiter = syntax_.delimiter;
   const char other = delimiter == ' ' ? '\t' : delimiter;
-  const char* stop = std::find_if(start, end_, [&](char letter) { return letter == delimiter || letter == other || letter == syntax_.newline; });
+  const char* stop = std::find_if(start, end_, [&](char letter) {
+    return letter == delimiter || letter == other || letter == syntax_.newline;
+  });
   next_ = stop;
   while (stop != start && is_blank(stop[-1])) --stop;
   return {start, stop};
@@ -96,11 +100,13 @@ void FieldCursor::skip_line() {
 
 std::size_t record_end(std::string_view text, const Syntax& syntax, std::size_t from) {
   std::size_t end = text.find(syntax.newline, from);
-  for (std::size_t at = 0; end != kNowhere && (at = text.substr(0, end).find('"', at)) != kNowhere; ++at) {
+  for (std::size_t at = 0; end != kNowhere && (at = text.substr(0, end).find('"', at)) != kNowhere;
+       ++at) {
     if (!opens_field(text, at, syntax)) continue;
     const std::size_t close = closing_quote(text, at + 1);
     // Only a quote that runs over a line's end matters, and one in a comment opens nothing.
-    if (const std::size_t line_end = text.substr(0, close).find(syntax.newline, at); line_end != kNowhere && is_comment(text, at, syntax)) {
+    if (const std::size_t line_end = text.substr(0, close).find(syntax.newline, at);
+        line_end != kNowhere && is_comment(text, at, syntax)) {
       at = line_end;
       continue;
     }

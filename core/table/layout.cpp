@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include <omp.h>
+#include <utility>
 #include "core/table/cells.hpp"
 #include "core/table/dates.hpp"
 #include "core/table/sample.hpp"
 #include "talweg/error.hpp"
-#include <omp.h>
-#include <utility>
 
 namespace talweg {
 namespace {
@@ -23,7 +23,8 @@ void require_text(std::string_view head, const std::string& file) {
     throw InputError(fmt::format("{} is a workbook or a zip archive; save the sheet as CSV", file));
   }
   if (head.substr(0, 65536).find('\0') != std::string_view::npos) {
-    throw InputError(fmt::format("{} is a binary file, or text that needs --encoding, such as --encoding utf-16", file));
+    throw InputError(fmt::format(
+        "{} is a binary file, or text that needs --encoding, such as --encoding utf-16", file));
   }
 }
 
@@ -33,51 +34,71 @@ std::pair<std::string_view, bool> head_of(Source& source) {
     const std::string_view available = source.peek(bytes + 1);
     const std::string_view head = available.substr(0, bytes);
     require_text(head, source.name());
-    const auto breaks = std::ranges::count_if(head, [](char letter) { return letter == '\n' || letter == '\r'; });
-    if (head.size() == available.size() || breaks >= 12 || (breaks >= 2 && bytes >= kMaxRecordBytes)) {
+    const auto breaks =
+        std::ranges::count_if(head, [](char letter) { return letter == '\n' || letter == '\r'; });
+    if (head.size() == available.size() || breaks >= 12 ||
+        (breaks >= 2 && bytes >= kMaxRecordBytes)) {
       return {head, head.size() < available.size()};
     }
-    if (bytes >= kMaxRecordBytes) throw InputError(fmt::format("{} has a line longer than the limit of 64 MiB", source.name()));
+    if (bytes >= kMaxRecordBytes)
+      throw InputError(fmt::format("{} has a line longer than the limit of 64 MiB", source.name()));
   }
 }
 
-std::size_t filled(const Record& record) { return record.fields.size() - std::ranges::count(record.fields, ""); }
+std::size_t filled(const Record& record) {
+  return record.fields.size() - std::ranges::count(record.fields, "");
+}
 
 class Reader {
  public:
-  Reader(Source& source, const ReadOptions& options) : source_(source), options_(options), missing_(options.missing, '.') {
+  Reader(Source& source, const ReadOptions& options)
+      : source_(source), options_(options), missing_(options.missing, '.') {
     layout_.file = source.name();
   }
 
   Layout read() {
     if (source_.peek(3).starts_with("\xEF\xBB\xBF")) source_.consume(3);
     const std::string_view start = head_of(source_).first;
-    layout_.syntax.newline = start.find('\n') == std::string_view::npos && start.find('\r') != std::string_view::npos ? '\r' : '\n';
-    for (Index line = 0; line < options_.skip.value_or(0) && !source_.peek(1).empty(); ++line) skip_line();
+    layout_.syntax.newline =
+        start.find('\n') == std::string_view::npos && start.find('\r') != std::string_view::npos
+            ? '\r'
+            : '\n';
+    for (Index line = 0; line < options_.skip.value_or(0) && !source_.peek(1).empty(); ++line)
+      skip_line();
     const std::optional<char> declared = declared_delimiter();
 
     const auto [head, unfinished] = head_of(source_);
-    const RecordSample sample = sample_records(head, unfinished, layout_.syntax, options_.delimiter ? options_.delimiter : declared);
-    if (sample.records.empty() && unfinished) throw InputError(fmt::format("{}: a quote near the start is never closed", layout_.file));
-    if (sample.records.empty()) throw InputError(fmt::format("{} is empty{}", layout_.file, options_.skip ? " after --skip" : ""));
+    const RecordSample sample = sample_records(head, unfinished, layout_.syntax,
+                                               options_.delimiter ? options_.delimiter : declared);
+    if (sample.records.empty() && unfinished)
+      throw InputError(fmt::format("{}: a quote near the start is never closed", layout_.file));
+    if (sample.records.empty())
+      throw InputError(
+          fmt::format("{} is empty{}", layout_.file, options_.skip ? " after --skip" : ""));
     if (std::cmp_greater(sample.width, kMaxColumns)) {
-      throw InputError(fmt::format("{} has more than the limit of {} columns", layout_.file, kMaxColumns));
+      throw InputError(
+          fmt::format("{} has more than the limit of {} columns", layout_.file, kMaxColumns));
     }
     layout_.syntax = sample.syntax;
     width_ = sample.width;
     const Records data = take_header(sample.records);
-    if (data.empty()) throw InputError(fmt::format("{} has a header but no rows of data", layout_.file));
+    layout_.has_rows = !data.empty();
+ if (data.empty()) return std::move(layout_);
     layout_.first_line += data.front().line;
-    const std::optional<char> decimal = options_.decimal ? options_.decimal
-                                              : find_decimal(head.substr(data.front().begin), layout_.syntax, layout_.file, layout_.first_line);
+    const std::optional<char> decimal =
+        options_.decimal ? options_.decimal
+                         : find_decimal(head.substr(data.front().begin), layout_.syntax,
+                                        layout_.file, layout_.first_line);
     layout_.marks_decimals = decimal.has_value();
- layout_.syntax.decimal = decimal.value_or('.');
- source_.consume(data.front().begin);
+    layout_.syntax.decimal = decimal.value_or('.');
+    source_.consume(data.front().begin);
     return std::move(layout_);
   }
 
  private:
-  std::string place(const Record& record) const { return fmt::format("{}, line {}", layout_.file, layout_.first_line + record.line); }
+  std::string place(const Record& record) const {
+    return fmt::format("{}, line {}", layout_.file, layout_.first_line + record.line);
+  }
 
   void skip_line() {
     const std::string_view head = head_of(source_).first;
@@ -96,7 +117,9 @@ class Reader {
     return delimiter;
   }
 
-  bool is_value(const std::string& field) const { return is_numeric(field) || looks_like_date(field); }
+  bool is_value(const std::string& field) const {
+    return is_numeric(field) || looks_like_date(field);
+  }
   bool is_word(const std::string& field) const { return !missing_.has(field) && !is_value(field); }
 
   /// Which columns hold mostly numbers or dates, in the later records.
@@ -105,7 +128,8 @@ class Reader {
     layout_.mostly_words.assign(width_, false);
     std::vector<int> words(width_);
     for (const Record& record : records.subspan(records.size() / 2)) {
-      for (std::size_t j = 0; j < width_ && record.fields.size() == width_ && !record.comment; ++j) {
+      for (std::size_t j = 0; j < width_ && record.fields.size() == width_ && !record.comment;
+           ++j) {
         if (missing_.has(record.fields[j])) continue;
         const bool number = is_numeric(record.fields[j]);
         values[j] += number || looks_like_date(record.fields[j]) ? 1 : -1;
@@ -118,26 +142,36 @@ class Reader {
     }
   }
 
-  std::size_t count_in_value_columns(const Record& record, bool (Reader::*test)(const std::string&) const) const {
-    return std::ranges::count_if(value_columns_, [&](std::size_t j) { return j < record.fields.size() && (this->*test)(record.fields[j]); });
+  std::size_t count_in_value_columns(const Record& record,
+                                     bool (Reader::*test)(const std::string&) const) const {
+    return std::ranges::count_if(value_columns_, [&](std::size_t j) {
+      return j < record.fields.size() && (this->*test)(record.fields[j]);
+    });
   }
 
   /// A line above the header that fills few of the columns, as a title or a note does.
   bool is_title(Records records, std::size_t usual) const {
     const Record& record = records.front();
     const std::size_t fields = record.fields.size();
-    const bool words_follow = records.size() > 1 && !value_columns_.empty() && count_in_value_columns(records[1], &Reader::is_value) == 0;
+    const bool words_follow = records.size() > 1 && !value_columns_.empty() &&
+                              count_in_value_columns(records[1], &Reader::is_value) == 0;
     if (options_.header == false) return record.comment;
-    if (record.comment) return words_follow || records.size() == 1 || records[1].comment || fields < width_ || fields > width_ + 1;
-    if (std::ranges::all_of(record.fields, [&](const std::string& field) { return !is_word(field); })) return false;
+    if (record.comment)
+      return words_follow || records.size() == 1 || records[1].comment || fields < width_ ||
+             fields > width_ + 1;
+    if (std::ranges::all_of(record.fields,
+                            [&](const std::string& field) { return !is_word(field); }))
+      return false;
     if (fields != width_ && !words_follow) return fields == 1 && width_ > 2;
-    return words_follow && (fields < width_ - 1 || 2 * filled(record) <= usual || (fields != width_ && records[1].fields.size() == width_));
+    return words_follow && (fields < width_ - 1 || 2 * filled(record) <= usual ||
+                            (fields != width_ && records[1].fields.size() == width_));
   }
 
   /// Words over numbers make a header. So do years or other numbers beside a word.
   bool is_header(const Record& record, Records below) const {
     if (options_.header) return *options_.header;
-    if (value_columns_.empty() || below.empty()) return std::ranges::any_of(record.fields, [&](const auto& field) { return is_word(field); });
+    if (value_columns_.empty() || below.empty())
+      return std::ranges::any_of(record.fields, [&](const auto& field) { return is_word(field); });
     if (count_in_value_columns(record, &Reader::is_word) > 0) return true;
     if (count_in_value_columns(record, &Reader::is_value) == 0) return filled(record) > 0;
     // pandas numbers the columns of a bare array.
@@ -146,19 +180,25 @@ class Reader {
       if (record.fields[j] != std::to_string(j - first)) return false;
     }
     return record.fields.size() > 2 && std::ranges::all_of(below, [](const Record& other) {
-             return std::ranges::any_of(other.fields, [](const auto& field) { return field.find_first_of(".e") != std::string::npos; });
+             return std::ranges::any_of(other.fields, [](const auto& field) {
+               return field.find_first_of(".e") != std::string::npos;
+             });
            });
   }
 
   /// Returns the records below the header and any units.
   Records take_header(Records records) {
     classify_columns(records);
-    const std::size_t usual = filled(std::ranges::max(records.subspan(records.size() / 2), {}, filled));
+    const std::size_t usual =
+        filled(std::ranges::max(records.subspan(records.size() / 2), {}, filled));
     Index titles = 0;
-    for (; !options_.skip && records.size() > 1 && is_title_or_above_one(records, usual); records = records.subspan(1)) {
+    for (; !options_.skip && records.size() > 1 && is_title_or_above_one(records, usual);
+         records = records.subspan(1)) {
       titles += records.front().comment ? 0 : 1;
     }
-    if (titles > 0) layout_.notices.push_back(fmt::format("{}: skipped the title above this line", place(records.front())));
+    if (titles > 0)
+      layout_.notices.push_back(
+          fmt::format("{}: skipped the title above this line", place(records.front())));
 
     const bool headed = is_header(records.front(), records.subspan(1));
     if (headed) {
@@ -168,10 +208,13 @@ class Reader {
       name_columns({std::vector<std::string>(width_)}, false);
       layout_.header.clear();
       layout_.unnamed.assign(width_, false);
-      if (!options_.header) layout_.notices.push_back(fmt::format("{} has no header, so its columns are c1 to c{}", layout_.file, width_));
+      if (!options_.header)
+        layout_.notices.push_back(
+            fmt::format("{} has no header, so its columns are c1 to c{}", layout_.file, width_));
     }
     if (headed && records.size() > 1 && is_units(records.front())) {
-      layout_.notices.push_back(fmt::format("{}: left out this row of units", place(records.front())));
+      layout_.notices.push_back(
+          fmt::format("{}: left out this row of units", place(records.front())));
       records = records.subspan(1);
     }
     return records;
@@ -182,7 +225,8 @@ class Reader {
     if (is_title(records, usual)) return true;
     const Record& record = records.front();
     if (record.fields.size() == width_ && 2 * filled(record) > usual) return false;
-    return records.size() > 2 && std::ranges::any_of(record.fields, [&](const auto& field) { return is_word(field); }) &&
+    return records.size() > 2 &&
+           std::ranges::any_of(record.fields, [&](const auto& field) { return is_word(field); }) &&
            options_.header != false && is_title_or_above_one(records.subspan(1), usual);
   }
 
@@ -193,7 +237,9 @@ class Reader {
 
   void name_columns(const Record& header, bool has_data) {
     std::vector<std::string>& names = layout_.names = header.fields;
-    if (header.comment && (names[0] == "#" ? layout_.syntax.delimiter == ' ' && names.size() > width_ : names[0].starts_with("# "))) {
+    if (header.comment &&
+        (names[0] == "#" ? layout_.syntax.delimiter == ' ' && names.size() > width_
+                         : names[0].starts_with("# "))) {
       names[0] = trimmed_comment(names[0]);  // NumPy writes its header as a comment.
       if (names[0].empty()) names.erase(names.begin());
     }
@@ -210,21 +256,27 @@ class Reader {
       layout_.unnamed.push_back(names[j].empty() || names[j].starts_with("Unnamed: "));
       if (names[j].empty()) names[j] = fmt::format("c{}", j + 1);
       if (const auto [earlier, fresh] = seen.emplace(names[j], j); !fresh) {
-        throw InputError(fmt::format("{}: columns {} and {} have the duplicate name '{:.60}'; rename one", place(header),
-                                     earlier->second + 1, j + 1, names[j]));
+        throw InputError(
+            fmt::format("{}: columns {} and {} have the duplicate name '{:.60}'; rename one",
+                        place(header), earlier->second + 1, j + 1, names[j]));
       }
     }
   }
 
-  static std::string trimmed_comment(const std::string& field) { return field.substr(std::min(field.size(), field.find_first_not_of("# "))); }
+  static std::string trimmed_comment(const std::string& field) {
+    return field.substr(std::min(field.size(), field.find_first_not_of("# ")));
+  }
 
   /// Rows may end in a delimiter that the header lacks. Any other difference is an error.
   void check_width(const Record& header) const {
     const std::size_t names = layout_.names.size();
-    if (names + 1 == width_ && !layout_.mostly_words.back() && (value_columns_.empty() || value_columns_.back() != names)) return;
-    throw InputError(fmt::format(
-        "{}: the header has {} names, but the rows have {} fields; correct it, or read the rows alone with --skip {} --no-header",
-        place(header), names, width_, layout_.first_line + header.line));
+    if (names + 1 == width_ && !layout_.mostly_words.back() &&
+        (value_columns_.empty() || value_columns_.back() != names))
+      return;
+    throw InputError(
+        fmt::format("{}: the header has {} names, but the rows have {} fields; correct it, or read "
+                    "the rows alone with --skip {} --no-header",
+                    place(header), names, width_, layout_.first_line + header.line));
   }
 
   Source& source_;
@@ -239,17 +291,24 @@ class Reader {
 
 void require_utf8(std::string_view text, const std::function<std::string()>& place) {
   for (utf8proc_int32_t letter = 0; !text.empty();) {
-    const utf8proc_ssize_t bytes = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &letter);
-    if (bytes < 0) throw InputError(place() + ": the text is not UTF-8; give its encoding, such as --encoding windows-1252");
+    const utf8proc_ssize_t bytes = utf8proc_iterate(
+        reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &letter);
+    if (bytes < 0)
+      throw InputError(
+          place() + ": the text is not UTF-8; give its encoding, such as --encoding windows-1252");
     text.remove_prefix(bytes);
   }
 }
 
-int reading_threads(const ReadOptions& options) { return options.threads > 0 ? options.threads : omp_get_max_threads(); }
+int reading_threads(const ReadOptions& options) {
+  return options.threads > 0 ? options.threads : omp_get_max_threads();
+}
 
 Layout read_layout(Source& source, const ReadOptions& options) {
-  if (options.decimal && options.decimal != '.' && options.decimal != ',') throw InputError("--decimal must be . or ,");
-  if (options.delimiter && std::string_view("\"\r\n").find(*options.delimiter) != std::string_view::npos) {
+  if (options.decimal && options.decimal != '.' && options.decimal != ',')
+    throw InputError("--decimal must be . or ,");
+  if (options.delimiter &&
+      std::string_view("\"\r\n").find(*options.delimiter) != std::string_view::npos) {
     throw InputError("--delimiter cannot be a quote or a line break");
   }
   if (options.skip.value_or(0) < 0) throw InputError("--skip must be 0 or more");

@@ -10,10 +10,11 @@ namespace talweg {
 struct Layout {
   std::string file;
   Syntax syntax;
+  bool has_rows = true;
   bool marks_decimals = false;  ///< Some number shows the decimal mark.
   std::vector<std::string> names;
   std::vector<bool> unnamed;
-  std::vector<bool> mostly_words;  ///< In the first rows.
+  std::vector<bool> mostly_words;   ///< In the first rows.
   std::vector<std::string> header;  ///< As written. Empty if there is none.
   Index first_line = 1;             ///< Of the data.
   std::vector<std::string> notices;

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <limits>
-#include "talweg/error.hpp"
 #include <utility>
+#include "talweg/error.hpp"
 
 namespace talweg {
 namespace {
@@ -16,7 +16,8 @@ constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
 
 class PieceParser {
  public:
-  PieceParser(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing, bool keep_empty)
+  PieceParser(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing,
+              bool keep_empty)
       : piece_(piece),
         plans_(plans),
         missing_(missing),
@@ -25,22 +26,25 @@ class PieceParser {
         cursor_(piece.text, syntax_),
         seen_(plans.size()) {
     // The quick scan looks ahead, so the piece's last lines are left to the careful one.
-    const std::size_t last = piece.text.size() < 16 ? std::string_view::npos : piece.text.rfind(syntax_.newline, piece.text.size() - 16);
-    quick_end_ = piece.text.data() + (last == std::string_view::npos || syntax_.decimal == syntax_.delimiter ? 0 : last);
+    const std::size_t last = piece.text.size() < 16
+                                 ? std::string_view::npos
+                                 : piece.text.rfind(syntax_.newline, piece.text.size() - 16);
+    quick_end_ =
+        piece.text.data() +
+        (last == std::string_view::npos || syntax_.decimal == syntax_.delimiter ? 0 : last);
   }
 
   void parse() {
     for (Index expected_line = 0; !cursor_.done();) {
       const Index line = cursor_.lines();
       if (skip_if_not_data()) continue;
- parse_record(line);
+      parse_record(line);
       if (line != expected_line) piece_.line_jumps.emplace_back(piece_.rows, line);
       expected_line = line + 1;
       ++piece_.rows;
     }
     for (Index j = 0; j < std::ssize(seen_); ++j) {
       if (seen_[j].gap) piece_.gap_columns.push_back(j);
-      
     }
   }
 
@@ -60,18 +64,25 @@ class PieceParser {
       return true;
     }
     const std::string_view unquoted = rest.substr(first == '"' ? 1 : 0);
-    const bool like_header = !header.empty() && !header[0].empty() && unquoted.starts_with(header[0]);
-    const bool blank_start = first == syntax_.delimiter || first == '\r' || first == '\n' || first == '\t' || first == '\x1A' ||
-                             rest.starts_with("\"\"");
+    const bool like_header =
+        !header.empty() && !header[0].empty() && unquoted.starts_with(header[0]);
+    const bool blank_start = first == syntax_.delimiter || first == '\r' || first == '\n' ||
+                             first == '\t' || first == '\x1A' || rest.starts_with("\"\"");
     const std::size_t content = rest.substr(0, 256).find_first_not_of(' ');
-    const bool only_spaces = first == ' ' && (content == std::string_view::npos || rest[content] == '\r' || rest[content] == '\n' || rest[content] == syntax_.delimiter);
-    if (!like_header && first != '#' && !(blank_start && first != ' ') && !only_spaces) return false;
+    const bool only_spaces =
+        first == ' ' && (content == std::string_view::npos || rest[content] == '\r' ||
+                         rest[content] == '\n' || rest[content] == syntax_.delimiter);
+    if (!like_header && first != '#' && !(blank_start && first != ' ') && !only_spaces)
+      return false;
     FieldCursor trial = cursor_;
     const std::vector<std::string> fields = trial.record();
-    const bool empty = std::ranges::all_of(fields, [](const std::string& field) { return field.empty() || field == "\x1A"; });
-    const bool kept = keep_empty_ && fields.size() == plans_.size() && (fields.size() > 1 || first == '"');
+    const bool empty = std::ranges::all_of(
+        fields, [](const std::string& field) { return field.empty() || field == "\x1A"; });
+    const bool kept =
+        keep_empty_ && fields.size() == plans_.size() && (fields.size() > 1 || first == '"');
     const bool numbered_header = like_header && parse_number(header[0], '.');
-    if ((empty && !kept) || (fields == header && !numbered_header) || (first == '#' && fields.size() != plans_.size())) {
+    if ((empty && !kept) || (fields == header && !numbered_header) ||
+        (first == '#' && fields.size() != plans_.size())) {
       cursor_ = trial;
       return true;
     }
@@ -79,7 +90,7 @@ class PieceParser {
   }
 
   void parse_record(Index line) {
- const Index row = piece_.rows;
+    const Index row = piece_.rows;
     const char* const start = cursor_.position();
     const Index columns = std::ssize(plans_);
     const char decimal = syntax_.decimal;
@@ -104,17 +115,22 @@ class PieceParser {
     }
     // Some programs leave out a row's empty last fields. That is safe to allow only under no name.
     for (; fields < columns && piece_.layout->unnamed[fields]; ++fields) store("", fields, row);
-    if (fields == columns && !cursor_.unclosed() && std::cmp_less_equal(cursor_.position() - start, kMaxRecordBytes)) return;
-    throw InputError(fmt::format("{}, line {}: {}", piece_.layout->file, piece_.first_line + line,
-                               cursor_.unclosed()  ? "a quote is never closed"
-                               : fields == columns ? "the line is longer than the limit of 64 MiB"
-                                                   : fmt::format("the row has {} field{}, but the table has {} columns", fields, fields == 1 ? "" : "s", columns)));
+    if (fields == columns && !cursor_.unclosed() &&
+        std::cmp_less_equal(cursor_.position() - start, kMaxRecordBytes))
+      return;
+    throw InputError(fmt::format(
+        "{}, line {}: {}", piece_.layout->file, piece_.first_line + line,
+        cursor_.unclosed()  ? "a quote is never closed"
+        : fields == columns ? "the line is longer than the limit of 64 MiB"
+                            : fmt::format("the row has {} field{}, but the table has {} columns",
+                                          fields, fields == 1 ? "" : "s", columns)));
   }
 
   void store(std::string_view field, Index column, Index row) {
     const ColumnPlan& plan = plans_[column];
     if (plan.verbatim) piece_.verbatim[column].emplace_back(field);
-    if (!field.empty() && (field[0] | ' ') >= 'g' && (field[0] | ' ') <= 't' && is_totals_label(field) &&
+    if (!field.empty() && (field[0] | ' ') >= 'g' && (field[0] | ' ') <= 't' &&
+        is_totals_label(field) &&
         (piece_.labelled_rows.empty() || piece_.labelled_rows.back() != piece_.rows)) {
       piece_.labelled_rows.push_back(piece_.rows);
     }
@@ -128,7 +144,8 @@ class PieceParser {
       value = static_cast<double>(piece_.texts[column].add(field));
     } else {
       value = number.value_or(kMissing);
-      if (!number && ++seen_[column].words <= kWordsKept) piece_.words.push_back({column, row, std::string(field.substr(0, 200))});
+      if (!number && ++seen_[column].words <= kWordsKept)
+        piece_.words.push_back({column, row, std::string(field.substr(0, 200))});
     }
   }
 
@@ -144,8 +161,10 @@ class PieceParser {
 
 }  // namespace
 
-void parse_piece(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing, bool keep_empty) {
-  piece = {piece.layout, piece.text, piece.mapping, piece.first_line, piece.first_row, piece.capacity};
+void parse_piece(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing,
+                 bool keep_empty) {
+  piece = {piece.layout,     piece.text,      piece.mapping,
+           piece.first_line, piece.first_row, piece.capacity};
   PieceParser(piece, plans, missing, keep_empty).parse();
 }
 

@@ -37,9 +37,9 @@ inline constexpr int kWordsKept = 16;
 
 /// A field that is not a number, in a column of numbers.
 struct Word {
- Index column;
- Index row;
- std::string text;
+  Index column;
+  Index row;
+  std::string text;
 };
 
 /// Whole records that one thread parses.
@@ -55,18 +55,16 @@ struct Piece {
   /// The (row, line) of each row that is not on the line after the row before it, counted within
   /// the piece.
   std::vector<std::pair<Index, Index>> line_jumps;
-  std::vector<Index> gap_columns;   ///< Those with a missing value.
-  std::vector<Word> words;  ///< Up to kWordsKept of each column.
-  std::vector<Index> labelled_rows;  ///< Those with a field such as Total.
+  std::vector<Index> gap_columns;            ///< Those with a missing value.
+  std::vector<Word> words;                   ///< Up to kWordsKept of each column.
+  std::vector<Index> labelled_rows;          ///< Those with a field such as Total.
   std::unordered_map<Index, TextSet> texts;  ///< The values of text columns are numbers in these.
   std::unordered_map<Index, std::vector<std::string>> verbatim;
-  
-
-  
 };
 
-/// Writes the piece's rows to the plans' values, or throws InputError. Comments and repeats of the header are skipped, and
-/// unless `keep_empty`, so are records with only empty fields.
-void parse_piece(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing, bool keep_empty);
+/// Writes the piece's rows to the plans' values, or throws InputError. Comments and repeats of the
+/// header are skipped, and unless `keep_empty`, so are records with only empty fields.
+void parse_piece(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing,
+                 bool keep_empty);
 
 }  // namespace talweg

@@ -19,15 +19,20 @@ RecordSample split_by(std::string_view text, bool unfinished, const Syntax& synt
   std::map<std::size_t, std::size_t> widths;
   std::size_t counted = 0;
   std::size_t fields = 0;
-  for (FieldCursor cursor(text, syntax); !cursor.done() && counted < kRecords && (fields < kFields || counted < 4);) {
-    Record record{{}, static_cast<std::size_t>(cursor.position() - text.data()), cursor.lines(), *cursor.position() == '#'};
+  for (FieldCursor cursor(text, syntax);
+       !cursor.done() && counted < kRecords && (fields < kFields || counted < 4);) {
+    Record record{{},
+                  static_cast<std::size_t>(cursor.position() - text.data()),
+                  cursor.lines(),
+                  *cursor.position() == '#'};
     if (record.comment) {  // A quote in a comment must not swallow the lines below it.
       cursor.skip_line();
       record.fields = FieldCursor({text.data() + record.begin, cursor.position()}, syntax).record();
     } else {
       record.fields = cursor.record();
     }
-    if ((cursor.done() && unfinished) || std::ranges::all_of(record.fields, &std::string::empty)) continue;
+    if ((cursor.done() && unfinished) || std::ranges::all_of(record.fields, &std::string::empty))
+      continue;
     if (!record.comment) {
       // Lines further down count for a little more, since titles come first.
       widths[record.fields.size()] += 100 + counted++;
@@ -38,7 +43,8 @@ RecordSample split_by(std::string_view text, bool unfinished, const Syntax& synt
     sample.records.push_back(std::move(record));
   }
   if (!widths.empty()) {
-    sample.width = std::ranges::max_element(widths, {}, [](const auto& entry) { return entry.second; })->first;
+    sample.width =
+        std::ranges::max_element(widths, {}, [](const auto& entry) { return entry.second; })->first;
   } else if (!sample.records.empty()) {
     sample.width = sample.records.back().fields.size();
   }
@@ -55,9 +61,12 @@ double fitness(const RecordSample& sample) {
     if (record.comment) continue;
     ++records;
     even += record.fields.size() == sample.width ? 1 : 0;
-    for (const std::string& field : std::span(record.fields).first(std::min<std::size_t>(record.fields.size(), 20))) {
+    for (const std::string& field :
+         std::span(record.fields).first(std::min<std::size_t>(record.fields.size(), 20))) {
       ++fields;
-      clean += is_numeric(field) || looks_like_date(field) ? 1 : field.find_first_of(";\t|\"") == std::string::npos ? 0.5 : 0;
+      clean += is_numeric(field) || looks_like_date(field)          ? 1
+               : field.find_first_of(";\t|\"") == std::string::npos ? 0.5
+                                                                    : 0;
     }
   }
   if (records == 0) return sample.width > 1 ? 0.1 : 0;
@@ -68,9 +77,12 @@ double fitness(const RecordSample& sample) {
 
 }  // namespace
 
-bool is_numeric(std::string_view field) { return parse_number(field, '.') || parse_number(field, ','); }
+bool is_numeric(std::string_view field) {
+  return parse_number(field, '.') || parse_number(field, ',');
+}
 
-RecordSample sample_records(std::string_view text, bool unfinished, Syntax syntax, std::optional<char> delimiter) {
+RecordSample sample_records(std::string_view text, bool unfinished, Syntax syntax,
+                            std::optional<char> delimiter) {
   RecordSample best;
   double best_fitness = -1;
   // A tie goes to the earlier: "1,5;2,5" has two decimal commas, not three fields.
@@ -86,7 +98,8 @@ RecordSample sample_records(std::string_view text, bool unfinished, Syntax synta
   return best;
 }
 
-std::optional<char> find_decimal(std::string_view text, const Syntax& syntax, const std::string& file, Index first_line) {
+std::optional<char> find_decimal(std::string_view text, const Syntax& syntax,
+                                 const std::string& file, Index first_line) {
   constexpr int kDecisive = 50;
   int points = 0;
   int commas = 0;
@@ -100,13 +113,15 @@ std::optional<char> find_decimal(std::string_view text, const Syntax& syntax, co
     points += with_point && !with_comma ? 1 : 0;
     commas += with_comma && !with_point ? 1 : 0;
     // 1.234 is taken at its word, unless semicolons suggest a country where it means 1234.
-    if (with_point && with_comma && doubt.empty() && (field.find(',') != std::string_view::npos || syntax.delimiter == ';')) {
-      doubt = fmt::format("{}, line {}: '{}' could be {} or {}; give --decimal . or --decimal ,", file, line, field, *with_point, *with_comma);
+    if (with_point && with_comma && doubt.empty() &&
+        (field.find(',') != std::string_view::npos || syntax.delimiter == ';')) {
+      doubt = fmt::format("{}, line {}: '{}' could be {} or {}; give --decimal . or --decimal ,",
+                          file, line, field, *with_point, *with_comma);
     }
   }
   if (points + commas == 0 && !doubt.empty()) throw InputError(doubt);
   if (points + commas == 0) return std::nullopt;
- return commas > points ? ',' : '.';
+  return commas > points ? ',' : '.';
 }
 
 }  // namespace talweg

@@ -23,11 +23,13 @@ struct RecordSample {
 
 /// Splits the text by the delimiter that the options give, or else by the one that fits best.
 /// If the text is `unfinished`, its last record is left out.
-RecordSample sample_records(std::string_view text, bool unfinished, Syntax syntax, std::optional<char> delimiter);
+RecordSample sample_records(std::string_view text, bool unfinished, Syntax syntax,
+                            std::optional<char> delimiter);
 
 /// The mark that the numbers in the text show, if any does. Throws InputError if they could be read
 /// either way.
-std::optional<char> find_decimal(std::string_view text, const Syntax& syntax, const std::string& file, Index first_line);
+std::optional<char> find_decimal(std::string_view text, const Syntax& syntax,
+                                 const std::string& file, Index first_line);
 
 /// A number, with either decimal mark.
 bool is_numeric(std::string_view field);

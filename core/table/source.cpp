@@ -25,7 +25,8 @@ class Source::Stream {
     if (encoding.empty()) return;
     iconv_t opened = iconv_open("UTF-8", encoding.c_str());
     if (reinterpret_cast<std::intptr_t>(opened) == -1) {
-      throw InputError(fmt::format("--encoding {} is unknown; `iconv --list` shows the names", encoding));
+      throw InputError(
+          fmt::format("--encoding {} is unknown; `iconv --list` shows the names", encoding));
     }
     decoder_.reset(opened);
   }
@@ -42,7 +43,8 @@ class Source::Stream {
     int code = Z_OK;
     const std::string_view problem = gzerror(file_.get(), &code);
     if (code != Z_OK) {
-      throw InputError(fmt::format("{} cannot be read: {}", name_, problem.substr(problem.find(": ") + 2)));
+      throw InputError(
+          fmt::format("{} cannot be read: {}", name_, problem.substr(problem.find(": ") + 2)));
     }
     if (decoder_) decode(text, count == 0);
     return count > 0;
@@ -58,8 +60,10 @@ class Source::Stream {
     text.resize(before + room);
     char* from = undecoded_.data();
     char* to = text.data() + before;
-    const bool stopped = iconv(decoder_.get(), &from, &left, &to, &room) == static_cast<std::size_t>(-1);
-    if (stopped && (errno == EILSEQ || last)) throw InputError(fmt::format("{} is not in the encoding {}", name_, encoding_));
+    const bool stopped =
+        iconv(decoder_.get(), &from, &left, &to, &room) == static_cast<std::size_t>(-1);
+    if (stopped && (errno == EILSEQ || last))
+      throw InputError(fmt::format("{} is not in the encoding {}", name_, encoding_));
     text.resize(text.size() - room);
     undecoded_.erase(0, undecoded_.size() - left);
   }
@@ -71,12 +75,16 @@ class Source::Stream {
   std::string undecoded_;
 };
 
-Source::Source(const std::string& path, const std::string& encoding) : name_(path == "-" ? "standard input" : path) {
+Source::Source(const std::string& path, const std::string& encoding)
+    : name_(path == "-" ? "standard input" : path) {
   const int descriptor = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) throw InputError(fmt::format("{} cannot be opened: {}", name_, std::strerror(errno)));
+  if (descriptor < 0)
+    throw InputError(fmt::format("{} cannot be opened: {}", name_, std::strerror(errno)));
   stream_ = std::make_unique<Stream>(descriptor, name_, encoding);
-  struct stat status {};
-  if (path == "-" || fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || !stream_->plain()) return;
+  struct stat status{};
+  if (path == "-" || fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) ||
+      !stream_->plain())
+    return;
   void* start = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (start == MAP_FAILED) return;
   mapping_ = {static_cast<const char*>(start), static_cast<std::size_t>(status.st_size)};
@@ -89,7 +97,8 @@ Source::~Source() {
 
 std::string_view Source::peek(std::size_t bytes) {
   if (!stream_) return mapping_.substr(consumed_);
-  while (buffer_.size() < bytes && stream_->append_to(buffer_)) require_memory(2.0 * static_cast<double>(buffer_.size()), name_);
+  while (buffer_.size() < bytes && stream_->append_to(buffer_))
+    require_memory(2.0 * static_cast<double>(buffer_.size()), name_);
   return buffer_;
 }
 

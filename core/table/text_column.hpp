@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "talweg/table.hpp"
 #include "core/table/column_store.hpp"
+#include "talweg/table.hpp"
 
 namespace talweg {
 
@@ -17,7 +17,8 @@ struct TextColumn {
   std::vector<std::string> texts;
 };
 
-std::string stray_word_fault(const std::string& place, const std::string& column, const std::string& text, char decimal);
+std::string stray_word_fault(const std::string& place, const std::string& column,
+                             const std::string& text, char decimal);
 
 /// Marks a column of numbers as incomplete, or as faulty.
 void note_if_not_finite(double value, Index row, Column& column, const Table& table);

@@ -14,12 +14,19 @@ void TotalsFinder::Section::add(const Section& other) {
 }
 
 // A sheet adds up digits that it does not save, so a total may be a little off.
-bool TotalsFinder::Section::matches(double candidate) const { return rows > 1 && std::abs(candidate - sum) <= 2e-3 * bulk; }
+bool TotalsFinder::Section::matches(double candidate) const {
+  return rows > 1 && std::abs(candidate - sum) <= 2e-3 * bulk;
+}
 
 TotalsFinder::TotalsFinder(std::span<const Index> labelled, Ranks* ranks)
-    : labelled_(labelled), ranks_(ranks), sections_(1), matching_(labelled.size()), filled_(labelled.size()) {
+    : labelled_(labelled),
+      ranks_(ranks),
+      sections_(1),
+      matching_(labelled.size()),
+      filled_(labelled.size()) {
   const std::vector<std::size_t> counts = joined(ranks, std::vector{labelled.size()});
-  for (int rank = 0; ranks != nullptr && rank < ranks->rank(); ++rank) labelled_before_ += counts[rank];
+  for (int rank = 0; ranks != nullptr && rank < ranks->rank(); ++rank)
+    labelled_before_ += counts[rank];
 }
 
 void TotalsFinder::add(double number) {
@@ -47,7 +54,10 @@ void TotalsFinder::end_column() {
     const Section* above = &whole[labelled_before_ + k];
     if (std::isnan(above->total) || all.bulk == 0) continue;
     ++filled_[k];
-    matching_[k] += all.matches(above->total) || above->matches(above->total) || above[1].matches(above->total) ? 1 : 0;
+    matching_[k] +=
+        all.matches(above->total) || above->matches(above->total) || above[1].matches(above->total)
+            ? 1
+            : 0;
   }
 }
 

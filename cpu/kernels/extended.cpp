@@ -129,7 +129,10 @@ void sweep(const RowSource& source, const DoubleDouble* weights, Index begin, In
     const double* row_weights = make_terms(source, shape, space);
     double* spare = &space.scratch[(source.rows.columns.columns + 1) * shape.stride];
     const double* targets = gather_vector(source.rows.target, 0, shape, spare);
-    const double* offsets = source.rows.offsets.empty() ? nullptr : gather_vector(source.rows.offsets, 0, shape, spare + shape.stride);
+    const double* offsets =
+        source.rows.offsets.empty()
+            ? nullptr
+            : gather_vector(source.rows.offsets, 0, shape, spare + shape.stride);
     DoubleDouble* slopes = &space.tile[size * shape.stride];
     Real sums[5] = {};
     for (Index i = 0; i < shape.padded_rows; i += kLanes) {

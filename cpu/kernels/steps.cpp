@@ -237,7 +237,8 @@ void burst(const PackedQuadratic& quadratic, const StepRule& rule, RunBuffers& b
 
 void add_scaled(double* y, double factor, const double* x, Index count) {
   Index i = 0;
-  for (; i + kLanes <= count; i += kLanes) store(mul_add(constant(factor), load(x + i), load(y + i)), y + i);
+  for (; i + kLanes <= count; i += kLanes)
+    store(mul_add(constant(factor), load(x + i), load(y + i)), y + i);
   for (; i < count; ++i) y[i] += factor * x[i];
 }
 

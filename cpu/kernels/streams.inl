@@ -44,8 +44,7 @@ class Streams {
         margins[k] += rows.offsets[begin + k * length + i] * source_.basis.target_scale;
       }
       for (Index k = 0; residuals != nullptr && k < kCount && begin + k * length + i < end; ++k) {
-        residuals[begin + k * length + i] =
-            source_.reported(loss.kind, margins[k], targets[k]);
+        residuals[begin + k * length + i] = source_.reported(loss.kind, margins[k], targets[k]);
       }
       for (Index k = 0; k < kCount; k += kLanes) {
         store(losses.add(load(margins + k), load(targets + k), load(row_weights + k)).slope,

@@ -98,8 +98,7 @@ class Tile {
       }
     }
     (request_.weights != nullptr ? make_terms<true>
-                                 : make_terms<false>)(source_, shape_,
-                                                      columns, row_weights_,
+                                 : make_terms<false>)(source_, shape_, columns, row_weights_,
                                                       request_.weights, margins_, terms, stride);
     apply_loss();
     const Index count = source_.basis.size() - first;
@@ -228,8 +227,8 @@ void sweep_typed(const Request& request, const T* values, Index begin, Index end
   }
 }
 
-void sweep(const RowSource& source, LossFunction loss, const double* weights, Index begin, Index end,
-           SweepSpace& space, const Panel* panel, double* residuals) {
+void sweep(const RowSource& source, LossFunction loss, const double* weights, Index begin,
+           Index end, SweepSpace& space, const Panel* panel, double* residuals) {
   const Request request{source, loss, weights, space, panel, begin, residuals};
   const MatrixView& matrix = source.rows.columns;
   if (matrix.precision == Precision::float32) {

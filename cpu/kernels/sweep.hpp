@@ -35,8 +35,8 @@ struct SweepSpace {
 struct SweepKernels {
   /// Adds rows [begin, end) to the sums in `space`. Null `weights` mean zero. If given, `panel`
   /// receives the rows, and `residuals`, from its element `begin` on, RowSource::reported.
-  void (*sweep)(const RowSource& source, LossFunction loss, const double* weights, Index begin, Index end,
-                SweepSpace& space, const Panel* panel, double* residuals);
+  void (*sweep)(const RowSource& source, LossFunction loss, const double* weights, Index begin,
+                Index end, SweepSpace& space, const Panel* panel, double* residuals);
   /// Adds `count` lane sums to `totals`, and zeroes them.
   void (*take_sums)(double* lane_sums, Index count, double* totals);
 };

@@ -14,7 +14,10 @@ inline constexpr Index kTileUnit = 4 * kMaxLanes;
 /// Rows and their basis, with what the kernels would otherwise work out at every pass.
 struct RowSource {
   RowSource(const RowBlock& block, const Basis& terms)
-      : rows(block), basis(terms), linear(terms.linear() && terms.size() == terms.first_slope() + block.columns.columns), constants_(2 * terms.size()) {
+      : rows(block),
+        basis(terms),
+        linear(terms.linear() && terms.size() == terms.first_slope() + block.columns.columns),
+        constants_(2 * terms.size()) {
     for (Index j = 0; j < basis.size(); ++j) {
       constants_[j] = basis.terms[j].scale;
       constants_[basis.size() + j] = -basis.terms[j].shift * basis.terms[j].scale;
@@ -29,7 +32,8 @@ struct RowSource {
 
   /// What HostBackend::audit reports of a row.
   double reported(Loss loss, double margin, double target) const {
-    return loss == Loss::squared ? margin - (target * basis.target_scale + target_offset()) : margin;
+    return loss == Loss::squared ? margin - (target * basis.target_scale + target_offset())
+                                 : margin;
   }
 
   RowBlock rows;

@@ -34,7 +34,7 @@ struct Contender {
   double seconds = 0;
   std::optional<double> objective;
   std::vector<double> coefficients;
-  std::optional<double> distance;  ///< Of a plain run from the optimum, as in Fit.
+  std::optional<double> distance;   ///< Of a plain run from the optimum, as in Fit.
   std::vector<double> predictions;  ///< Of the closed form, for each row, without any offset.
 };
 
@@ -62,7 +62,9 @@ struct CompareOptions {
 };
 
 /// Runs one problem on each available backend, with no falling back, and against a closed form
-/// that shares no solver with them. Where there is none, it checks the optimality conditions, or replays the first plain steps, in extended precision. `options.backend` can narrow the backends to the CPU.
+/// that shares no solver with them. Where there is none, it checks the optimality conditions, or
+/// replays the first plain steps, in extended precision. `options.backend` can narrow the backends
+/// to the CPU.
 Comparison compare(const Design& design, const FitOptions& options = {},
                    const CompareOptions& compare_options = {});
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "talweg/backend/rows.hpp"
-#include "talweg/table.hpp"
 #include "talweg/loss.hpp"
+#include "talweg/table.hpp"
 
 namespace talweg {
 
@@ -53,14 +53,16 @@ struct Design {
 
   Index row_count() const { return stream ? stream->rows : rows.columns.rows; }
   Ranks* ranks() const { return stream ? stream->ranks.get() : nullptr; }
-  void for_each_block(const BlockVisitor& visit) const { stream ? stream->for_each(visit) : visit(rows); }
+  void for_each_block(const BlockVisitor& visit) const {
+    stream ? stream->for_each(visit) : visit(rows);
+  }
 };
 
 struct MatrixTerms {
   int degree = 1;  ///< All products of the columns up to this total degree.
   bool intercept = true;
   std::span<const double> weights;
-  std::vector<std::string> names;  ///< The default is c1, c2, …
+  std::vector<std::string> names;   ///< The default is c1, c2, …
   std::span<const double> offsets;  ///< Added to each row's η.
   std::vector<std::string> labels;  ///< What a logistic target's 0 and 1 stand for.
 };

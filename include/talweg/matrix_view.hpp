@@ -43,7 +43,8 @@ struct MatrixView {
   /// Rows [first, first + count).
   MatrixView slice(Index first, Index count) const {
     MatrixView part = *this;
-    if (data != nullptr) part.data = static_cast<const char*>(data) + first * row_stride * element_bytes();
+    if (data != nullptr)
+      part.data = static_cast<const char*>(data) + first * row_stride * element_bytes();
     part.rows = count;
     return part;
   }

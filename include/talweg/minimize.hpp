@@ -31,6 +31,7 @@ struct Minimum {
 Minimum minimize(const std::string& expression, const MinimizeOptions& options);
 
 /// The expression's value at each point, and NaN outside its domain.
-std::vector<double> evaluate(const std::string& expression, const std::vector<std::string>& names, const std::vector<std::vector<double>>& points);
+std::vector<double> evaluate(const std::string& expression, const std::vector<std::string>& names,
+                             const std::vector<std::vector<double>>& points);
 
 }  // namespace talweg

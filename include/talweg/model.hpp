@@ -21,7 +21,8 @@ struct Model {
 
 /// One prediction for each row of the model's stored columns: a probability for logistic loss, and
 /// a mean count for Poisson. Zero threads means all.
-std::vector<double> predict(const Model& model, const MatrixView& columns, int threads = 0, std::span<const double> offsets = {});
+std::vector<double> predict(const Model& model, const MatrixView& columns, int threads = 0,
+                            std::span<const double> offsets = {});
 
 /// The terms that were asked for, if the model was fitted to a table.
 std::optional<TableTerms> terms_of(const Model& model);

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "talweg/matrix_view.hpp"
 #include "talweg/loss.hpp"
+#include "talweg/matrix_view.hpp"
 
 namespace talweg {
 

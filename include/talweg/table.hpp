@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "talweg/matrix_view.hpp"
 #include <span>
+#include "talweg/matrix_view.hpp"
 
 namespace talweg {
 
@@ -46,7 +46,8 @@ struct Table {
   std::shared_ptr<const void> storage;
   std::vector<std::string> missing;  ///< As in ReadOptions.
   std::optional<double> memory;      ///< As in ReadOptions.
-  /// Set if the values are in a file that is too large for `memory`. It gives back the pages of rows that have been read.
+  /// Set if the values are in a file that is too large for `memory`. It gives back the pages of
+  /// rows that have been read.
   std::function<void(Index first_row, Index rows)> release;
   std::shared_ptr<Ranks> ranks;  ///< Set if these rows are one rank's share.
 };
@@ -96,11 +97,13 @@ struct ColumnData {
   bool date = false;      ///< The numbers are days since 1970-01-01.
 };
 
-/// Copies the columns that are selected; the others need only a name. Of the options, it uses `select` and `missing`.
+/// Copies the columns that are selected; the others need only a name. Of the options, it uses
+/// `select` and `missing`.
 Table make_table(std::span<const ColumnData> columns, const ReadOptions& options = {});
 
 /// Reads a file of any size in bounded memory, calling `consume` with each piece of the table.
 /// Rows of totals are kept, so that every row of the file has its row in some piece.
-void stream_table(const std::string& path, const ReadOptions& options, const std::function<void(const Table&)>& consume);
+void stream_table(const std::string& path, const ReadOptions& options,
+                  const std::function<void(const Table&)>& consume);
 
 }  // namespace talweg

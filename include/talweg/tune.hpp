@@ -57,14 +57,17 @@ struct Tuning {
 };
 
 /// Nothing that is learnt from a held-out row reaches its fold's model. Throws as `fit` does.
-Tuning tune(const Table& table, const TableTerms& terms, const FitOptions& options = {}, const TuneOptions& tune_options = {});
-Tuning tune(const MatrixView& predictors, std::span<const double> target, const MatrixTerms& terms = {}, const FitOptions& options = {},
+Tuning tune(const Table& table, const TableTerms& terms, const FitOptions& options = {},
+            const TuneOptions& tune_options = {});
+Tuning tune(const MatrixView& predictors, std::span<const double> target,
+            const MatrixTerms& terms = {}, const FitOptions& options = {},
             const TuneOptions& tune_options = {});
 
 /// Throws InputError, naming the option, its value and the rule.
 void validate(const FitOptions& options, const TuneOptions& tune_options);
 
 /// One design's optimum for each λ, each started from the one before. Empty where there is none.
-std::vector<std::vector<double>> coefficient_path(const Design& design, const FitOptions& options, std::span<const double> lambdas);
+std::vector<std::vector<double>> coefficient_path(const Design& design, const FitOptions& options,
+                                                  std::span<const double> lambdas);
 
 }  // namespace talweg

@@ -33,6 +33,15 @@ def _is_plain(array: Any, dimensions: int) -> bool:
     )
 
 
+def _weights(sample_weight: Any, y: Values) -> Values | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, np.float64)
+    if weights.shape not in ((), y.shape):
+        raise ValueError(f"sample_weight has the shape {weights.shape}, but y has {y.shape}")
+    return as_values(np.broadcast_to(weights, y.shape))
+
+
 @dataclass(repr=False, eq=False, kw_only=True)
 class _Linear(BaseEstimator):
     fit_intercept: bool = True
@@ -67,12 +76,7 @@ class _Linear(BaseEstimator):
     def _solve(self, X: Matrix, y: Values, weights: Values | None, **extra: Any) -> Result:
         return Result(_core.fit_matrix(X, y, weights, as_options(self._options() | extra)))
 
-    def _fit(self: Fitted, X: Matrix, y: Values, sample_weight: Any, **extra: Any) -> Fitted:
-        if np.ndim(sample_weight) == 0 and sample_weight is not None:
-            sample_weight = np.full(len(y), sample_weight)
-        weights = None if sample_weight is None else as_values(sample_weight)
-        if weights is not None and weights.shape != y.shape:
-            raise ValueError(f"sample_weight has the shape {weights.shape}, but y has {y.shape}")
+    def _fit(self: Fitted, X: Matrix, y: Values, weights: Values | None, **extra: Any) -> Fitted:
         try:
             result = self._solve(X, y, weights, **extra)
         except _core.InputError:
@@ -126,9 +130,11 @@ class Regressor(_Regression):
     degree: int = 1
     step: float | None = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "Regressor":
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> "Regressor":
         matrix, target = self._validate(X, y, numeric=True)
-        return self._fit(matrix, as_values(target), sample_weight)
+        return self._fit(matrix, as_values(target), _weights(sample_weight, target))
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -160,8 +166,10 @@ class RegressorCV(_Regression):
         folds: dict[str, Any] = {"folds": self.cv}
         if self.cv is not None and not isinstance(self.cv, numbers.Integral):
             splits = check_cv(self.cv).split(matrix, target, groups)
-            folds = {"splits": [[np.require(rows, np.int64, "C") for rows in split] for split in splits]}
-        self._fit(matrix, as_values(target), sample_weight, **folds)
+            folds = {
+                "splits": [[np.require(rows, np.int64, "C") for rows in split] for split in splits]
+            }
+        self._fit(matrix, as_values(target), _weights(sample_weight, target), **folds)
         best = self.result_.best
         self.alpha_: float = best["lambda"]
         self.p_: float = best["p"]
@@ -188,7 +196,9 @@ class Classifier(ClassifierMixin, _Linear):
     degree: int = 1
     step: float | None = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "Classifier":
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> "Classifier":
         matrix, labels = self._validate(X, y, numeric=False)
         if labels.dtype.kind in "fiub" and ((labels == 0) | (labels == 1)).all():
             classes = np.unique([labels.min(), labels.max()])
@@ -197,12 +207,15 @@ class Classifier(ClassifierMixin, _Linear):
             check_classification_targets(labels)
             classes = np.unique(labels)
         if len(classes) > 2:
-            raise ValueError(f"Only binary classification is supported. y has {len(classes)} classes.")
+            raise ValueError(
+                f"Only binary classification is supported. y has {len(classes)} classes."
+            )
         target = as_values(labels == classes[-1])
-        counted = target[np.asarray(sample_weight) > 0] if np.shape(sample_weight) == target.shape else target
+        weights = _weights(sample_weight, target)
+        counted = target if weights is None else target[weights > 0]
         if counted.size > 0 and counted.min() == counted.max():
             raise ValueError("y has only one class, and two are needed")
-        self._fit(matrix, target, sample_weight, loss="logistic", labels=[str(c) for c in classes])
+        self._fit(matrix, target, weights, loss="logistic", labels=[str(c) for c in classes])
         self.classes_: NDArray[Any] = classes
         self.coef_ = self.coef_[None, :]
         self.intercept_ = np.array([self.intercept_])

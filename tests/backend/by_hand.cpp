@@ -10,20 +10,22 @@ using Long = long double;
 
 std::array<Long, 3> loss_by_hand(LossFunction loss, Long margin, Long target) {
   const Long size = std::abs(margin - target);
-  if (loss.kind == Loss::poisson) return {std::exp(margin) - target * margin, std::exp(margin) - target, std::exp(margin)};
+  if (loss.kind == Loss::poisson)
+    return {std::exp(margin) - target * margin, std::exp(margin) - target, std::exp(margin)};
   if (loss.kind == Loss::logistic) {
     const Long mean = 1 / (1 + std::exp(-margin));
     return {std::log1p(std::exp(margin)) - target * margin, mean - target, mean * (1 - mean)};
   }
-  if (loss.kind == Loss::squared || size <= loss.delta) return {size * size / 2, margin - target, 1};
-  return {loss.delta * (size - loss.delta / 2), margin > target ? loss.delta : -loss.delta, 1e-4 * loss.delta / size};
+  if (loss.kind == Loss::squared || size <= loss.delta)
+    return {size * size / 2, margin - target, 1};
+  return {loss.delta * (size - loss.delta / 2), margin > target ? loss.delta : -loss.delta,
+          1e-4 * loss.delta / size};
 }
 
 }  // namespace
 
 Sums sums_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss,
                   std::span<const double> weights, bool gram) {
-  
   const Index size = basis.size();
   Long total = 0;
   std::vector<Long> gradient(size);
@@ -66,7 +68,8 @@ double proximal_by_hand(double value, double l1, double lp, double p) {
   return std::copysign(low, value);
 }
 
-void advance_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss, Run& run, Index steps) {
+void advance_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss, Run& run,
+                     Index steps) {
   const StepRule& rule = run.rule;
   for (Index count = 0; count < steps && run.progress.state == RunState::running; ++count) {
     const Sums sums = sums_by_hand(rows, basis, loss, run.weights, false);
@@ -80,7 +83,8 @@ void advance_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss
     }
     double now = rule.watches_objective ? sums.loss : std::sqrt(sums.loss);
     for (std::size_t j = 0; j < next.size() && rule.watches_objective; ++j) {
-      now += run.l1[j] * std::abs(run.weights[j]) + run.lp[j] * std::pow(std::abs(run.weights[j]), rule.p) / rule.p;
+      now += run.l1[j] * std::abs(run.weights[j]) +
+             run.lp[j] * std::pow(std::abs(run.weights[j]), rule.p) / rule.p;
     }
     if (norm <= rule.stop_gradient) {
       run.progress.state = RunState::small_gradient;
@@ -88,7 +92,7 @@ void advance_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss
       run.progress.state = RunState::small_change;
     } else {
       run.weights = next;
- run.progress.watched = now;
+      run.progress.watched = now;
       ++run.progress.steps;
     }
   }

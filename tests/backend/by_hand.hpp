@@ -13,7 +13,8 @@ Sums sums_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss,
 double proximal_by_hand(double value, double l1, double lp, double p);
 
 /// Evaluate, then step, `steps` times.
-void advance_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss, Run& run, Index steps);
+void advance_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss, Run& run,
+                     Index steps);
 
 Quadratic quadratic_by_hand(const RowBlock& rows, const Basis& basis);
 

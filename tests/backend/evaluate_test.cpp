@@ -62,9 +62,8 @@ TEST_P(Evaluate, MatchesValuesWorkedOnPaper) {
   const Vector y{2, 3, 7};
   const Basis basis{{{}, {kNone, 0}}};
   // The residuals at (1, 1) are (0, 0, −3).
-  const Sums sums =
-      backend_->load({MatrixView::by_rows(x.data(), 3, 1), y, {}}, basis, {})
-          ->evaluate(Vector{1, 1}, Gram::full);
+  const Sums sums = backend_->load({MatrixView::by_rows(x.data(), 3, 1), y, {}}, basis, {})
+                        ->evaluate(Vector{1, 1}, Gram::full);
   EXPECT_EQ(sums.loss, 4.5);
   EXPECT_EQ(sums.gradient, (Vector{-3, -9}));
   EXPECT_EQ(sums.gram, (Vector{3, 6, 6, 14}));
@@ -139,10 +138,9 @@ TEST_P(Evaluate, RoughGramKeepsItsDiagonalAndMeansExact) {
     const Sample sample = Sample::random(601, columns, 6);
     const Design design = sample.design();
     const Index size = columns + 1;
-    const Sums expected =
-        sums_by_hand(design.rows, design.terms, {}, Vector(size), true);
-    const Sums sums = backend_->load(design.rows, design.terms, {})
-                          ->evaluate(Vector(size), Gram::rough);
+    const Sums expected = sums_by_hand(design.rows, design.terms, {}, Vector(size), true);
+    const Sums sums =
+        backend_->load(design.rows, design.terms, {})->evaluate(Vector(size), Gram::rough);
     EXPECT_LT(relative_error(sums.gram, expected.gram), 1e-6);
     EXPECT_LT(relative_error(sums.gradient, expected.gradient), 1e-13);
     for (Index j = 0; j < size; ++j) {
@@ -161,29 +159,35 @@ Sample labelled() {
   return sample;
 }
 
-TEST_P(Evaluate, LogisticGradientMatchesFiniteDifferences) {
+TEST_P(Evaluate, EachLossMatchesFiniteDifferences) {
   const Sample sample = labelled();
-  const Design design = sample.design();
-  expect_sums(design.rows, design.terms, LossFunction{Loss::logistic});
-  const auto resident = backend_->load(design.rows, design.terms, LossFunction{Loss::logistic});
-  const Vector weights = Random(8).normals(6);
-  const Vector gradient = resident->evaluate(weights, Gram::none).gradient;
-  for (std::size_t j = 0; j < weights.size(); ++j) {
-    const auto loss_at = [&](double offset) {
-      Vector moved = weights;
-      moved[j] += offset;
-      return resident->evaluate(moved, Gram::none).loss;
-    };
-    EXPECT_NEAR((loss_at(1e-5) - loss_at(-1e-5)) / 2e-5, gradient[j], 1e-7);
+  const Vector offsets = Random(9).normals(sample.rows, 0.3);
+  Design design = sample.design();
+  design.rows.offsets = offsets;
+  for (const LossFunction loss : {LossFunction{Loss::squared}, {Loss::huber, 0.7}, {Loss::logistic}, {Loss::poisson}}) {
+    SCOPED_TRACE(name_of(loss.kind));
+    expect_sums(design.rows, design.terms, loss);
+    const auto resident = backend_->load(design.rows, design.terms, loss);
+    const Vector weights = Random(8).normals(6, 0.4);
+    const Vector gradient = resident->evaluate(weights, Gram::none).gradient;
+    for (std::size_t j = 0; j < weights.size(); ++j) {
+      const auto loss_at = [&](double offset) {
+        Vector moved = weights;
+        moved[j] += offset;
+        return resident->evaluate(moved, Gram::none).loss;
+      };
+      EXPECT_NEAR((loss_at(1e-5) - loss_at(-1e-5)) / 2e-5, gradient[j], 1e-6);
+    }
   }
 }
 
 TEST_P(Evaluate, LogisticLossSurvivesAnyMargin) {
   const Vector x{-1e6, -800, 800, 1e6};
   const Vector y{0, 1, 0, 1};
-  const Sums sums =
-      backend_->load({MatrixView::by_rows(x.data(), 4, 1), y, {}}, {{{kNone, 0}}}, LossFunction{Loss::logistic})
-          ->evaluate(Vector{1}, Gram::full);
+  const Sums sums = backend_
+                        ->load({MatrixView::by_rows(x.data(), 4, 1), y, {}}, {{{kNone, 0}}},
+                               LossFunction{Loss::logistic})
+                        ->evaluate(Vector{1}, Gram::full);
   EXPECT_DOUBLE_EQ(sums.loss, 1600);
   EXPECT_DOUBLE_EQ(sums.gradient[0], 1600);
   EXPECT_NEAR(sums.gram[0], 0, 1e-280);

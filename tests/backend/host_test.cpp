@@ -21,7 +21,7 @@ TEST_P(Host, AuditsInBothArithmetics) {
   for (const Arithmetic arithmetic : {Arithmetic::float64, Arithmetic::double_double}) {
     Vector residuals(sample.rows);
     const Audit audit =
-        host().audit(design.rows, design.terms, widen(weights), arithmetic, residuals);
+        host().audit(design.rows, design.terms, {}, widen(weights), arithmetic, residuals);
     EXPECT_LT(relative_error(narrow(audit.gradient), expected.gradient), 1e-14);
     RowTotals totals;
     for (Index i = 0; i < sample.rows; ++i) {
@@ -57,10 +57,8 @@ TEST_P(Host, FactorisesAtAnySize) {
   for (const Index size : {1, 5, 32, 33, 131, 330}) {
     const Sample sample = Sample::random(size + 9, size, size);
     const Design design = sample.design(1, false);
-    const Vector matrix = host()
-                              .load(design.rows, design.terms, {})
-                              ->evaluate(Vector(size), Gram::full)
-                              .gram;
+    const Vector matrix =
+        host().load(design.rows, design.terms, {})->evaluate(Vector(size), Gram::full).gram;
     Vector factor = matrix;
     ASSERT_TRUE(host().cholesky(factor, size));
     Vector product(size * size);

@@ -53,6 +53,20 @@ TEST_P(Faults, AtEveryCallTheCpuFinishesOrTheErrorIsClear) {
   }
 }
 
+TEST_P(Faults, RowsBeyondTheCardsMemoryPassThroughInSlices) {
+  constexpr std::size_t kCapacity = 500'000;
+  Sample sample = Sample::random(12'001, 6, 2);
+  for (double& target : sample.y) target = target > 3 ? 1 : 0;
+  ASSERT_GT(sample.x.size() * sizeof(double), kCapacity);
+  standin::set_capacity(kCapacity);
+  const FitOptions steps{.method = Method::plain, .steps = 3, .plain = {.step = 0.1, .gradient = GradientSource::rows}};
+  for (const FitOptions& options : {FitOptions{}, FitOptions{.loss = Loss::logistic}, steps}) {
+    const Fit result = fit_here(sample.design(), options);
+    EXPECT_EQ(result.backend, "cuda");
+    EXPECT_LT(relative_error(result.coefficients, fit(sample.design(), options).coefficients), 1e-12);
+  }
+}
+
 TEST_P(Faults, TheCpuResumesFromTheLastGoodWeights) {
   FitOptions options{.method = Method::plain, .steps = 3000, .plain = {.step = 1e-4}};
   const Fit expected = fit(sample_.design(), options);

@@ -108,7 +108,7 @@ TEST_P(Large, ARoughGramMatrixCostsNoDigits) {
       const Fit result = fit_here(sample.design(), {.lambda = lambda});
       EXPECT_EQ(result.status, Status::converged);
       EXPECT_LT(relative_error(result.coefficients, exact.contenders.back().coefficients), 1e-12)
-          << correlation;
+          << correlation << ", " << lambda;
     }
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 
 // The stand-in runs the sources in cuda/ on the CPU, for tests alone. It checks their logic. It
@@ -27,6 +28,9 @@ void set_order(Order order);
 /// The fault strikes after `spared` calls of the kind that it concerns. A program that cannot call
 /// this takes the fault's number from TALWEG_STANDIN_FAULT.
 void inject(Fault fault, int spared = 0);
+
+/// Allocations fail beyond this many bytes in all. `inject` lifts the limit.
+void set_capacity(std::size_t bytes);
 
 /// Allocations, events and handles that have not been freed.
 int live_resources();

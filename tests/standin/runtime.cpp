@@ -32,8 +32,11 @@ Fault fault_from_environment() {
   return number == nullptr ? Fault::none : static_cast<Fault>(std::stoi(number));
 }
 
+constexpr std::size_t kCapacity = std::size_t{80} << 30U;
+
 struct Device {
   Order order = Order::forward;
+  std::size_t capacity = kCapacity;
   Fault fault = fault_from_environment();
   int spared = 0;
   bool lost = false;
@@ -63,10 +66,17 @@ bool is_host_address(std::uintptr_t word) {
   // NOLINTEND(performance-no-int-to-ptr)
 }
 
+std::size_t free_bytes() {
+  std::size_t bytes = device.capacity;
+  for (const auto& [start, size] : device.memory) bytes -= size;
+  return bytes;
+}
+
 cudaError_t allocate(Allocations& allocations, void** result, std::size_t bytes) {
   const Lock lock(device_mutex());
   if (device.lost) return sticky_error();
   if (strikes(Fault::out_of_memory)) return cudaErrorMemoryAllocation;
+  if (&allocations == &device.memory && bytes > free_bytes()) return cudaErrorMemoryAllocation;
   if (posix_memalign(result, 256, bytes) != 0) return cudaErrorMemoryAllocation;
   std::memset(*result, 0xff, bytes);  // NaN, to show a read of what was never written.
   allocations[static_cast<char*>(*result)] = bytes;
@@ -119,6 +129,7 @@ bool in_device_memory(const void* start, std::size_t bytes) {
 }
 void count_resource(int change) { device.resources += change; }
 void set_order(Order order) { device.order = order; }
+void set_capacity(std::size_t bytes) { device.capacity = bytes; }
 int live_resources() { return device.resources; }
 int host_waits() { return device.waits; }
 
@@ -130,6 +141,7 @@ cudaError_t misuse(const std::string& problem) {
 void inject(Fault fault, int spared) {
   device.fault = fault;
   device.spared = spared;
+  device.capacity = kCapacity;
   device.lost = false;
 }
 
@@ -211,6 +223,12 @@ cudaError_t cudaMalloc(void** result, std::size_t bytes) {
 }
 cudaError_t cudaMallocHost(void** result, std::size_t bytes) {
   return standin::allocate(device.pinned, result, bytes);
+}
+cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
+  const Lock lock(standin::device_mutex());
+  *free = standin::free_bytes();
+  *total = device.capacity;
+  return standin::sticky_error();
 }
 cudaError_t cudaFree(void* start) { return standin::release(device.memory, start); }
 cudaError_t cudaFreeHost(void* start) { return standin::release(device.pinned, start); }

@@ -97,12 +97,13 @@ class Faulty : public Backend {
   std::string name() const override { return "cuda"; }
   std::string device() const override { return "a faulty device"; }
   Throughput throughput() const override { return inner_->throughput(); }
- double free_bytes() const override { return inner_->free_bytes(); }
+  double free_bytes() const override { return inner_->free_bytes(); }
   std::unique_ptr<Resident> load(const Quadratic& quadratic) override {
     return inner_->load(quadratic);
   }
 
-  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis, LossFunction loss) override {
+  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis,
+                                     LossFunction loss) override {
     return std::make_unique<Rows>(inner_->load(rows, basis, loss), fault_);
   }
 

@@ -68,11 +68,15 @@ void OnBackend::SetUp() {
   GTEST_SKIP() << reason;
 }
 
-Fit OnBackend::fit_here(const Design& design, const FitOptions& options) const {
+Executor OnBackend::executor() const {
   const auto set = kInstructionSets.find(GetParam());
-  Executor executor(set == kInstructionSets.end() ? open_cpu(2) : cpu::make_backend(2, set->second),
-                    GetParam().starts_with("cpu") ? nullptr : backend_, false);
-  return fit_on(executor, design, options);
+  return {set == kInstructionSets.end() ? open_cpu(2) : cpu::make_backend(2, set->second),
+          GetParam().starts_with("cpu") ? nullptr : backend_, false};
+}
+
+Fit OnBackend::fit_here(const Design& design, const FitOptions& options) const {
+  Executor here = executor();
+  return fit_on(here, design, options);
 }
 
 }  // namespace talweg::test

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "talweg/backend/backend.hpp"
+#include "core/solve/executor.hpp"
 #include "talweg/talweg.hpp"
 
 namespace talweg::test {
@@ -27,6 +27,7 @@ class OnBackend : public testing::TestWithParam<std::string> {
   void SetUp() override;
 
   /// With no falling back to the CPU.
+  Executor executor() const;
   Fit fit_here(const Design& design, const FitOptions& options = {}) const;
 
   std::shared_ptr<Backend> backend_;

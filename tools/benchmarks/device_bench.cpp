@@ -56,7 +56,7 @@ void time_gram_steps(Backend& backend, Index size, Index runs, const std::string
 }
 
 void time_row_steps(Backend& backend, const Design& design, const std::string& work) {
-  const auto resident = backend.load(design.rows, design.terms, Loss::squared);
+  const auto resident = backend.load(design.rows, design.terms, {});
   report(work, step_seconds(*resident, 1, design.terms.size(), 1e-12));
 }
 

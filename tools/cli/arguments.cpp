@@ -31,7 +31,8 @@ void Arguments::positional(const std::string& name, std::string& value, const st
   app_.add_option(name, value, help)->required()->type_name("");
 }
 
-void Arguments::flag(const std::string& name, const std::string& help, const std::function<void()>& set) {
+void Arguments::flag(const std::string& name, const std::string& help,
+                     const std::function<void()>& set) {
   app_.add_flag_callback(name, set, help)->group(group_);
 }
 
@@ -87,7 +88,7 @@ int to_int(std::string_view text) {
 }
 
 int dispatch(const std::vector<Subcommand>& subcommands, std::vector<std::string> words) {
- const std::string named = words.size() > 1 ? words[1] : "";
+  const std::string named = words.size() > 1 ? words[1] : "";
   CLI::App app("Regression by gradient descent, on the CPU or an NVIDIA GPU.", "talweg");
   app.set_version_flag("--version", "talweg " + version());
   app.require_subcommand(0, 1);
@@ -102,15 +103,17 @@ int dispatch(const std::vector<Subcommand>& subcommands, std::vector<std::string
   }
   // CLI11 would take an expression such as -x^2 for an option, but not after a space.
   for (std::size_t k = 2; k < words.size() && named == "minimize"; ++k) {
-    if (words[k].starts_with('-') && !words[k].starts_with("--") && words[k] != "-h" && !words[k - 1].starts_with("--st")) words[k].insert(0, " ");
+    if (words[k].starts_with('-') && !words[k].starts_with("--") && words[k] != "-h" &&
+        !words[k - 1].starts_with("--st"))
+      words[k].insert(0, " ");
   }
   try {
     app.parse(std::vector(words.rbegin(), words.rend() - 1));
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    throw InputError(error.what() + std::string("; see talweg ") +
-                     (run ? named + " " : "") + "--help");
+    throw InputError(error.what() + std::string("; see talweg ") + (run ? named + " " : "") +
+                     "--help");
   }
   if (!run) throw InputError("name a command\n\n" + app.help());
   return run();

@@ -13,8 +13,8 @@ inline int exit_code(Status status) {
   return usable(status) ? 0 : kExitNoAnswer;
 }
 
-/// Prints the fit's warnings, and why there is no answer if there is none. If there is one, it saves
-/// the model to `model_path`, unless that is empty. Returns the exit code.
+/// Prints the fit's warnings, and why there is no answer if there is none. If there is one, it
+/// saves the model to `model_path`, unless that is empty. Returns the exit code.
 int conclude(const Fit& fit, const std::string& model_path);
 
 std::function<int()> declare_fit(Arguments& arguments);

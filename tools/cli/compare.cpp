@@ -13,7 +13,8 @@ struct Options {
 /// The model says what to fit. Only where to fit it is left to the command.
 void adopt(const Fit& model, ProblemOptions& problem) {
   if (const std::optional<TableTerms> terms = terms_of(model.model)) problem.terms = *terms;
-  for (const std::string& spelling : missing_of(model.model)) problem.file.read.missing.push_back(spelling);
+  for (const std::string& spelling : missing_of(model.model))
+    problem.file.read.missing.push_back(spelling);
   FitOptions options = model.options;
   options.backend = problem.fit.backend;
   options.device = problem.fit.device;
@@ -50,8 +51,10 @@ std::function<int()> declare_compare(Arguments& arguments) {
   const auto options = std::make_shared<Options>();
   options->problem.declare(arguments);
   arguments.group("Comparison");
-  arguments.choice("--require", options->compare.require_cuda, {{"cuda", true}}, "Fail if CUDA cannot be checked");
-  arguments.text("--against", "MODEL", options->against, "Refit as this model was fitted, and compare with it");
+  arguments.choice("--require", options->compare.require_cuda, {{"cuda", true}},
+                   "Fail if CUDA cannot be checked");
+  arguments.text("--against", "MODEL", options->against,
+                 "Refit as this model was fitted, and compare with it");
   options->output.declare(arguments, false);
   return [options] { return run_compare(*options); };
 }

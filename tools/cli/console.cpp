@@ -21,14 +21,16 @@ void request_interrupt(int) { interrupt_requested = true; }
 void print_marked(std::string_view mark, std::string_view colour, std::string_view message) {
   const char* refusal = std::getenv("NO_COLOR");
   const bool coloured = isatty(STDERR_FILENO) != 0 && (refusal == nullptr || *refusal == 0);
-  const std::string start = coloured ? fmt::format("\x1b[1;{}m{}:\x1b[0m", colour, mark) : fmt::format("{}:", mark);
+  const std::string start =
+      coloured ? fmt::format("\x1b[1;{}m{}:\x1b[0m", colour, mark) : fmt::format("{}:", mark);
   std::fputs(fmt::format("{} {}\n", start, printable(message)).c_str(), stderr);
 }
 
 }  // namespace
 
 void print_output(std::string_view text) {
-  if (leads() && (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)) {
+  if (leads() && (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() ||
+                  std::fflush(stdout) != 0)) {
     throw fmt::system_error(errno, "the output could not be written");
   }
 }
@@ -46,7 +48,7 @@ Console::~Console() {
 
 void Console::clear() {
   if (bar_shown_) std::fputs(fmt::format("\r{:{}}\r", "", kLineWidth).c_str(), stderr);
- bar_shown_ = false;
+  bar_shown_ = false;
 }
 
 void Console::notice(std::string_view text) {
@@ -55,7 +57,8 @@ void Console::notice(std::string_view text) {
 }
 
 std::function<bool(const Progress&)> Console::progress() {
-  // A second Ctrl-C ends the program at once. So does the first among ranks, which cannot stop alone.
+  // A second Ctrl-C ends the program at once. So does the first among ranks, which cannot stop
+  // alone.
   struct sigaction action{};
   action.sa_handler = request_interrupt;
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
@@ -82,13 +85,14 @@ bool Console::show(const Progress& progress) {
     notice("--fast-forward gives the result of these steps at once");
   }
   if (terminal_ && !quiet_ && std::abs(progress.seconds - last_shown_) >= 0.04) {
- last_shown_ = progress.seconds;
+    last_shown_ = progress.seconds;
     const auto filled = static_cast<std::size_t>(share * kWidth);
     const auto steps = static_cast<double>(progress.steps);
     fmt::print(
         stderr, "\r{1:<{0}}", kLineWidth,
         bounded
-            ? fmt::format("[{:<{}}] {:3.0f}%  {} {:.3g}  {} left", std::string(filled, '#'), kWidth, std::floor(100 * share), unit_, steps, format_duration(std::ceil(left)))
+            ? fmt::format("[{:<{}}] {:3.0f}%  {} {:.3g}  {} left", std::string(filled, '#'), kWidth,
+                          std::floor(100 * share), unit_, steps, format_duration(std::ceil(left)))
             : fmt::format("step {:.3g}  {}", steps, format_duration(std::floor(progress.seconds))));
     bar_shown_ = true;
   }

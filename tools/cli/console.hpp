@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
-#include "talweg/options.hpp"
 #include "core/output/text_table.hpp"
+#include "talweg/options.hpp"
 
 namespace talweg::cli {
 

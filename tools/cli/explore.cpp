@@ -17,7 +17,8 @@ int run_explore(Options& options) {
   if (options.target.empty()) throw InputError("give --target");
   options.output.check(options.files, {});
   options.file.read.select = [&](const std::vector<std::string>& names) {
-    return columns_used({.target = options.target, .ignore = options.ignore, .loss = Loss::logistic}, names);
+    return columns_used(
+        {.target = options.target, .ignore = options.ignore, .loss = Loss::logistic}, names);
   };
   const Table table = read_table(options.files, options.file.read);
   const Exploration result = explore(table, options.target);
@@ -28,10 +29,13 @@ int run_explore(Options& options) {
   command.insert(command.end(), options.files.begin(), options.files.end());
   command.insert(command.end(), options.file.given.begin(), options.file.given.end());
   command.insert(command.end(), {"--formula", result.formula});
-  if (result.loss == Loss::logistic) command.insert(command.end(), {"--loss", "logistic", "--lambda", "1e-4"});
+  if (result.loss == Loss::logistic)
+    command.insert(command.end(), {"--loss", "logistic", "--lambda", "1e-4"});
   options.output.print(result);
-  if (!options.output.json) print_output("\nTo fit it:\n  " + printable(shell_words(command)) + "\n");
-  if (options.output.draws()) save_page(report::explore_page(result, table, shell_words(command)), options.output);
+  if (!options.output.json)
+    print_output("\nTo fit it:\n  " + printable(shell_words(command)) + "\n");
+  if (options.output.draws())
+    save_page(report::explore_page(result, table, shell_words(command)), options.output);
   return 0;
 }
 
@@ -41,7 +45,8 @@ std::function<int()> declare_explore(Arguments& arguments) {
   const auto options = std::make_shared<Options>();
   arguments.positional("DATA", options->files, "A table with a row for each observation");
   arguments.text("--target", "NAME", options->target, "The column to be fitted");
-  arguments.list("--ignore", "A,B", "Leave these columns out", [options](const std::string& name) { options->ignore.push_back(name); });
+  arguments.list("--ignore", "A,B", "Leave these columns out",
+                 [options](const std::string& name) { options->ignore.push_back(name); });
   options->file.declare(arguments);
   options->output.declare(arguments, true);
   return [options] { return run_explore(*options); };

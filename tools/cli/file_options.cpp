@@ -20,8 +20,10 @@ char to_delimiter(Text value) {
 
 bool same_file(Text a, Text b) {
   std::error_code missing;
-  if (std::filesystem::exists(a, missing)) return std::filesystem::is_regular_file(a) && std::filesystem::equivalent(a, b, missing);
-  return std::filesystem::absolute(a).lexically_normal() == std::filesystem::absolute(b).lexically_normal();
+  if (std::filesystem::exists(a, missing))
+    return std::filesystem::is_regular_file(a) && std::filesystem::equivalent(a, b, missing);
+  return std::filesystem::absolute(a).lexically_normal() ==
+         std::filesystem::absolute(b).lexically_normal();
 }
 
 }  // namespace
@@ -34,16 +36,22 @@ void FileOptions::declare(Arguments& arguments) {
     });
   };
   arguments.group("File (all but the encoding are normally worked out)");
-  option("--delimiter", "C", "One character, tab or space", [&](Text value) { read.delimiter = to_delimiter(value); });
-  option("--decimal", ".|,", "The decimal mark", [&](Text value) { read.decimal = value.size() == 1 ? value[0] : '?'; });
-  option("--encoding", "NAME", "Such as windows-1252 or utf-16 (utf-8)", [&](Text value) { read.encoding = value; });
+  option("--delimiter", "C", "One character, tab or space",
+         [&](Text value) { read.delimiter = to_delimiter(value); });
+  option("--decimal", ".|,", "The decimal mark",
+         [&](Text value) { read.decimal = value.size() == 1 ? value[0] : '?'; });
+  option("--encoding", "NAME", "Such as windows-1252 or utf-16 (utf-8)",
+         [&](Text value) { read.encoding = value; });
   option("--skip", "N", "Lines above the header", [&](Text value) { read.skip = to_count(value); });
   for (const bool header : {false, true}) {
     const std::string name = header ? "--header" : "--no-header";
-    arguments.flag(name, header ? "The first row holds names, whatever it looks like" : "The first row is data; the columns are c1, c2, ...", [this, name, header] {
-      read.header = header;
-      given.push_back(name);
-    });
+    arguments.flag(name,
+                   header ? "The first row holds names, whatever it looks like"
+                          : "The first row is data; the columns are c1, c2, ...",
+                   [this, name, header] {
+                     read.header = header;
+                     given.push_back(name);
+                   });
   }
   arguments.list("--missing", "A,B", "More spellings of a missing value", [&](Text value) {
     read.missing.push_back(value);
@@ -60,13 +68,17 @@ void OutputOptions::declare(Arguments& arguments, bool with_report) {
   arguments.text("--plots", "DIR", plots, "Save the plots as SVG files");
 }
 
-void OutputOptions::check(const std::vector<std::string>& inputs, std::vector<std::string> other_outputs) const {
+void OutputOptions::check(const std::vector<std::string>& inputs,
+                          std::vector<std::string> other_outputs) const {
   std::vector<std::string> taken = inputs;
   other_outputs.push_back(report);
   std::erase(other_outputs, "");
   for (const std::string& output : other_outputs) {
     for (const std::string& other : taken) {
-      if (same_file(output, other)) throw InputError(fmt::format("writing {} would overwrite {}, which this command also uses; name another file", output, other));
+      if (same_file(output, other))
+        throw InputError(fmt::format(
+            "writing {} would overwrite {}, which this command also uses; name another file",
+            output, other));
     }
     taken.push_back(output);
     if (!std::filesystem::is_fifo(output)) const AtomicFile trial(output);

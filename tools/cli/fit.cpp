@@ -49,7 +49,8 @@ std::function<int()> declare_fit(Arguments& arguments) {
   options->problem.declare(arguments);
   options->output.declare(arguments, true);
   arguments.text("--model", "FILE", options->model, "Save the model, for predict");
-  arguments.text("--checkpoint", "FILE", options->problem.fit.plain.checkpoint, "Save plain steps every 2 s, and resume from there");
+  arguments.text("--checkpoint", "FILE", options->problem.fit.plain.checkpoint,
+                 "Save plain steps every 2 s, and resume from there");
   return [options] { return run_fit(*options); };
 }
 

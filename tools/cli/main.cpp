@@ -20,14 +20,22 @@ int run(int argc, char** argv) {
   process().arguments[0] = "talweg";
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then an error like a full disk.
   try {
-    return dispatch({{"fit", "Fit a model to a table.", "talweg fit curve.csv --target y --degree 14 --model curve.json", declare_fit},
-                     {"predict", "Apply a saved model to a table.", "talweg predict curve.json curve.csv --keep x", declare_predict},
-                     {"tune", "Choose a penalty, degree or step by cross-validation.", "talweg tune curve.csv --target y --degree 1:14 --lambda 0", declare_tune},
-                     {"compare", "Check GPU against CPU against closed form.", "talweg compare curve.csv --target y --degree 14", declare_compare},
-                     {"explore", "Describe a table's columns, and suggest a formula.", "talweg explore curve.csv --target y --report curve.html", declare_explore},
-                     {"minimize", "Descend on any expression.", "talweg minimize 'x^4 - 4*x^2' --start x=0.5", declare_minimize},
-                     {"devices", "List the backends, and why any is unavailable.", "talweg devices --json", declare_devices}},
-                    process().arguments);
+    return dispatch(
+        {{"fit", "Fit a model to a table.",
+          "talweg fit curve.csv --target y --degree 14 --model curve.json", declare_fit},
+         {"predict", "Apply a saved model to a table.",
+          "talweg predict curve.json curve.csv --keep x", declare_predict},
+         {"tune", "Choose a penalty, degree or step by cross-validation.",
+          "talweg tune curve.csv --target y --degree 1:14 --lambda 0", declare_tune},
+         {"compare", "Check GPU against CPU against closed form.",
+          "talweg compare curve.csv --target y --degree 14", declare_compare},
+         {"explore", "Describe a table's columns, and suggest a formula.",
+          "talweg explore curve.csv --target y --report curve.html", declare_explore},
+         {"minimize", "Descend on any expression.", "talweg minimize 'x^4 - 4*x^2' --start x=0.5",
+          declare_minimize},
+         {"devices", "List the backends, and why any is unavailable.", "talweg devices --json",
+          declare_devices}},
+        process().arguments);
   } catch (const std::bad_alloc&) {
     return fail("out of memory");
   } catch (const std::exception& error) {

@@ -40,10 +40,13 @@ std::function<int()> declare_minimize(Arguments& arguments) {
   arguments.list("--start", "x=1,y=2", "Each variable's first value", [&](Text item) {
     const std::size_t sign = item.rfind('=');
     if (sign == std::string::npos) throw InputError("'" + item + "' is not of the form x=1");
-    chosen.start.emplace_back(trimmed(item.substr(0, sign)), to_number(trimmed(item.substr(sign + 1))));
+    chosen.start.emplace_back(trimmed(item.substr(0, sign)),
+                              to_number(trimmed(item.substr(sign + 1))));
   });
-  arguments.option("--step", "S", "Take textbook steps of this size (find its own)", [&](Text value) { chosen.step = to_number(value); });
-  arguments.option("--steps", "N", "With --step, exactly this many; else a cap", [&](Text value) { chosen.steps = to_count(value); });
+  arguments.option("--step", "S", "Take textbook steps of this size (find its own)",
+                   [&](Text value) { chosen.step = to_number(value); });
+  arguments.option("--steps", "N", "With --step, exactly this many; else a cap",
+                   [&](Text value) { chosen.steps = to_count(value); });
   arguments.flag("--maximize", chosen.maximize, true, "Go up, not down");
   arguments.flag("--trace", options->trace, true, "Print every point of the path");
   options->output.declare(arguments, true);

@@ -1,8 +1,8 @@
 #include "tools/cli/problem_options.hpp"
-#include "tools/cli/process.hpp"
 #include <sched.h>
-#include <thread>
 #include <cmath>
+#include <thread>
+#include "tools/cli/process.hpp"
 
 namespace talweg::cli {
 namespace {
@@ -11,40 +11,54 @@ using Text = const std::string&;
 
 /// One number, or for tune, a list of them.
 template <class Target>
-void declare_number(Arguments& arguments, Text name, Text placeholder, Text help, Target& one, std::vector<double>* list) {
-  if (list == nullptr) return arguments.option(name, placeholder, help, [&one](Text value) { one = to_number(value); });
-  arguments.list(name, placeholder + ",...", help, [list](Text value) { list->push_back(to_number(value)); });
+void declare_number(Arguments& arguments, Text name, Text placeholder, Text help, Target& one,
+                    std::vector<double>* list) {
+  if (list == nullptr)
+    return arguments.option(name, placeholder, help,
+                            [&one](Text value) { one = to_number(value); });
+  arguments.list(name, placeholder + ",...", help,
+                 [list](Text value) { list->push_back(to_number(value)); });
 }
 
 void add_degrees(std::vector<int>& degrees, Text item) {
   const std::size_t colon = item.find(':');
   const int first = to_int(item.substr(0, colon));
   const int last = colon == std::string::npos ? first : to_int(item.substr(colon + 1));
-  if (first < 0 || last < first || last > kMaxDegree) throw InputError("'" + item + "' is not a degree up to 100, or a range such as 1:14");
+  if (first < 0 || last < first || last > kMaxDegree)
+    throw InputError("'" + item + "' is not a degree up to 100, or a range such as 1:14");
   for (int degree = first; degree <= last; ++degree) degrees.push_back(degree);
 }
 
 double to_bytes(Text text) {
   const std::size_t end = text.find_first_of("kKmMgGtT");
   const std::string unit = end == std::string::npos ? "" : text.substr(end + 1);
-  if (!unit.empty() && unit != "B" && unit != "b" && unit != "iB") throw InputError("'" + text + "' is not a size such as 256M or 4G");
-  return to_number(text.substr(0, end)) * (end == std::string::npos ? 1 : std::pow(1024, std::string_view("kmgt").find(static_cast<char>(text[end] | ' ')) + 1));
+  if (!unit.empty() && unit != "B" && unit != "b" && unit != "iB")
+    throw InputError("'" + text + "' is not a size such as 256M or 4G");
+  return to_number(text.substr(0, end)) *
+         (end == std::string::npos
+              ? 1
+              : std::pow(1024,
+                         std::string_view("kmgt").find(static_cast<char>(text[end] | ' ')) + 1));
 }
 
 /// Those that this rank may use, but no more than its share of the machine's.
 int threads_for(const Ranks& ranks) {
   cpu_set_t allowed{};
   sched_getaffinity(0, sizeof allowed, &allowed);
-  return std::max(1, std::min(CPU_COUNT(&allowed), static_cast<int>(std::thread::hardware_concurrency()) / ranks.local_size()));
+  return std::max(
+      1, std::min(CPU_COUNT(&allowed),
+                  static_cast<int>(std::thread::hardware_concurrency()) / ranks.local_size()));
 }
 
 void declare_terms(Arguments& arguments, TableTerms& terms, TuneOptions* lists) {
   arguments.group("Terms and rows");
   arguments.text("--target", "NAME", terms.target, "Fit this column on all the others");
   if (lists != nullptr) {
-    arguments.list("--degree", "N,A:B", "With --target: all products up to these degrees (1)", [lists](Text item) { add_degrees(lists->degrees, item); });
+    arguments.list("--degree", "N,A:B", "With --target: all products up to these degrees (1)",
+                   [lists](Text item) { add_degrees(lists->degrees, item); });
   } else {
-    arguments.option("--degree", "N", "With --target: all products up to this degree (1)", [&](Text value) { terms.degree = to_int(value); });
+    arguments.option("--degree", "N", "With --target: all products up to this degree (1)",
+                     [&](Text value) { terms.degree = to_int(value); });
   }
   arguments.text("--formula", "F", terms.formula, "Such as 'y ~ poly(x, 3) + log(a) - 1'");
   arguments.list("--ignore", "A,B", "Leave these columns out",
@@ -56,11 +70,22 @@ void declare_terms(Arguments& arguments, TableTerms& terms, TuneOptions* lists) 
 
 void declare_objective(Arguments& arguments, FitOptions& fit, TuneOptions* lists) {
   arguments.group("Objective");
-  arguments.choice("--loss", fit.loss, {{"squared", Loss::squared}, {"huber", Loss::huber}, {"logistic", Loss::logistic}, {"poisson", Loss::poisson}}, "(squared)");
-  declare_number(arguments, "--huber-delta", "D", "Where Huber's loss turns linear (from the residuals)", fit.huber_delta, nullptr);
-  declare_number(arguments, "--lambda", "L", lists != nullptr ? "The penalty's strengths (a path of 100)" : "The penalty's strength (0)", fit.lambda, lists != nullptr ? &lists->lambdas : nullptr);
-  declare_number(arguments, "--p", "P", "Its power, from 1 for lasso to 2 for ridge (2)", fit.p, lists != nullptr ? &lists->ps : nullptr);
-  declare_number(arguments, "--l1-ratio", "A", "The share of it that is a lasso (0)", fit.l1_ratio, lists != nullptr ? &lists->l1_ratios : nullptr);
+  arguments.choice("--loss", fit.loss,
+                   {{"squared", Loss::squared},
+                    {"huber", Loss::huber},
+                    {"logistic", Loss::logistic},
+                    {"poisson", Loss::poisson}},
+                   "(squared)");
+  declare_number(arguments, "--huber-delta", "D",
+                 "Where Huber's loss turns linear (from the residuals)", fit.huber_delta, nullptr);
+  declare_number(
+      arguments, "--lambda", "L",
+      lists != nullptr ? "The penalty's strengths (a path of 100)" : "The penalty's strength (0)",
+      fit.lambda, lists != nullptr ? &lists->lambdas : nullptr);
+  declare_number(arguments, "--p", "P", "Its power, from 1 for lasso to 2 for ridge (2)", fit.p,
+                 lists != nullptr ? &lists->ps : nullptr);
+  declare_number(arguments, "--l1-ratio", "A", "The share of it that is a lasso (0)", fit.l1_ratio,
+                 lists != nullptr ? &lists->l1_ratios : nullptr);
   arguments.flag("--no-standardize", fit.standardize, false,
                  "Penalise coefficients in the data's own units");
   arguments.choice("--reduction", fit.reduction,
@@ -81,8 +106,9 @@ void declare_method(Arguments& arguments, FitOptions& fit, TuneOptions* lists) {
 
   PlainOptions& plain = fit.plain;
   arguments.group("With --method plain");
-  declare_number(arguments, "--step", "S", "The step size (1/L, from the largest curvature)", plain.step, lists != nullptr ? &lists->step_sizes : nullptr);
-arguments.list("--start", "V", "One number for all weights, a list, or random (0)",
+  declare_number(arguments, "--step", "S", "The step size (1/L, from the largest curvature)",
+                 plain.step, lists != nullptr ? &lists->step_sizes : nullptr);
+  arguments.list("--start", "V", "One number for all weights, a list, or random (0)",
                  [&](Text value) {
                    if (value == "random") {
                      plain.random_start = true;
@@ -119,13 +145,16 @@ void declare_machine(Arguments& arguments, FitOptions& fit) {
 }  // namespace
 
 void ProblemOptions::declare(Arguments& arguments, TuneOptions* lists) {
-  arguments.positional("DATA", files, "Tables with a row for each observation, or - for standard input");
+  arguments.positional("DATA", files,
+                       "Tables with a row for each observation, or - for standard input");
   declare_terms(arguments, terms, lists);
   file.declare(arguments);
   declare_objective(arguments, fit, lists);
   declare_method(arguments, fit, lists);
   declare_machine(arguments, fit);
-  arguments.option("--memory", "SIZE", "Stream what exceeds this, such as 4G (half of what is free)", [&](Text value) { file.read.memory = to_bytes(value); });
+  arguments.option("--memory", "SIZE",
+                   "Stream what exceeds this, such as 4G (half of what is free)",
+                   [&](Text value) { file.read.memory = to_bytes(value); });
   arguments.flag("--mpi", mpi, true, "Share the rows among the ranks that mpirun started");
 }
 
@@ -137,7 +166,9 @@ Table ProblemOptions::read() {
   }
   terms.loss = fit.loss;
   file.read.threads = fit.threads;
-  file.read.select = [&](const std::vector<std::string>& names) { return columns_used(terms, names); };
+  file.read.select = [&](const std::vector<std::string>& names) {
+    return columns_used(terms, names);
+  };
   return read_table(files, file.read);
 }
 

@@ -12,7 +12,10 @@ Process& process() {
 bool leads() { return !process().ranks || process().ranks->rank() == 0; }
 
 std::string shell_words(const std::vector<std::string>& words) {
-  const auto safe = [](unsigned char letter) { return std::isalnum(letter) != 0 || std::string_view("-_./=,:+").find(static_cast<char>(letter)) != std::string_view::npos; };
+  const auto safe = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("-_./=,:+").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
   std::string line;
   for (const std::string& word : words) {
     const bool bare = !word.empty() && std::ranges::all_of(word, safe);

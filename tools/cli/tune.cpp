@@ -17,7 +17,8 @@ struct Options {
 int run_tune(Options& options) {
   ProblemOptions& problem = options.problem;
   validate(problem.fit, options.tune);
-  if (options.folds_given && (options.tune.holdout || !problem.terms.fold_column.empty())) throw InputError("give only one of --folds, --fold-column and --holdout");
+  if (options.folds_given && (options.tune.holdout || !problem.terms.fold_column.empty()))
+    throw InputError("give only one of --folds, --fold-column and --holdout");
   options.output.check(problem.files, {options.model});
   const Stopwatch clock;
   const Table table = problem.read();
@@ -32,7 +33,8 @@ int run_tune(Options& options) {
   for (const std::string& notice : result.fit.notices) console.notice(notice);
   options.output.print(result);
   const int code = conclude(result.fit, options.model);
-  if (options.output.draws()) save_page(report::tune_page(result, table, problem.terms), options.output);
+  if (options.output.draws())
+    save_page(report::tune_page(result, table, problem.terms), options.output);
   return code;
 }
 
@@ -42,13 +44,19 @@ std::function<int()> declare_tune(Arguments& arguments) {
   const auto options = std::make_shared<Options>();
   options->problem.declare(arguments, &options->tune);
   arguments.group("Cross-validation");
-  arguments.option("--folds", "K", "How many, dealt at random by --seed (5)", [options](const std::string& value) {
-    options->tune.folds = to_int(value);
-    options->folds_given = true;
-  });
-  arguments.text("--fold-column", "NAME", options->problem.terms.fold_column, "Each value in this column is a fold");
-  arguments.option("--holdout", "SHARE", "Hold out this share of the rows once", [options](const std::string& value) { options->tune.holdout = to_number(value); });
-  arguments.choice("--rule", options->tune.rule, {{"min", Rule::least_error}, {"1se", Rule::one_standard_error}}, "The least error, or the simplest within its error (min)");
+  arguments.option("--folds", "K", "How many, dealt at random by --seed (5)",
+                   [options](const std::string& value) {
+                     options->tune.folds = to_int(value);
+                     options->folds_given = true;
+                   });
+  arguments.text("--fold-column", "NAME", options->problem.terms.fold_column,
+                 "Each value in this column is a fold");
+  arguments.option(
+      "--holdout", "SHARE", "Hold out this share of the rows once",
+      [options](const std::string& value) { options->tune.holdout = to_number(value); });
+  arguments.choice("--rule", options->tune.rule,
+                   {{"min", Rule::least_error}, {"1se", Rule::one_standard_error}},
+                   "The least error, or the simplest within its error (min)");
   options->output.declare(arguments, true);
   arguments.text("--model", "FILE", options->model, "Save the winner, refitted on all rows");
   return [options] { return run_tune(*options); };

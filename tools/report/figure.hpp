@@ -32,11 +32,13 @@ class Figure {
   void unset(const std::string& setting) { settings_ += "unset " + setting + "\n"; }
   void axes(std::string_view x, std::string_view y);
   /// Names in place of the numbers 0, 1, 2, … on the axis "x" or "y".
-  void name_ticks(const std::string& axis, const std::vector<std::string>& names, std::size_t most, bool slanted = false);
+  void name_ticks(const std::string& axis, const std::vector<std::string>& names, std::size_t most,
+                  bool slanted = false);
 
   /// `style` follows gnuplot's `with`. An empty point breaks a line. With no finite point it adds
   /// nothing.
-  void add(const Points& points, const std::string& style, std::string_view title = "", const std::string& columns = "");
+  void add(const Points& points, const std::string& style, std::string_view title = "",
+           const std::string& columns = "");
   void make_three_dimensional() { command_ = "splot"; }
 
   std::string script() const;

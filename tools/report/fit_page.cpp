@@ -19,8 +19,10 @@ void add_optimum(Figure& figure, const Fit& fit, const Design& design, const Row
   options.plain = {};
   options.steps.reset();
   options.backend = BackendChoice::cpu;
-  const bool closed = options.loss == Loss::squared && (options.lambda == 0 || (options.p == 2 && options.l1_ratio == 0));
-  if (closed && !design.stream && design.row_count() >= 30 && design.row_count() * design.terms.size() <= 500'000) {
+  const bool closed = options.loss == Loss::squared &&
+                      (options.lambda == 0 || (options.p == 2 && options.l1_ratio == 0));
+  if (closed && !design.stream && design.row_count() >= 30 &&
+      design.row_count() * design.terms.size() <= 500'000) {
     const std::vector<double> exact = compare(design, options).contenders.back().predictions;
     Points points = exact.empty() ? Points() : sample.points();
     for (std::size_t i = 0; i < points.size(); ++i) points[i][1] = exact[sample.rows()[i]];
@@ -32,9 +34,12 @@ void add_optimum(Figure& figure, const Fit& fit, const Design& design, const Row
   }
 }
 
-void add_fit_figures(Page& page, const Fit& fit, const Design& design, const RowSample& sample, bool answered) {
+void add_fit_figures(Page& page, const Fit& fit, const Design& design, const RowSample& sample,
+                     bool answered) {
   if (sample.has_one_predictor()) {
-    Figure figure("fit", (answered ? "The data and the fitted curve." : "The data, and where the descent should have gone.") + sample.note());
+    Figure figure("fit", (answered ? "The data and the fitted curve."
+                                   : "The data, and where the descent should have gone.") +
+                             sample.note());
     sample.draw(figure);
     if (answered) figure.add(sample.curve(fit.model), "lines lw 2.5 " + colour(1), "fit");
     add_optimum(figure, fit, design, sample);
@@ -50,7 +55,8 @@ void add_fit_figures(Page& page, const Fit& fit, const Design& design, const Row
   }
   const auto [low, high] = std::ranges::minmax(predictions);
   if (!sample.has_one_predictor()) {
-    Figure figure("fit", "Predicted against actual. A perfect fit lies on the line." + sample.note());
+    Figure figure("fit",
+                  "Predicted against actual. A perfect fit lies on the line." + sample.note());
     figure.axes("predicted " + design.target_name, "actual " + design.target_name);
     figure.add(actual, kDots);
     figure.add({{low, low}, {high, high}}, "lines lw 2 " + colour(1));
@@ -65,14 +71,19 @@ void add_fit_figures(Page& page, const Fit& fit, const Design& design, const Row
 
 Figure descent_figure(const Fit& fit) {
   const bool plain = fit.options.method == Method::plain;
-  std::string caption = plain ? "The coefficients' distance from the optimum, over the optimum's own size." : "How far the objective was above its least, at each pass over the rows.";
+  std::string caption =
+      plain ? "The coefficients' distance from the optimum, over the optimum's own size."
+            : "How far the objective was above its least, at each pass over the rows.";
   if (fit.status == Status::diverged && fit.stable_step) {
-    caption = fmt::format("The blow-up at step size {}. Sizes up to {} are stable.", format_number(fit.step, 6), format_number(fit.stable_step, 6));
+    caption = fmt::format("The blow-up at step size {}. Sizes up to {} are stable.",
+                          format_number(fit.step, 6), format_number(fit.stable_step, 6));
   }
   Figure figure("descent", caption);
   Points points;
   for (const Milestone& milestone : fit.history) {
-    if (milestone.distance > 0) points.push_back({static_cast<double>(milestone.steps + (plain ? 0 : 1)), milestone.distance});
+    if (milestone.distance > 0)
+      points.push_back(
+          {static_cast<double>(milestone.steps + (plain ? 0 : 1)), milestone.distance});
   }
   std::erase_if(points, [](const auto& point) { return point[0] == 0; });
   if (points.empty()) return figure;
@@ -92,18 +103,24 @@ Figure coefficient_figure(const Fit& fit, const Design& design, const RowSample&
   std::vector<Index> shown(fit.terms.size() - design.terms.first_slope());
   std::iota(shown.begin(), shown.end(), design.terms.first_slope());
   const bool all = shown.size() <= kMost;
-  std::ranges::stable_sort(shown, std::greater(), [&](Index j) { return std::abs(fit.coefficients[j] * deviations[j]); });
+  std::ranges::stable_sort(shown, std::greater(),
+                           [&](Index j) { return std::abs(fit.coefficients[j] * deviations[j]); });
   shown.resize(std::min(shown.size(), kMost));
   std::ranges::sort(shown, std::greater());
-  Figure figure("coefficients", fmt::format("{} times its term's deviation{}.", all ? "Each coefficient" : "The largest coefficients, each", fit.inference.empty() ? "" : ", with its 95% interval"),
+  Figure figure("coefficients",
+                fmt::format("{} times its term's deviation{}.",
+                            all ? "Each coefficient" : "The largest coefficients, each",
+                            fit.inference.empty() ? "" : ", with its 95% interval"),
                 560, std::max(200, 90 + 19 * static_cast<int>(shown.size())));
   if (shown.empty()) return figure;
   Points points;
   std::vector<std::string> names;
   for (const Index j : shown) {
     const double value = fit.coefficients[j];
-    const Inference found = (fit.inference.empty() ? std::nullopt : fit.inference[j]).value_or(Inference{.lower = value, .upper = value});
-    points.push_back({value * deviations[j], static_cast<double>(names.size()), found.lower * deviations[j], found.upper * deviations[j]});
+    const Inference found = (fit.inference.empty() ? std::nullopt : fit.inference[j])
+                                .value_or(Inference{.lower = value, .upper = value});
+    points.push_back({value * deviations[j], static_cast<double>(names.size()),
+                      found.lower * deviations[j], found.upper * deviations[j]});
     names.push_back(fit.terms[j]);
   }
   const auto top = static_cast<double>(names.size());

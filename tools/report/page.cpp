@@ -37,7 +37,9 @@ void Page::table(const TextTable& table) {
   for (const auto& row : table.rows) {
     const char* tag = table.headed && &row == table.rows.data() ? "th" : "td";
     html += "<tr>";
-    for (std::size_t j = 0; j < row.size(); ++j) html += fmt::format("<{0}{1}>{2}</{0}>", tag, table.alignment[j] == '>' ? " class=\"number\"" : "", escaped(row[j]));
+    for (std::size_t j = 0; j < row.size(); ++j)
+      html += fmt::format("<{0}{1}>{2}</{0}>", tag,
+                          table.alignment[j] == '>' ? " class=\"number\"" : "", escaped(row[j]));
     html += "</tr>\n";
   }
   html += "</table></div>\n";
@@ -56,15 +58,19 @@ void Page::save(const std::string& path, const std::string& plot_folder) const {
   for (const Figure& figure : figures_) script += figure.script();
   const std::string drawn = run_gnuplot(script);
   std::string html = fmt::format(
-      "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\">\n"
-      "<title>{0}</title><style>{1}</style></head><body>\n<h1>{0}</h1>\n", escaped(title_), kStyle);
+      "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" "
+      "content=\"width=device-width\">\n"
+      "<title>{0}</title><style>{1}</style></head><body>\n<h1>{0}</h1>\n",
+      escaped(title_), kStyle);
   std::size_t end = 0;
   for (std::size_t k = 0; k < figures_.size(); ++k) {
     const std::size_t start = drawn.find("<svg", end);
     end = drawn.find(kEnd, start);
-    if (end == std::string::npos) throw InputError("gnuplot drew no SVG; install a build that has its svg terminal");
+    if (end == std::string::npos)
+      throw InputError("gnuplot drew no SVG; install a build that has its svg terminal");
     const std::string svg = figures_[k].finish(drawn.substr(start, end + kEnd.size() - start));
-    if (!plot_folder.empty()) write_file(fmt::format("{}/{}.svg", plot_folder, figures_[k].name()), svg + "\n");
+    if (!plot_folder.empty())
+      write_file(fmt::format("{}/{}.svg", plot_folder, figures_[k].name()), svg + "\n");
     html += html_[k] + svg;
   }
   if (!path.empty()) write_file(path, html + html_.back() + "</body></html>\n");

@@ -23,9 +23,15 @@ RowSample::RowSample(const Design& design, Index most) : design_(design) {
   });
 }
 
-std::string RowSample::note() const { return size() < design_.row_count() ? fmt::format(" {} of the {} rows are drawn.", size(), design_.row_count()) : ""; }
+std::string RowSample::note() const {
+  return size() < design_.row_count()
+             ? fmt::format(" {} of the {} rows are drawn.", size(), design_.row_count())
+             : "";
+}
 
-std::vector<double> RowSample::predictions(const Model& model) const { return predict(model, view(), 0, offsets_); }
+std::vector<double> RowSample::predictions(const Model& model) const {
+  return predict(model, view(), 0, offsets_);
+}
 
 std::vector<double> RowSample::deviations() const {
   std::vector<double> result;
@@ -57,7 +63,9 @@ Points RowSample::curve(const Model& model) const {
 void RowSample::draw(Figure& figure) const {
   figure.axes(design_.column_names[0], design_.target_name);
   const auto [low, high] = std::ranges::minmax(target_);
-  if (high > low && high - low < 1e150) figure.set(fmt::format("yrange [{:.17e}:{:.17e}]", low - 0.12 * (high - low), high + 0.12 * (high - low)));
+  if (high > low && high - low < 1e150)
+    figure.set(fmt::format("yrange [{:.17e}:{:.17e}]", low - 0.12 * (high - low),
+                           high + 0.12 * (high - low)));
   figure.add(points(), kDots, "data");
 }
 

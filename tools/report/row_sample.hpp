@@ -21,14 +21,18 @@ class RowSample {
   std::vector<double> deviations() const;
 
   /// The rest are for a design with one stored column and no offset.
-  bool has_one_predictor() const { return design_.column_names.size() == 1 && offsets_.empty() && size() > 0; }
+  bool has_one_predictor() const {
+    return design_.column_names.size() == 1 && offsets_.empty() && size() > 0;
+  }
   Points points() const;
   Points curve(const Model& model) const;
   /// Draws the points, in a frame that a wild curve cannot stretch.
   void draw(Figure& figure) const;
 
  private:
-  MatrixView view() const { return MatrixView::by_rows(columns_.data(), size(), std::ssize(design_.column_names)); }
+  MatrixView view() const {
+    return MatrixView::by_rows(columns_.data(), size(), std::ssize(design_.column_names));
+  }
 
   const Design& design_;
   std::vector<Index> rows_;

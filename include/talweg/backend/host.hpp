@@ -66,7 +66,8 @@ class HostBackend : public Backend {
 
   virtual DoubleDouble dot(const DoubleDouble* a, const DoubleDouble* b, Index count) const = 0;
   /// y += factor × x
-  virtual void add_scaled(DoubleDouble* y, DoubleDouble factor, const DoubleDouble* x, Index count) const = 0;
+  virtual void add_scaled(DoubleDouble* y, DoubleDouble factor, const DoubleDouble* x,
+                          Index count) const = 0;
   virtual void add_scaled(double* y, double factor, const double* x, Index count) const = 0;
 };
 

@@ -52,13 +52,15 @@ struct LogisticLoss {
 };
 
 /// A row's terms times its weight. Weight 0 gives exact zeros, whatever the row holds.
-TALWEG_SHARED LossTerms weighted_loss(const LossFunction& loss, Real margin, Real target, Real weight) {
+TALWEG_SHARED LossTerms weighted_loss(const LossFunction& loss, Real margin, Real target,
+                                      Real weight) {
   const Real zero = constant(0);
   const auto counted = weight > zero;
   margin = select(counted, margin, zero);
   target = select(counted, target, zero);
   const LossTerms terms = loss.kind == Loss::squared    ? SquaredLoss::at(margin, target)
-   : loss.kind == Loss::logistic ? LogisticLoss::at(margin, target)
-   : loss.kind == Loss::poisson ? PoissonLoss::at(margin, target) : HuberLoss::at(margin, target, loss.delta);
+                          : loss.kind == Loss::logistic ? LogisticLoss::at(margin, target)
+                          : loss.kind == Loss::poisson  ? PoissonLoss::at(margin, target)
+                                                        : HuberLoss::at(margin, target, loss.delta);
   return {weight * terms.value, weight * terms.slope, weight * terms.curvature};
 }

@@ -15,7 +15,9 @@ struct RowBlock {
   std::span<const double> offsets;  ///< Added to the predictions. Empty means all zero.
 
   RowBlock slice(Index first, Index count) const {
-    const auto part = [&](std::span<const double> values) { return values.empty() ? values : values.subspan(first, count); };
+    const auto part = [&](std::span<const double> values) {
+      return values.empty() ? values : values.subspan(first, count);
+    };
     return {columns.slice(first, count), part(target), part(weights), part(offsets)};
   }
 

@@ -54,7 +54,8 @@ TALWEG_SHARED double penalty_value(const Team& team, const StepRule& rule, const
   Real sum = constant(0);
   for (Index j = team.first(); j < run.count; j += team.stride()) {
     const Real size = magnitude(load(run.weights + j));
-    const Real power = exponential(constant(rule.p - 1) * logarithm(larger(size, constant(1e-300))));
+    const Real power =
+        exponential(constant(rule.p - 1) * logarithm(larger(size, constant(1e-300))));
     sum = mul_add(size, mul_add(load(run.lp + j), power / constant(rule.p), load(run.l1 + j)), sum);
   }
   return team.sum(sum);
@@ -95,7 +96,9 @@ TALWEG_SHARED void take_step(const Team& team, const StepRule& rule, const RunVi
     return;
   }
   if (rule.stop_change >= 0) {
-    const double now = rule.watches_objective ? loss + penalty_value(team, rule, run) : loss < 0 ? 0 : sqrt(loss);
+    const double now = rule.watches_objective ? loss + penalty_value(team, rule, run)
+                       : loss < 0             ? 0
+                                              : sqrt(loss);
     if (progress.steps > 0 && fabs(now - progress.watched) <= rule.stop_change) {
       progress.state = RunState::small_change;
       return;

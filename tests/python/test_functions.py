@@ -1,0 +1,73 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import talweg
+from program import HOUSES, close, fit, predictions, result, run
+
+FORMULA = "price ~ area*town + poly(age, 2) + log(distance)"
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        str,
+        pd.read_csv,
+        pl.read_csv,
+        lambda path: pd.read_csv(path).to_dict("list"),
+        lambda path: pd.read_csv(path).convert_dtypes(),
+        lambda path: pd.read_csv(path, dtype={"town": "category"}),
+        lambda path: pl.read_csv(path, schema_overrides={"town": pl.Categorical}),
+    ],
+)
+def test_frames_and_model_files_match_the_command_line(read):
+    found = talweg.fit(read(HOUSES), FORMULA)
+    expected = fit(HOUSES, "--formula", FORMULA, "--model", "theirs.json")
+    assert found.terms == expected["terms"]
+    assert found.coefficients == close(expected["coefficients"])
+    assert found.standard_errors == close(expected["standard_errors"])
+    found.save("ours.json")
+    assert talweg.load("theirs.json").predict(read(HOUSES)) == close(predictions("ours.json", HOUSES))
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_missing_values_are_dropped_with_a_warning(library):
+    frame = library.DataFrame(
+        {"x": [1, 2, None, 4, 5, 6], "g": ["a", "b", "a", None, "a", "b"], "y": [2, 5, 0, 0, 10, 13]}
+    )
+    with pytest.warns(talweg.FitWarning, match="2 rows"):
+        found = talweg.fit(frame, target="y")
+    assert found.predict(frame) == close([2, 5, np.nan, np.nan, 10, 13])
+
+
+def test_a_result_prints_as_the_summary_and_pickles():
+    found = talweg.fit(HOUSES, FORMULA)
+    table = run("fit", HOUSES, "--formula", FORMULA).stdout.splitlines()
+    assert [line for line in table if "town[" in line] == [line for line in str(found).splitlines() if "town[" in line] != []
+    assert str(pickle.loads(pickle.dumps(found))) == str(found)
+
+
+def test_an_estimators_model_predicts_on_the_command_line():
+    frame = pd.read_csv(HOUSES)
+    model = talweg.Regressor(degree=2).fit(frame[["area", "age"]], frame["price"])
+    model.result_.save("m.json")
+    assert predictions("m.json", HOUSES) == close(model.predict(frame[["area", "age"]]))
+
+
+def test_tune_compare_and_minimize(random):
+    expected = result("tune", HOUSES, "--formula", FORMULA, "--p", "1,2")["best"]
+    assert talweg.tune(HOUSES, FORMULA, p=[1, 2]).best == expected
+    assert talweg.compare(HOUSES, FORMULA).agree
+    assert talweg.compare(random.normal(size=50), random.normal(size=50), degree=9).agree
+    assert talweg.minimize("(x - 3)^2", {"x": 0}).point == close({"x": 3})
+    assert talweg.devices()[0]["available"]
+
+
+def test_bad_options_are_named():
+    with pytest.raises(TypeError, match="lamda"):
+        talweg.fit(HOUSES, FORMULA, lamda=1)
+    with pytest.raises(talweg.InputError, match="area"):
+        talweg.fit(HOUSES, "price ~ arae")

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from program import HOUSES, close, fit, refusal, result, write
+
+
+def test_the_textbook_path_in_one_variable():
+    found = result("minimize", "x^4 - 4*x^2", "--start", "x=0.5", "--step", 0.1, "--steps", 60, "--trace")
+    path = [point["x"] for point in found["path"]]
+    assert len(path) == 61
+    assert path[:4] + path[-1:] == close([0.5, 0.85, 1.28435, 1.46438765411485, 2**0.5], 1e-14)
+
+
+def test_the_textbook_path_in_two():
+    options = ("--start", "x=0.5,y=1.5", "--step", 0.03, "--steps", 300, "--trace")
+    path = result("minimize", "x^4 - 4*x^2 + y^4 - 2*y^2", *options)["path"]
+    assert path[1] == close({"x": 0.605, "y": 1.275}, 1e-14)
+    assert path[2] == close({"x": 0.723626585, "y": 1.179279375}, 1e-14)
+    assert path[-1] == close({"x": 2**0.5, "y": 1}, 1e-14)
+
+
+@pytest.mark.parametrize(
+    ("expression", "start", "options", "point"),
+    [
+        ("(1 - x)^2 + 100*(y - x^2)^2", "x=-1.2,y=1", (), {"x": 1, "y": 1}),
+        ("x - log(x)", "x=50", (), {"x": 1}),
+        ("-x^2 + 4*x", "x=0", ("--maximize",), {"x": 2}),
+        ("1e6*(a - 1)^2 + (b - 2)^2 + cos(c)", "a=0,b=0,c=3", (), {"a": 1, "b": 2, "c": np.pi}),
+    ],
+)
+def test_it_finds_its_own_steps(expression, start, options, point):
+    found = result("minimize", expression, "--start", start, *options)
+    assert found["status"] == "converged"
+    assert found["point"] == close(point, 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("expression", "start", "cause"),
+    [("x^3", "x=-1", "unbounded"), ("log(x)", "x=1", "domain"), ("x^2 - y^2", "x=1,y=0", "saddle")],
+)
+def test_no_minimum_is_named(expression, start, cause):
+    assert cause in result("minimize", expression, "--start", start, code=1)["message"]
+
+
+def test_a_bad_start_is_named():
+    assert "domain" in refusal("minimize", "sqrt(x)", "--start", "x=-1")
+    assert "y" in refusal("minimize", "x^2 + y^2", "--start", "x=1")
+
+
+def test_explore_finds_shapes_and_a_formula_that_runs(random):
+    size, tilt, flat = random.lognormal(0, 1.5, 500), random.normal(size=500), random.normal(size=500)
+    y = 3 * np.log(size) + 3 * tilt**2 + 4 * flat
+    flat[:7] = np.nan
+    data = write({"lot size": size, "a`b": tilt, "flat": flat, "y": y})
+    found = result("explore", data, "--target", "y")
+    lot, _, gaps, _ = found["columns"]
+    assert [column["best"] for column in found["columns"][:3]] == ["log", "square", "plain"]
+    assert (lot["mean"], lot["median"]) == close((size.mean(), np.median(size)))
+    assert lot["outliers"] == (abs(size - size.mean()) > 3 * size.std()).sum()
+    assert gaps["missing"] == 7
+    assert found["correlations"]["y"]["lot size"] == close(np.corrcoef(size, y)[0, 1])
+    assert fit(data, "--formula", found["formula"])["metrics"]["r2"] == close(1)
+
+
+def test_explore_suggests_logistic_loss_for_two_labels():
+    found = result("explore", HOUSES, "--target", "sold")
+    assert fit(HOUSES, "--formula", found["formula"], "--loss", found["loss"])["loss"] == "logistic"
