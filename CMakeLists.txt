@@ -15,6 +15,7 @@ option(TALWEG_CUDA "Build the CUDA module" ${nvcc_found})
 option(TALWEG_MPI "Build the MPI module, if MPI is installed" ON)
 option(TALWEG_PYTHON "Build the Python package" OFF)
 option(TALWEG_TESTS "Build the tests" OFF)
+option(TALWEG_UNITY "Compile a folder at a time: faster from scratch, slower after an edit" ON)
 option(TALWEG_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TALWEG_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 

@@ -22,6 +22,21 @@ if(ccache_program AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 
+# Compiles a target's sources a folder at a time, which reads each large header far fewer times.
+function(talweg_unite target)
+  if(NOT TALWEG_UNITY)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source NORMALIZE)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 add_library(talweg_settings INTERFACE)
 target_include_directories(talweg_settings INTERFACE
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
@@ -44,9 +59,9 @@ target_compile_options(talweg_settings INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${ho
 
 # A module is loaded only by a library built from the same version of the seam.
 file(GLOB seam_files ${PROJECT_SOURCE_DIR}/include/talweg/backend/*)
-list(APPEND seam_files
-  ${PROJECT_SOURCE_DIR}/include/talweg/error.hpp ${PROJECT_SOURCE_DIR}/include/talweg/loss.hpp ${PROJECT_SOURCE_DIR}/include/talweg/ranks.hpp
- ${PROJECT_SOURCE_DIR}/include/talweg/matrix_view.hpp)
+foreach(header IN ITEMS error loss ranks matrix_view)
+  list(APPEND seam_files ${PROJECT_SOURCE_DIR}/include/talweg/${header}.hpp)
+endforeach()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${seam_files})
 set(seam_hashes "")
 foreach(file IN LISTS seam_files)

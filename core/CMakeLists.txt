@@ -6,6 +6,7 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.cpp)
 add_library(talweg SHARED ${core_sources})
 add_library(talweg::talweg ALIAS talweg)
+talweg_unite(talweg)
 target_include_directories(talweg PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(talweg PUBLIC cxx_std_20)
 target_link_libraries(talweg PRIVATE

@@ -1,5 +1,6 @@
 #include "cuda/residents.cuh"
 #include "talweg/backend/module.hpp"
+#include "cuda/blas.cuh"
 
 namespace talweg::gpu {
 namespace {
@@ -72,14 +73,22 @@ class CudaBackend final : public Backend {
 
   std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis,
                                      LossFunction loss) override {
-    return load_rows(card_, rows, basis, loss);
+    return load_rows(card_with_blas(), rows, basis, loss);
   }
 
   std::unique_ptr<Resident> load(const Quadratic& quadratic) override {
-    return load_quadratic(card_, quadratic);
+    return load_quadratic(card_with_blas(), quadratic);
   }
 
  private:
+  /// A cuBLAS handle takes megabytes, so whatever is resident at one time shares one.
+  Card card_with_blas() {
+    Card card = card_;
+    card.blas = blas_.lock();
+    if (!card.blas) blas_ = card.blas = std::make_shared<Blas>();
+    return card;
+  }
+
   double attribute(cudaDeviceAttr which) const {
     int value = 0;
     check(cudaDeviceGetAttribute(&value, which, card_.index), "reading the GPU's properties");
@@ -87,7 +96,8 @@ class CudaBackend final : public Backend {
   }
 
   Card card_;
-  std::string device_;
+  std::weak_ptr<Blas> blas_;
+ std::string device_;
   Throughput rates_;
 };
 

@@ -175,7 +175,7 @@ class GpuQuadratic final : public Resident {
       launch(burst_in_block, batch.runs, kBlockSize, quadratic, batch, steps);
     } else {
       for (Index count = 0; count < steps; ++count) {
-        blas_.multiply(quadratic.gram, batch.size, batch.weights, batch.runs, batch.gradients);
+        card_.blas->multiply(quadratic.gram, batch.size, batch.weights, batch.runs, batch.gradients);
         launch(step_after_product, batch.runs, kBlockSize, quadratic, batch);
       }
     }
@@ -188,7 +188,6 @@ class GpuQuadratic final : public Resident {
   DeviceVector<double> anchor_gradient_;
   double anchor_loss_;
   Batch batch_;
-  Blas blas_;
 };
 
 }  // namespace

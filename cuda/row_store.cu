@@ -76,11 +76,13 @@ void RowStore::require(Index end) {
     const Index count = std::min(piece_rows_, rows_.columns.rows - sent_rows_);
     send(sent_rows_, count);
     sent_rows_ += count;
-  }
+ }
+  // Many stores may stay resident, and pinned memory is scarce.
+  if (sent_rows_ == rows_.columns.rows) stages_.reset();
 }
 
 void RowStore::send(Index first, Index count) {
-  Stage& stage = stages_.at(first / piece_rows_ % 2);
+  Stage& stage = stages_->at(first / piece_rows_ % 2);
   auto* next = reinterpret_cast<double*>(stage.acquire(piece_rows_ * (row_bytes_ + kVectorBytes)));
   const auto send_vector = [&](std::span<const double> from, DeviceVector<double>& to) {
     if (from.empty()) return;

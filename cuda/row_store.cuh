@@ -51,7 +51,7 @@ class RowStore {
   DeviceVector<double> target_;
   DeviceVector<double> weights_;
   DeviceVector<double> offsets_;
-  std::array<Stage, 2> stages_;
+  std::unique_ptr<std::array<Stage, 2>> stages_ = std::make_unique<std::array<Stage, 2>>();
 };
 
 }  // namespace talweg::gpu

@@ -150,7 +150,7 @@ class GpuRows final : public ResidentRows {
     DeviceVector<double> grams(slices * entries);
     for (Index first = 0; first < stored_.rows; first += chunk) {
       enqueue_terms(first, address(point_), {address(terms), chunk, 1, chunk});
-      blas_.add_grams(address(terms), height, slices, size_, address(grams));
+      card_.blas->add_grams(address(terms), height, slices, size_, address(grams));
     }
     DeviceVector<double> total(slices > 1 ? entries : 0);
     if (slices > 1) enqueue_sum(address(grams), slices, entries, address(total));
@@ -176,7 +176,6 @@ class GpuRows final : public ResidentRows {
   DeviceVector<double> loss_parts_;
   DeviceVector<double> losses_;
   Batch batch_;
-  Blas blas_;
 };
 
 }  // namespace

@@ -27,9 +27,12 @@ inline void check(cudaError_t status, const char* action) {
   throw BackendError(std::string(action) + ": " + cudaGetErrorString(status));
 }
 
+class Blas;
+
 struct Card {
   int index = 0;
   int multiprocessors = 0;
+  std::shared_ptr<Blas> blas;
 
   /// Calls `work` with this card current on the calling thread. Any fault is a BackendError.
   template <class Work>

@@ -2,7 +2,7 @@ find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(GTest REQUIRED)
 
 file(GLOB test_sources CONFIGURE_DEPENDS
-  backend/*.cpp cli/*.cpp formula/*.cpp model/*.cpp solve/*.cpp study/*.cpp support/*.cpp table/*.cpp)
+  backend/*.cpp cli/*.cpp solve/*.cpp study/*.cpp support/*.cpp)
 if(TALWEG_CUDA)
   find_package(CUDAToolkit 12 REQUIRED)
   add_subdirectory(standin)
@@ -10,6 +10,7 @@ if(TALWEG_CUDA)
 endif()
 
 add_executable(talweg_tests ${test_sources} ${cuda_test_sources})
+talweg_unite(talweg_tests)
 target_link_libraries(talweg_tests PRIVATE
   talweg talweg_settings Boost::headers fmt::fmt GTest::gmock GTest::gtest_main
   nlohmann_json::nlohmann_json)

@@ -6,8 +6,7 @@ build=${TALWEG_BUILD_DIR:-$root/build}
 
 build_packages=(g++ cmake ninja-build ccache pkg-config libboost-dev libcli11-dev libeigen3-dev
   libfast-float-dev libfmt-dev libhwy-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
-test_packages=(gnuplot-nox libboost-context-dev libgmock-dev libgtest-dev libopenmpi-dev openmpi-bin
-  python3-dev)
+test_packages=(gnuplot-nox libboost-context-dev libgmock-dev libgtest-dev libopenmpi-dev openmpi-bin)
 
 # Installs those of the named Debian packages that are missing. Without apt it does nothing, and
 # `configure` says what to install if something is.
@@ -51,7 +50,7 @@ configure() {
 
 talweg needs a C++20 compiler with OpenMP, CMake 3.22, Ninja, pkg-config, Boost 1.74, CLI11,
 Eigen 3.4, fast_float, fmt, Highway 1.0, nlohmann/json, utf8proc and zlib; its tests also need
-GoogleTest and Boost.Context. Debian calls them:
+GoogleTest, Boost.Context, gnuplot and Python 3.10. environment.yml lists them for conda. Debian calls them:
   ${build_packages[*]} ${test_packages[*]}
 If it is CUDA that failed, build without it: cmake -S "$root" -B "$folder" -G Ninja -DTALWEG_CUDA=OFF
 TEXT
@@ -75,4 +74,21 @@ python_environment() {
   python3 -m venv "$folder"
   "$folder/bin/pip" install --quiet --disable-pip-version-check -r "$requirements" >&2
   cp "$requirements" "$folder/requirements.txt"
+}
+
+# As `configure`, and with the Python package, which lands in FOLDER/python.
+configure_with_python() {
+  install_packages python3-dev
+  python_environment "$root/.venv-test" "$root/tests/requirements.txt"
+  configure "$@" -DTALWEG_PYTHON=ON "-DPython_EXECUTABLE=$root/.venv-test/bin/python"
+}
+
+# run_tests FOLDER [PYTEST OPTIONS]: the C++ tests, and then those that drive the built programs.
+run_tests() {
+  local folder=$1
+  shift
+  ctest --test-dir "$folder" -j "$(nproc)" --output-on-failure --no-tests=error --progress
+  # Tests run side by side, where a thread that spins while it waits takes another test's core.
+  (cd "$root" && TALWEG_BUILD_DIR=$folder PYTHONPATH=$folder/python OMP_WAIT_POLICY=passive \
+    .venv-test/bin/pytest -q -n "$(nproc)" --maxprocesses 8 "$@")
 }

@@ -11,7 +11,8 @@ namespace talweg {
 Newton::Newton(const Problem& problem, Optimum& optimum, double tol, double typical_loss)
     : problem_(problem),
       optimum_(optimum),
-      tol_(tol), typical_loss_(typical_loss),
+      tol_(tol),
+      typical_loss_(typical_loss),
       expansion_(problem, optimum),
       cheap_hessian_(problem.size() <= 12 || problem.tiny()),
       can_run_off_(!facts_of(optimum.loss.kind).of_residual && !problem.penalty.active()) {}
@@ -55,7 +56,8 @@ void Newton::descend(Index last_step) {
     if (verdict != Verdict::go_on) {
       optimum_.status = verdict == Verdict::converged ? Status::converged : Status::no_optimum;
       if (verdict == Verdict::no_optimum) return;
-      problem_.host().add_scaled(optimum_.state.data(), widen(1.0), proposal.step.data(), problem_.size());
+      problem_.host().add_scaled(optimum_.state.data(), widen(1.0), proposal.step.data(),
+                                 problem_.size());
       // Only the objective is flat at the optimum, so any other metric feels this last step.
       if (!can_run_off_ && proposal.gap > 1e-22 * bulk()) optimum_.margins.clear();
       return;
@@ -67,7 +69,7 @@ void Newton::descend(Index last_step) {
     }
 
     // A step that moves the margins far changes the curvature too.
-    
+
     const bool far =
         proposal.gap > 0.02 * (can_run_off_ ? std::min(bulk(), problem_.total_weight) : bulk());
     const bool slow = contraction > (problem_.size() > 400 ? 0.1 : 0.02) && proposal.gap > floor;
@@ -87,10 +89,14 @@ void Newton::descend(Index last_step) {
 }
 
 double Newton::gap_floor(const Proposal& proposal) const {
-  double reach = std::sqrt(problem_.total_weight) * (optimum_.loss.kind == Loss::huber ? optimum_.loss.delta : 1);
+  double reach = std::sqrt(problem_.total_weight) *
+                 (optimum_.loss.kind == Loss::huber ? optimum_.loss.delta : 1);
   for (Index j = 0; j < problem_.size(); ++j)
-    reach += std::abs(optimum_.state[j].hi) * optimum_.model->norms[j] * (expansion_.extended() ? 1e-12 : 1);
-  return proposal.gap_floor + 64 * kEpsilon * kEpsilon * (reach * reach + bulk() * std::min(optimum_.model->condition, 1e12));
+    reach += std::abs(optimum_.state[j].hi) * optimum_.model->norms[j] *
+             (expansion_.extended() ? 1e-12 : 1);
+  return proposal.gap_floor +
+         64 * kEpsilon * kEpsilon *
+             (reach * reach + bulk() * std::min(optimum_.model->condition, 1e12));
 }
 
 Newton::Verdict Newton::judge(const Proposal& proposal, double contraction, bool closed) {
@@ -156,7 +162,8 @@ double Newton::search_line(const Proposal& proposal, bool curvature, bool closed
     const double rise = pass_.audit.totals.loss - loss + length * penalty_change;
     const double here = derivative();
     // Where rounding hides the fall, the derivative still shows an overshoot.
-    return LinePoint{here, rise <= 1e-4 * length * first - rounding || (rise <= rounding && (closed || here <= -0.8 * first))};
+    return LinePoint{here, rise <= 1e-4 * length * first - rounding ||
+                               (rise <= rounding && (closed || here <= -0.8 * first))};
   });
 }
 

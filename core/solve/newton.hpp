@@ -21,7 +21,7 @@ class Newton {
   enum class Verdict { go_on, converged, no_optimum };
 
   double gap_floor(const Proposal& proposal) const;
- Verdict judge(const Proposal& proposal, double contraction, bool closed);
+  Verdict judge(const Proposal& proposal, double contraction, bool closed);
   bool runs_off(const Proposal& proposal);
   bool lost_rank() const;
   /// Returns the share of the step that was taken.
@@ -33,7 +33,7 @@ class Newton {
   const Problem& problem_;
   Optimum& optimum_;
   double tol_;
- double typical_loss_;
+  double typical_loss_;
   Expansion expansion_;
   Pass pass_;
   bool cheap_hessian_;

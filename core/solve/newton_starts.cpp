@@ -26,8 +26,8 @@ std::optional<double> start_at_mean(const Problem& problem, Optimum& optimum) {
   if (!problem.design.terms.intercept()) return pass(optimum.loss.kind, 0).totals.loss;
   const Audit at_zero = pass(Loss::poisson, 0);
   const double events = at_zero.totals.target;
-  const double others =
-      optimum.loss.kind == Loss::logistic ? at_zero.totals.weight - events : at_zero.gradient[0].hi + events;
+  const double others = optimum.loss.kind == Loss::logistic ? at_zero.totals.weight - events
+                                                            : at_zero.gradient[0].hi + events;
   if (events == 0 || others <= 0) return std::nullopt;
   optimum.state[0] = widen(std::log(events / others));
   return pass(optimum.loss.kind, optimum.state[0].hi).totals.loss;
@@ -89,12 +89,16 @@ void fit_huber(const Problem& problem, Optimum& optimum, Index last_step) {
   const Frame& frame = *optimum.frame;
   // Starting from medians makes δ the same in any order of rows, and beside any outlier.
   WideVector centre(problem.size());
-  if (frame.basis.intercept()) centre[0] = widen(-median_residual(problem, frame, centre, MedianOf::values));
+  if (frame.basis.intercept())
+    centre[0] = widen(-median_residual(problem, frame, centre, MedianOf::values));
   if (!optimum.model) optimum.state = centre;
   double spread = median_residual(problem, frame, centre);
   if (spread == 0) spread = median_residual(problem, frame, centre, MedianOf::sizes_above_zero);
   if (spread == 0) spread = 1;
-  if (spread < 1e-100) throw InputError("the target has a value over 1e100 times its usual spread; if that marks a missing value, name it with --missing");
+  if (spread < 1e-100)
+    throw InputError(
+        "the target has a value over 1e100 times its usual spread; if that marks a missing value, "
+        "name it with --missing");
   // Where most rows fit exactly, δ would fall for ever.
   const double least = 1e-9 * spread;
   const double given = problem.options.huber_delta.value_or(0) * frame.basis.target_scale;
@@ -105,7 +109,8 @@ void fit_huber(const Problem& problem, Optimum& optimum, Index last_step) {
       optimum.model.reset();
     }
     optimum.loss.delta = delta;
-    Newton newton(problem, optimum, problem.options.tol, 10 * problem.total_weight * delta * std::max(delta, spread));
+    Newton newton(problem, optimum, problem.options.tol,
+                  10 * problem.total_weight * delta * std::max(delta, spread));
     newton.start();
     newton.descend(last_step);
     if (optimum.status != Status::converged || delta == given) return;

@@ -16,10 +16,12 @@ double length(const WideVector& vector, const std::vector<double>& norms) {
 }
 
 /// Double-double passes are taken when they are cheap, or when float64 ones would leave the
-/// weights with fewer than about 13 digits. Rounding errors average out over the rows.
+/// weights with fewer than about 13 digits. Rounding errors build up in a block, and average out
+/// over the rows.
 Arithmetic arithmetic_for(const Problem& problem, double condition) {
-  const double error = kEpsilon * (std::sqrt(condition) +
-                                   condition / std::sqrt(static_cast<double>(problem.used_rows)));
+  const double error =
+      kEpsilon *
+      (std::sqrt(condition) + 16 * condition / std::sqrt(static_cast<double>(problem.used_rows)));
   return problem.tiny() || error > 2e-13 ? Arithmetic::double_double : Arithmetic::float64;
 }
 

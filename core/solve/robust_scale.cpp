@@ -16,17 +16,22 @@ std::uint64_t key_of(double value) {
   return bits >= kSign ? ~bits : bits | kSign;
 }
 
-double value_of(std::uint64_t key) { return std::bit_cast<double>(key >= kSign ? key ^ kSign : ~key); }
+double value_of(std::uint64_t key) {
+  return std::bit_cast<double>(key >= kSign ? key ^ kSign : ~key);
+}
 
 }  // namespace
 
 // The median's key is found a digit at a time.
-double median_residual(const Problem& problem, const Frame& frame, const WideVector& state, MedianOf kind) {
+double median_residual(const Problem& problem, const Frame& frame, const WideVector& state,
+                       MedianOf kind) {
   const WideVector weights = frame.coordinates.weights(state);
   const unsigned digit_bits = problem.design.row_count() > 50'000 ? 16 : 8;
   // With no slope, the stored columns need not be read.
   Basis basis = frame.basis;
-  const bool level = basis.intercept() && std::all_of(weights.begin() + 1, weights.end(), [](DoubleDouble weight) { return weight.hi == 0; });
+  const bool level =
+      basis.intercept() && std::all_of(weights.begin() + 1, weights.end(),
+                                       [](DoubleDouble weight) { return weight.hi == 0; });
   if (level) basis.terms.resize(1);
   std::vector<double> residuals;
   std::uint64_t median = 0;
@@ -38,11 +43,14 @@ double median_residual(const Problem& problem, const Frame& frame, const WideVec
       if (known == 0 || problem.streamed()) {
         residuals.resize(block.columns.rows);
         if (level) block.columns.columns = 0;
-        problem.host().audit(block, basis, {}, std::span(weights).first(basis.size()), Arithmetic::float64, residuals);
+        problem.host().audit(block, basis, {}, std::span(weights).first(basis.size()),
+                             Arithmetic::float64, residuals);
       }
       for (Index i = 0; i < block.columns.rows; ++i) {
         if (kind == MedianOf::sizes_above_zero && residuals[i] == 0) continue;
-        const std::uint64_t digit = (key_of(kind == MedianOf::values ? residuals[i] : std::abs(residuals[i])) ^ median) >> rest;
+        const std::uint64_t digit =
+            (key_of(kind == MedianOf::values ? residuals[i] : std::abs(residuals[i])) ^ median) >>
+            rest;
         if (digit < counts.size()) counts[digit] += block.weight(i);
       }
     });

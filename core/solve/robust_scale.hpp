@@ -6,8 +6,9 @@ namespace talweg {
 
 enum class MedianOf { values, sizes, sizes_above_zero };
 
-/// A weighted median of the residuals η − t at a state, in the basis's units, or 0 if there are none.
-/// It is exact, and takes bounded memory however the rows are spread.
-double median_residual(const Problem& problem, const Frame& frame, const WideVector& state, MedianOf kind = MedianOf::sizes);
+/// A weighted median of the residuals η − t at a state, in the basis's units, or 0 if there are
+/// none. It is exact, and takes bounded memory however the rows are spread.
+double median_residual(const Problem& problem, const Frame& frame, const WideVector& state,
+                       MedianOf kind = MedianOf::sizes);
 
 }  // namespace talweg

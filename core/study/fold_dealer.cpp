@@ -35,7 +35,7 @@ FoldDealer::FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t 
       seed_(mixed(seed)) {
   const Index rows = counts[0] + counts[1];
   if (rows == 0) throw InputError("every row has weight zero");
- if (options.holdout) {
+  if (options.holdout) {
     for (const std::size_t k : {0, 1})
       held_.at(k) = std::llround(*options.holdout * static_cast<double>(counts.at(k)));
     const Index held = held_[0] + held_[1];

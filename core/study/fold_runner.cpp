@@ -103,9 +103,7 @@ bool FoldRunner::run_grams(std::span<const GramFold> grams, int first_fold) {
             stopped ? std::nullopt : path.solve(penalty_of(candidate));
         if (!error) continue;
         candidate.fold_errors[first_fold + part] = *error;
-        if (keep_models_)
-          (candidate.fold_models[first_fold + part] = path.model()).column_names =
-              grams[part].shape.column_names;
+        if (keep_models_) candidate.fold_models[first_fold + part] = path.model();
         ++solved;
         // The caller's callback may be tied to its thread.
         if (omp_get_thread_num() == 0 && !report_(solved.exchange(0))) stopped = true;

@@ -126,7 +126,10 @@ std::optional<double> GramPath::solve(const Penalty& penalty) {
 }
 
 Model GramPath::model() const {
-  return {.basis = frame_.basis, .weights = narrow(frame_.coordinates.weights(state_))};
+  return {.basis = frame_.basis,
+          .weights = narrow(frame_.coordinates.weights(state_)),
+          .column_names = fold_.shape.column_names,
+          .recipe = fold_.shape.recipe};
 }
 
 }  // namespace talweg

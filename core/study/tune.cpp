@@ -67,7 +67,7 @@ FitOptions options_for(FitOptions options, const Candidate& candidate) {
   return options;
 }
 
-void summarise(Candidate& candidate) {
+void average_folds(Candidate& candidate) {
   std::vector<double> scored = candidate.fold_errors;
   std::erase_if(scored, [](double error) { return std::isnan(error); });
   if (!usable(candidate.status) || scored.empty()) {
@@ -177,7 +177,7 @@ Tuning tune_on(Executor* executor, Folds& folds, int degree, const FitOptions& o
     }
     unscored = runner.unscored_rows();
   }
-  std::ranges::for_each(tuning.candidates, summarise);
+  std::ranges::for_each(tuning.candidates, average_folds);
   if (tuning.fit.status == Status::interrupted) return tuning;
 
   tuning.best = choose(tuning.candidates, tune_options.rule);

@@ -83,7 +83,7 @@ class Reader {
     width_ = sample.width;
     const Records data = take_header(sample.records);
     layout_.has_rows = !data.empty();
- if (data.empty()) return std::move(layout_);
+    if (data.empty()) return std::move(layout_);
     layout_.first_line += data.front().line;
     const std::optional<char> decimal =
         options_.decimal ? options_.decimal

@@ -31,7 +31,8 @@ std::vector<ColumnUse> uses_of(const Layout& layout, const ReadOptions& options)
 }
 
 void require_rows(const Layout& layout) {
-  if (!layout.has_rows) throw InputError(fmt::format("{} has a header but no rows of data", layout.file));
+  if (!layout.has_rows)
+    throw InputError(fmt::format("{} has a header but no rows of data", layout.file));
 }
 
 }  // namespace
@@ -115,7 +116,7 @@ void stream_table(const std::string& path, const ReadOptions& options,
   const auto source = std::make_shared<Source>(path, options.encoding);
   if (is_npy(*source)) return consume(read_npy(source, options));
   Layout layout = read_layout(*source, options);
- require_rows(layout);
+  require_rows(layout);
   const std::vector<ColumnUse> uses = uses_of(layout, options);
   constexpr std::size_t kWindow = std::size_t{8} << 20U;
   Index line = layout.first_line;

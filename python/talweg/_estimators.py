@@ -185,7 +185,7 @@ class RegressorCV(_Regression):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Classifier(ClassifierMixin, _Linear):
-    """Logistic regression for two classes. The small default `alpha` gives separable data an answer.
+    """Logistic regression for two classes. The default `alpha` gives separable data an answer.
 
     As in scikit-learn's own classifiers, `coef_` has one row and `intercept_` one entry.
     """

@@ -35,7 +35,7 @@ def tune(data: Any, formula: str | None = None, **options: Any) -> TuneResult:
 
 
 def compare(data: Any, formula: Any = None, **options: Any) -> Comparison:
-    """Checks GPU against CPU against closed form, on a table and a formula, or on arrays X and y."""
+    """Checks GPU against CPU against closed form, on a table and a formula, or on X and y."""
     if is_table(data) and (formula is None or isinstance(formula, str)):
         found = _core.compare_table(as_table(data), as_options({"formula": formula, **options}))
     else:

@@ -19,7 +19,7 @@ class Column(NamedTuple):
 
 
 def as_values(values: Any) -> Values:
-    return np.require(values, np.float64, "CA")
+    return np.require(values, np.float64, ("C", "A"))
 
 
 def as_matrix(x: Any) -> Matrix:
@@ -57,7 +57,8 @@ def _from_pandas(series: Any) -> Column:
     if series.dtype.kind in "Mm":
         zoned = getattr(series.dtype, "tz", None) is not None
         return _from_array(series.dt.tz_convert(None) if zoned else series)
-    return _text_column(*series.factorize(), category=series.dtype.name == "category")
+    codes, texts = series.factorize()
+    return _text_column(codes, texts, category=series.dtype.name == "category")
 
 
 def _from_polars(series: Any) -> Column:

@@ -164,7 +164,8 @@ TEST_P(Evaluate, EachLossMatchesFiniteDifferences) {
   const Vector offsets = Random(9).normals(sample.rows, 0.3);
   Design design = sample.design();
   design.rows.offsets = offsets;
-  for (const LossFunction loss : {LossFunction{Loss::squared}, {Loss::huber, 0.7}, {Loss::logistic}, {Loss::poisson}}) {
+  for (const LossFunction loss :
+       {LossFunction{Loss::squared}, {Loss::huber, 0.7}, {Loss::logistic}, {Loss::poisson}}) {
     SCOPED_TRACE(name_of(loss.kind));
     expect_sums(design.rows, design.terms, loss);
     const auto resident = backend_->load(design.rows, design.terms, loss);

@@ -69,7 +69,9 @@ def test_missing_gnuplot_is_named_before_the_fit():
     assert "gnuplot" in refusal("fit", *POLYNOMIAL, *endless, env=os.environ | {"PATH": "."})
 
 
-@pytest.mark.parametrize("command", ["fit", "predict", "tune", "compare", "explore", "minimize", "devices"])
+@pytest.mark.parametrize(
+    "command", ["fit", "predict", "tune", "compare", "explore", "minimize", "devices"]
+)
 def test_help_has_an_example(command):
     assert f"talweg {command}" in run(command, "--help").stdout.partition("Example")[2]
 

@@ -59,11 +59,14 @@ TEST_P(Faults, RowsBeyondTheCardsMemoryPassThroughInSlices) {
   for (double& target : sample.y) target = target > 3 ? 1 : 0;
   ASSERT_GT(sample.x.size() * sizeof(double), kCapacity);
   standin::set_capacity(kCapacity);
-  const FitOptions steps{.method = Method::plain, .steps = 3, .plain = {.step = 0.1, .gradient = GradientSource::rows}};
+  const FitOptions steps{.method = Method::plain,
+                         .steps = 3,
+                         .plain = {.step = 0.1, .gradient = GradientSource::rows}};
   for (const FitOptions& options : {FitOptions{}, FitOptions{.loss = Loss::logistic}, steps}) {
     const Fit result = fit_here(sample.design(), options);
     EXPECT_EQ(result.backend, "cuda");
-    EXPECT_LT(relative_error(result.coefficients, fit(sample.design(), options).coefficients), 1e-12);
+    EXPECT_LT(relative_error(result.coefficients, fit(sample.design(), options).coefficients),
+              1e-12);
   }
 }
 

@@ -75,13 +75,17 @@ def test_no_intercept_gives_every_level_a_term(mixed):
 
 
 def test_a_function_of_the_target(numbers):
-    assert fit(numbers, "--formula", "log(y) ~ a")["coefficients"] == close(least_squares(np.log(y), a))
+    assert fit(numbers, "--formula", "log(y) ~ a")["coefficients"] == close(
+        least_squares(np.log(y), a)
+    )
 
 
 def test_degree_makes_all_products(numbers):
     terms = {"a": a, "b": b, "a^2": a**2, "a:b": a * b, "b^2": b**2}
     expected = dict(zip(["(intercept)", *terms], least_squares(y, *terms.values()), strict=True))
-    assert fit(numbers, "--target", "y", "--degree", 2, "--ignore", "c")["by_term"] == close(expected)
+    assert fit(numbers, "--target", "y", "--degree", 2, "--ignore", "c")["by_term"] == close(
+        expected
+    )
 
 
 def test_scale_is_learnt_after_outliers_are_dropped_and_is_kept():
@@ -90,7 +94,9 @@ def test_scale_is_learnt_after_outliers_are_dropped_and_is_kept():
     expected = least_squares(y, scale(a))
     assert found["rows_dropped"] == 1
     assert found["coefficients"] == close(expected)
-    assert predictions("m.json", write({"a": a[:3]})) == close(expected[0] + expected[1] * scale(a)[:3])
+    assert predictions("m.json", write({"a": a[:3]})) == close(
+        expected[0] + expected[1] * scale(a)[:3]
+    )
 
 
 @pytest.mark.parametrize(

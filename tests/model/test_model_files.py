@@ -7,7 +7,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from program import CURVE, HOUSES, REFERENCE, close, fit, needs_reference, predicted_rows, predictions, refusal, run, write
+from program import (
+    CURVE,
+    HOUSES,
+    REFERENCE,
+    close,
+    fit,
+    needs_reference,
+    predicted_rows,
+    predictions,
+    refusal,
+    run,
+    write,
+)
 
 HERE = Path(__file__).parent
 
@@ -47,7 +59,9 @@ def test_kept_text_stays_text(model):
 
 def test_a_long_input_is_answered_in_order(model):
     x = np.arange(400_000)
-    assert np.allclose(predictions(model, write({"x": x, "town": ["a"] * x.size})), 2 * x + 1, 1e-12)
+    assert np.allclose(
+        predictions(model, write({"x": x, "town": ["a"] * x.size})), 2 * x + 1, 1e-12
+    )
 
 
 @pytest.mark.parametrize(
@@ -105,7 +119,9 @@ def test_a_full_disk_leaves_the_earlier_model(model):
 
 def test_format_1_still_predicts():
     expected = np.loadtxt(HERE / "format_1_predictions.csv", skiprows=1)
-    assert predictions(HERE / "format_1.json", HOUSES.with_name("new_houses.csv")) == close(expected)
+    assert predictions(HERE / "format_1.json", HOUSES.with_name("new_houses.csv")) == close(
+        expected
+    )
 
 
 @needs_reference

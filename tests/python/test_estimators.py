@@ -54,7 +54,9 @@ def test_each_kind_of_input(convert):
 
 
 def test_integers():
-    assert coefficients(talweg.Regressor().fit(np.array([[1], [2], [4]]), [3, 5, 9])) == close([1, 2])
+    assert coefficients(talweg.Regressor().fit(np.array([[1], [2], [4]]), [3, 5, 9])) == close(
+        [1, 2]
+    )
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -87,12 +89,16 @@ def test_cross_validation_matches_scikit_learn():
     ours = talweg.RegressorCV(**shared, standardize=False).fit(X, Y)
     peer = ElasticNetCV(**shared, tol=1e-14).fit(X, Y)
     assert ours.alpha_ == peer.alpha_
-    assert np.array([c["fold_errors"] for c in ours.result_.candidates]) == close(peer.mse_path_, 1e-8)
+    assert np.array([c["fold_errors"] for c in ours.result_.candidates]) == close(
+        peer.mse_path_, 1e-8
+    )
 
 
 def test_pipeline_grid_search_and_pickle():
     pipeline = make_pipeline(StandardScaler(), talweg.Regressor())
-    search = GridSearchCV(pipeline, {"regressor__degree": [1, 2, 3]}, n_jobs=2).fit(X, Y + X[:, 0] ** 2)
+    search = GridSearchCV(pipeline, {"regressor__degree": [1, 2, 3]}, n_jobs=2).fit(
+        X, Y + X[:, 0] ** 2
+    )
     assert search.best_params_ == {"regressor__degree": 2}
     assert np.array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
 

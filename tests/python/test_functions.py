@@ -30,13 +30,19 @@ def test_frames_and_model_files_match_the_command_line(read):
     assert found.coefficients == close(expected["coefficients"])
     assert found.standard_errors == close(expected["standard_errors"])
     found.save("ours.json")
-    assert talweg.load("theirs.json").predict(read(HOUSES)) == close(predictions("ours.json", HOUSES))
+    assert talweg.load("theirs.json").predict(read(HOUSES)) == close(
+        predictions("ours.json", HOUSES)
+    )
 
 
 @pytest.mark.parametrize("library", [pd, pl])
 def test_missing_values_are_dropped_with_a_warning(library):
     frame = library.DataFrame(
-        {"x": [1, 2, None, 4, 5, 6], "g": ["a", "b", "a", None, "a", "b"], "y": [2, 5, 0, 0, 10, 13]}
+        {
+            "x": [1, 2, None, 4, 5, 6],
+            "g": ["a", "b", "a", None, "a", "b"],
+            "y": [2, 5, 0, 0, 10, 13],
+        }
     )
     with pytest.warns(talweg.FitWarning, match="2 rows"):
         found = talweg.fit(frame, target="y")
@@ -46,7 +52,11 @@ def test_missing_values_are_dropped_with_a_warning(library):
 def test_a_result_prints_as_the_summary_and_pickles():
     found = talweg.fit(HOUSES, FORMULA)
     table = run("fit", HOUSES, "--formula", FORMULA).stdout.splitlines()
-    assert [line for line in table if "town[" in line] == [line for line in str(found).splitlines() if "town[" in line] != []
+    assert (
+        [line for line in table if "town[" in line]
+        == [line for line in str(found).splitlines() if "town[" in line]
+        != []
+    )
     assert str(pickle.loads(pickle.dumps(found))) == str(found)
 
 

@@ -31,7 +31,9 @@ needs_mpi = pytest.mark.skipif(
 
 
 def mpirun(ranks):
-    return ("mpirun", "--allow-run-as-root", "--oversubscribe", "-n", str(ranks))
+    # Open MPI leaks, which a sanitized build would report.
+    options = ("--allow-run-as-root", "--oversubscribe", "-x", "ASAN_OPTIONS=detect_leaks=0")
+    return ("mpirun", *options, "-n", str(ranks))
 
 
 def table(rows):
@@ -89,7 +91,9 @@ def test_a_full_disk_is_named(large):
 def test_tune_keeps_its_folds(large, ranks):
     launcher = mpirun(ranks) if ranks else ()
     found = result("tune", large, *TUNING, *(["--mpi"] if ranks else LITTLE), launcher=launcher)
-    for ours, theirs in zip(found["candidates"], result("tune", large, *TUNING)["candidates"], strict=True):
+    for ours, theirs in zip(
+        found["candidates"], result("tune", large, *TUNING)["candidates"], strict=True
+    ):
         assert ours["fold_errors"] == close(theirs["fold_errors"], 1e-9)
 
 
@@ -119,7 +123,9 @@ def test_ranks_share_files_and_may_have_no_rows():
 @needs_mpi
 def test_a_bad_row_on_one_rank_ends_the_job(large):
     data = write(large.read_text() + "oops,1,Ware,1,no,1\n")
-    done = run("fit", data, *CASES["lasso"], "--mpi", "--model", "m.json", launcher=mpirun(3), code=2)
+    done = run(
+        "fit", data, *CASES["lasso"], "--mpi", "--model", "m.json", launcher=mpirun(3), code=2
+    )
     assert "line 50002" in done.stderr
     assert not Path("m.json").exists()
 

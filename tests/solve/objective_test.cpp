@@ -29,15 +29,19 @@ Sample sample_for(Loss loss, Index rows, Index columns, std::uint64_t seed) {
 /// The largest entry of the least subgradient of J, for a fit that was not standardised.
 double breach(const Design& design, const Fit& fit) {
   const FitOptions& options = fit.options;
-  const Sums sums = sums_by_hand(design.rows, design.terms, {options.loss, fit.huber_delta.value_or(0)}, fit.coefficients, false);
-  const double weight = std::accumulate(design.rows.weights.begin(), design.rows.weights.end(), 0.0);
+  const Sums sums =
+      sums_by_hand(design.rows, design.terms, {options.loss, fit.huber_delta.value_or(0)},
+                   fit.coefficients, false);
+  const double weight =
+      std::accumulate(design.rows.weights.begin(), design.rows.weights.end(), 0.0);
   const double l1 = options.lambda * (options.p == 1 ? 1 : options.l1_ratio);
   double worst = std::abs(sums.gradient[0] / weight);
   for (std::size_t j = 1; j < fit.coefficients.size(); ++j) {
     const double slope = sums.gradient[j] / weight;
     const double value = fit.coefficients[j];
     const double pull = l1 + (options.lambda - l1) * std::pow(std::abs(value), options.p - 1);
-    worst = std::max(worst, value == 0 ? std::abs(slope) - l1 : std::abs(slope + std::copysign(pull, value)));
+    worst = std::max(
+        worst, value == 0 ? std::abs(slope) - l1 : std::abs(slope + std::copysign(pull, value)));
   }
   return worst;
 }
@@ -45,12 +49,14 @@ double breach(const Design& design, const Fit& fit) {
 std::vector<FitOptions> penalties(Loss loss) {
   std::vector<FitOptions> all;
   for (const auto& [p, l1_ratio] : {std::pair{2.0, 0.0}, {1.0, 0.0}, {1.4, 0.0}, {2.0, 0.5}})
-    all.push_back({.loss = loss, .lambda = 0.04, .p = p, .l1_ratio = l1_ratio, .standardize = false});
+    all.push_back(
+        {.loss = loss, .lambda = 0.04, .p = p, .l1_ratio = l1_ratio, .standardize = false});
   return all;
 }
 
 std::string describe(const FitOptions& options) {
-  return fmt::format("{}, lambda {}, p {}, l1 ratio {}", name_of(options.loss), options.lambda, options.p, options.l1_ratio);
+  return fmt::format("{}, lambda {}, p {}, l1 ratio {}", name_of(options.loss), options.lambda,
+                     options.p, options.l1_ratio);
 }
 
 class Objective : public OnBackend {
@@ -67,7 +73,8 @@ TEST_P(Objective, TheAutomaticMethodReachesEachOptimum) {
     const Sample sample = sample_for(loss, 203, 4, 1);
     for (const int degree : {1, 2}) {
       expect_optimum(sample.design(degree), {.loss = loss, .standardize = false});
-      for (const FitOptions& options : penalties(loss)) expect_optimum(sample.design(degree), options);
+      for (const FitOptions& options : penalties(loss))
+        expect_optimum(sample.design(degree), options);
     }
   }
 }
@@ -110,7 +117,8 @@ TEST_P(Objective, CompareAgreesWhereThereIsNoClosedForm) {
           options.steps = 40;
           options.plain.step = 0.1;
         }
-        const Comparison found = compare_with(GetParam() == "cpu" ? nullptr : backend_, sample.design(), options);
+        const Comparison found =
+            compare_with(GetParam() == "cpu" ? nullptr : backend_, sample.design(), options);
         EXPECT_TRUE(found.agree) << describe(options) << summary(found);
       }
     }
@@ -133,7 +141,8 @@ TEST_P(Objective, HuberKeepsTheSlopeOfTimestamps) {
     sample.y[77] += outlier;
     const Fit result = fit_here(sample.design(), {.loss = Loss::huber});
     EXPECT_EQ(result.status, Status::converged);
-    EXPECT_NEAR(result.coefficients[1], 0.002, 1e-13); }
+    EXPECT_NEAR(result.coefficients[1], 0.002, 1e-13);
+  }
   sample.y[77] = 1e200;
   EXPECT_THAT([&] { fit_here(sample.design(), {.loss = Loss::huber}); }, refuses("--missing"));
 }

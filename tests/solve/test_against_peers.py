@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from sklearn.linear_model import ElasticNet, LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
 
 from program import CURVE, close, columns_of, fit, refusal, result, write
 
@@ -39,7 +40,7 @@ def test_poisson_with_an_offset_and_weights(random):
     assert (y == 0).any()
     assert found["coefficients"] == close(peer.params, 1e-9)
     assert found["standard_errors"] == close(peer.bse, 1e-7)
-    assert found["metrics"]["deviance"] == close(peer.deviance / w.sum(), 1e-9)
+    assert found["metrics"]["deviance"] == close(peer.deviance, 1e-9)
 
 
 @pytest.mark.parametrize("kind", ["one positive", "sorted", "rare category"])
@@ -61,8 +62,6 @@ def test_logistic_where_a_sample_misleads(random, kind):
 
 
 def test_wide_logistic_with_labels_and_metrics(random):
-    from sklearn.metrics import log_loss, roc_auc_score
-
     x = random.normal(size=(200, 500))
     y = np.where(x[:, 0] + 3 * random.logistic(size=200) > 0, "yes", "no")
     options = ("--loss", "logistic", "--lambda", 2, "--no-standardize")

@@ -5,7 +5,9 @@ from program import HOUSES, close, fit, refusal, result, write
 
 
 def test_the_textbook_path_in_one_variable():
-    found = result("minimize", "x^4 - 4*x^2", "--start", "x=0.5", "--step", 0.1, "--steps", 60, "--trace")
+    found = result(
+        "minimize", "x^4 - 4*x^2", "--start", "x=0.5", "--step", 0.1, "--steps", 60, "--trace"
+    )
     path = [point["x"] for point in found["path"]]
     assert len(path) == 61
     assert path[:4] + path[-1:] == close([0.5, 0.85, 1.28435, 1.46438765411485, 2**0.5], 1e-14)
@@ -48,7 +50,11 @@ def test_a_bad_start_is_named():
 
 
 def test_explore_finds_shapes_and_a_formula_that_runs(random):
-    size, tilt, flat = random.lognormal(0, 1.5, 500), random.normal(size=500), random.normal(size=500)
+    size, tilt, flat = (
+        random.lognormal(0, 1.5, 500),
+        random.normal(size=500),
+        random.normal(size=500),
+    )
     y = 3 * np.log(size) + 3 * tilt**2 + 4 * flat
     flat[:7] = np.nan
     data = write({"lot size": size, "a`b": tilt, "flat": flat, "y": y})

@@ -44,7 +44,9 @@ def test_the_seed_decides_the_folds(folds):
 def test_logistic_folds_are_stratified(random):
     data = write({"x": random.normal(size=100), "y": [1] * 5 + [0] * 95})
     best = result("tune", data, "--target", "y", "--loss", "logistic", "--lambda", 1e9)["best"]
-    assert best["fold_errors"] == close([-2 * (0.05 * np.log(0.05) + 0.95 * np.log(0.95))] * 5, 1e-8)
+    assert best["fold_errors"] == close(
+        [-2 * (0.05 * np.log(0.05) + 0.95 * np.log(0.95))] * 5, 1e-8
+    )
 
 
 def test_more_folds_than_rows():

@@ -15,14 +15,16 @@ constexpr int kFolds = 3;
 std::vector<Split> every_third(Index rows) {
   std::vector<Split> splits(kFolds);
   for (Index row = 0; row < rows; ++row) {
-    for (int fold = 0; fold < kFolds; ++fold) (row % kFolds == fold ? splits[fold].held_out : splits[fold].training).push_back(row);
+    for (int fold = 0; fold < kFolds; ++fold)
+      (row % kFolds == fold ? splits[fold].held_out : splits[fold].training).push_back(row);
   }
   return splits;
 }
 
 Sample part_of(const Sample& sample, const std::vector<Index>& rows) {
   Sample part(
-      std::ssize(rows), sample.columns, [&](Index i, Index j) { return sample.view()(rows[i], j); }, [](auto) { return 0.0; });
+      std::ssize(rows), sample.columns, [&](Index i, Index j) { return sample.view()(rows[i], j); },
+      [](auto) { return 0.0; });
   for (Index i = 0; i < part.rows; ++i) part.y[i] = sample.y[rows[i]];
   return part;
 }
@@ -33,7 +35,8 @@ class Tune : public OnBackend {
     lists.splits = every_third(sample.rows);
     lists.keep_fold_models = true;
     Executor here = executor();
-    return tune_on(&here, *matrix_folds(sample.view(), sample.y, {}, options, lists), 1, options, lists);
+    return tune_on(&here, *matrix_folds(sample.view(), sample.y, {}, options, lists), 1, options,
+                   lists);
   }
 
   static void expect_separate_fits(const Sample& sample, FitOptions options, const Tuning& tuning) {
@@ -46,13 +49,18 @@ class Tune : public OnBackend {
       options.plain.step = candidate.step;
       for (int fold = 0; fold < kFolds; ++fold) {
         const Sample held = part_of(sample, splits[fold].held_out);
-        const Vector means = predict(fit(part_of(sample, splits[fold].training).design(candidate.degree), options).model, held.view());
+        const Vector means = predict(
+            fit(part_of(sample, splits[fold].training).design(candidate.degree), options).model,
+            held.view());
         double error = 0;
         for (Index i = 0; i < held.rows; ++i) {
-          error += options.loss == Loss::logistic ? -2 * std::log(held.y[i] == 1 ? means[i] : 1 - means[i]) : std::pow(means[i] - held.y[i], 2);
+          error += options.loss == Loss::logistic
+                       ? -2 * std::log(held.y[i] == 1 ? means[i] : 1 - means[i])
+                       : std::pow(means[i] - held.y[i], 2);
         }
         EXPECT_NEAR(candidate.fold_errors[fold] * static_cast<double>(held.rows) / error, 1, 1e-8)
-            << fmt::format("degree {}, lambda {}, p {}", candidate.degree, candidate.lambda, candidate.p);
+            << fmt::format("degree {}, lambda {}, p {}", candidate.degree, candidate.lambda,
+                           candidate.p);
       }
     }
   }
@@ -62,8 +70,10 @@ TEST_P(Tune, MatchesSeparateFitsFoldByFold) {
   Sample sample = Sample::random(130, 3, 1);
   for (const Loss loss : {Loss::squared, Loss::logistic}) {
     Random noise(2);
-    for (double& target : sample.y) target = loss == Loss::squared ? target : target + 4 * noise.normal() > 3 ? 1 : 0;
-    const Tuning tuning = tune_here(sample, {.loss = loss}, {.lambdas = {0, 1e-3, 0.1}, .ps = {1, 1.5, 2}, .degrees = {1, 2}});
+    for (double& target : sample.y)
+      target = loss == Loss::squared ? target : target + 4 * noise.normal() > 3 ? 1 : 0;
+    const Tuning tuning = tune_here(
+        sample, {.loss = loss}, {.lambdas = {0, 1e-3, 0.1}, .ps = {1, 1.5, 2}, .degrees = {1, 2}});
     EXPECT_EQ(std::ranges::count(tuning.candidates, Status::converged, &Candidate::status), 18);
     expect_separate_fits(sample, {.loss = loss}, tuning);
   }
@@ -87,7 +97,9 @@ TEST_P(Tune, AHeldOutRowDoesNotReachItsFoldsModel) {
     spoilt.x[3 * row] = spoilt.y[row] = 1e9;
     const Tuning after = tune_here(spoilt, {}, lists);
     for (std::size_t k = 0; k < before.candidates.size(); ++k) {
-      const auto predictions = [&](const Tuning& tuning) { return predict(tuning.candidates[k].fold_models[row % kFolds], clean.view()); };
+      const auto predictions = [&](const Tuning& tuning) {
+        return predict(tuning.candidates[k].fold_models[row % kFolds], clean.view());
+      };
       EXPECT_LT(relative_error(predictions(after), predictions(before)), 1e-12);
     }
   }
@@ -96,19 +108,22 @@ TEST_P(Tune, AHeldOutRowDoesNotReachItsFoldsModel) {
 TALWEG_TEST_ON(Tune, main_backends());
 
 TEST(TuneTable, ScalingLevelsAndOutlierLimitsAreLearntInEachFold) {
-  const TableTerms terms{.formula = "y ~ exp(scale(x)) + town", .drop_outliers = 2, .fold_column = "fold"};
+  const TableTerms terms{
+      .formula = "y ~ exp(scale(x)) + town", .drop_outliers = 2, .fold_column = "fold"};
   const auto text = [](const std::string& first_row) {
     Random random(5);
     std::string all = "x,town,fold,y\n" + first_row;
     for (int i = 0; i < 90; ++i) {
       const double x = random.normal();
-      all += fmt::format("{},{},{},{}\n", x, i % 2 == 0 ? "b" : "c", i % kFolds, x + random.normal());
+      all +=
+          fmt::format("{},{},{},{}\n", x, i % 2 == 0 ? "b" : "c", i % kFolds, x + random.normal());
     }
     return all;
   };
   const Table clean = table_of(text("0,b,0,0\n"), terms);
   const auto first_fold = [&](const Table& table) {
-    const Tuning tuning = tune(table, terms, {}, {.lambdas = {0.1, 0.01}, .keep_fold_models = true});
+    const Tuning tuning =
+        tune(table, terms, {}, {.lambdas = {0.1, 0.01}, .keep_fold_models = true});
     return Predictor(tuning.candidates[0].fold_models[0]).predict(clean);
   };
   EXPECT_EQ(first_fold(table_of(text("1e9,a,0,1e9\n"), terms)), first_fold(clean));

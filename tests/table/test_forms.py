@@ -53,7 +53,8 @@ FORMS = {
     "totals row": text() + f"Total,{B.sum()},{Y.sum()}\n",
     "index column": ",a,b,y\n" + "".join(f"{i},{a},{b},{y}\n" for i, (a, b, y) in enumerate(ROWS)),
     "gzip": gzip.compress(text().encode()),
-    "gzip in two members": gzip.compress(text()[:20].encode()) + gzip.compress(text()[20:].encode()),
+    "gzip in two members": gzip.compress(text()[:20].encode())
+    + gzip.compress(text()[20:].encode()),
 }
 
 
@@ -129,7 +130,9 @@ def test_all_other_columns_leaves_out_names_and_dates(random):
 
 
 def test_numbers_are_correctly_rounded(random):
-    spelt = [f"{value:.25e}" for value in random.normal(size=200) * 10.0 ** random.integers(-99, 99)]
+    spelt = [
+        f"{value:.25e}" for value in random.normal(size=200) * 10.0 ** random.integers(-99, 99)
+    ]
     spelt += ["9007199254740993", "0.500000000000000166533453693773481063544750213623046875"]
     run("fit", write("x,y\n1,1\n2,2\n"), "--formula", "y ~ x - 1", "--model", "same.json")
     found = predictions("same.json", write("x\n" + "\n".join(spelt)))

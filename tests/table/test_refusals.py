@@ -65,7 +65,9 @@ def test_damaged_tables_are_fitted_or_refused(random):
             damaged[place] = random.choice(list(b'",;\n\r\t .-e#\x00\xff'))
         done = run("fit", write(bytes(damaged)), "--target", "y", "--json", code=None)
         assert done.returncode in (0, 2), damaged
-        assert done.stderr if done.returncode else None not in json.loads(done.stdout)["coefficients"]
+        assert (
+            done.stderr if done.returncode else None not in json.loads(done.stdout)["coefficients"]
+        )
 
 
 @needs_reference

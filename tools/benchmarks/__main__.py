@@ -4,11 +4,12 @@ import argparse
 import importlib
 import subprocess
 import sys
+import warnings
 
-from .bridge import BUILD
+from .interfaces import PROGRAM
 from .timing import Report
 
-SUITES = ("steps", "fits")
+SUITES = ("steps", "fits", "penalties", "losses", "files", "growth")
 
 
 def main() -> int:
@@ -18,8 +19,9 @@ def main() -> int:
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()}")
-    subprocess.run([BUILD / "bin/talweg", "devices"], check=True)
+    subprocess.run([PROGRAM, "devices"], check=True)
     print()
+    warnings.simplefilter("ignore")  # The peers warn while their tolerances are being found.
     report = Report(arguments.only)
     for suite in arguments.suites or SUITES:
         importlib.import_module(f".{suite}", __package__).run(report)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 from sklearn.linear_model import Ridge
 
-from .bridge import talweg
+from .interfaces import fitting, in_cpp, in_python
 from .timing import Report, timed
 
 
@@ -28,7 +28,7 @@ def linear(
     shape: tuple[int, int],
     layout: str,
     ridge: float,
-    goals: tuple[float, float] = (1, 1),
+    goals: tuple[float, float] = (2, 2),
 ) -> None:
     rows, columns = shape
     work = f"{'Ridge' if ridge else 'Least squares'}, {rows:,} x {columns:,}, {layout}"
@@ -38,47 +38,28 @@ def linear(
     single = "float32" in layout
     order: Any = "F" if "columns" in layout else "C"
     x = np.asarray(random.standard_normal(shape), np.float32 if single else np.float64, order)
-    y = (x @ random.standard_normal(columns) + random.standard_normal(rows)).astype(x.dtype)
-    wide_y = y.astype(np.float64)
+    y = (np.dot(x, random.standard_normal(columns)) + random.standard_normal(rows)).astype(x.dtype)
     repeats = 2000 if x.size < 10_000 else 1
     solve = dual_equations if columns > rows else normal_equations
     # The peers are fastest with no intercept, which spares them centring a copy. The goal of 4 is
     # against Ridge as it comes, whose row is timed with an intercept on both sides.
     estimator = Ridge(alpha=ridge, fit_intercept=False, copy_X=False)
-    report.compare(
-        work,
-        lambda: talweg(
-            "fit",
-            x=x,
-            y=wide_y,
-            intercept=False,
-            alpha=ridge / rows,
-            standardize=False,
-            repeats=repeats,
-        ),
-        {
-            f"NumPy, {'dual' if columns > rows else 'normal'} equations": (
-                timed(lambda: solve(x, y, ridge), repeats),
-                goals[0],
-            ),
-            "scikit-learn Ridge, no copy": (
-                timed(lambda: estimator.fit(x, y).coef_, 1 + repeats // 20),
-                1,
-            ),
-        },
-        1e-3 if single else 1e-10,
-    )
-    if goals[1] == 1:
+    equations = f"NumPy, {'dual' if columns > rows else 'normal'} equations"
+    peers = {
+        equations: (timed(lambda: solve(x, y, ridge), repeats), goals[0]),
+        "scikit-learn Ridge, no copy": (fitting(estimator, x, y, 1 + repeats // 20), 2),
+    }
+    ours = in_python(x, y, repeats, fit_intercept=False, alpha=ridge / rows, standardize=False)
+    report.compare(work, ours, peers, 1e-3 if single else 1e-10)
+    if repeats > 1 and layout == "by rows":
+        report.compare(f"{work}, from C++", in_cpp(x, y, repeats), peers, 1e-10)
+    if goals[1] == 2:
         return
-
-    def default_ridge() -> np.ndarray:
-        fitted = Ridge(alpha=ridge).fit(x, y)
-        return np.append(fitted.intercept_, fitted.coef_)
 
     report.compare(
         f"{work}, with an intercept",
-        lambda: talweg("fit", x=x, y=y, alpha=ridge / rows, standardize=False),
-        {"scikit-learn Ridge": (timed(default_ridge), goals[1])},
+        in_python(x, y, alpha=ridge / rows, standardize=False),
+        {"scikit-learn Ridge": (fitting(Ridge(alpha=ridge), x, y), goals[1])},
         1e-10,
     )
 
@@ -98,7 +79,7 @@ def high_degree(report: Report) -> None:
     peer = timed(lambda: normal_equations(chebyshev.chebvander(x, 14), y, 0))
     report.compare(
         work,
-        lambda: talweg("fit", x=x, y=y, degree=14),
+        in_python(x, y, degree=14),
         {"NumPy on chebvander": (peer, 10)},
         1e-10,
         difference,

@@ -5,10 +5,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from .bridge import talweg
+from .interfaces import in_python, only_reading
 from .timing import Report, Timed, per_step, timed
 
 jax.config.update("jax_enable_x64", True)
+PLAIN: dict[str, Any] = {"method": "plain", "reduction": "sum"}
 
 
 @jax.jit
@@ -37,7 +38,7 @@ def small(
     degree = terms.shape[1] - 1 if x.ndim == 1 else 1
 
     def ours(steps: int) -> Timed:
-        return talweg("fit", x=x, y=y, degree=degree, step=step, steps=steps, gradient="gram")
+        return in_python(x, y, degree=degree, step=step, steps=steps, gradient="gram", **PLAIN)()
 
     def with_jax(steps: int) -> Timed:
         return timed(lambda: np.asarray(jax_loop(gram, moment, step, steps)))()
@@ -67,18 +68,20 @@ def from_rows(report: Report, rows: int, columns: int, order: Any) -> None:
     step = 0.01 / rows
 
     def ours(steps: int) -> Timed:
-        return talweg("fit", x=x, y=y, intercept=False, step=step, steps=steps, gradient="rows")
+        return in_python(
+            x, y, fit_intercept=False, step=step, steps=steps, gradient="rows", **PLAIN
+        )()
 
     def with_numpy(steps: int) -> Timed:
         return timed(lambda: numpy_loop(x, y, step, steps))()
 
-    def read() -> Timed:
-        return Timed(talweg("read", x=x).seconds + talweg("read", x=y).seconds, np.array([]))
-
     report.compare(
         work,
         per_step(ours, 1, 21),
-        {"NumPy": (per_step(with_numpy, 1, 6), 2), "only reading the data": (read, 0.85)},
+        {
+            "NumPy": (per_step(with_numpy, 1, 6), 2),
+            "only reading the data": (only_reading(x, y), 0.85),
+        },
         1e-11,
     )
 

@@ -45,11 +45,11 @@ def per_step(run: Callable[[int], Timed], few: int, many: int) -> Contender:
     return measure
 
 
-def race(contenders: Mapping[str, Contender]) -> dict[str, Timed]:
+def race(contenders: Mapping[str, Contender], rounds: int = ROUNDS) -> dict[str, Timed]:
     """Each contender's best time. They take turns, so that all meet the same noise."""
     best: dict[str, Timed] = {}
     spent = dict.fromkeys(contenders, 0.0)
-    for turn in range(ROUNDS):
+    for turn in range(rounds):
         for name, contender in contenders.items():
             if turn >= 2 and spent[name] > PATIENCE_SECONDS:
                 continue
@@ -111,9 +111,13 @@ class Report:
                 agrees = apart <= tolerance
                 self.disagreements += not agrees
                 verdict = f"{apart:.0e}" + ("" if agrees else " DISAGREE")
-            print(
-                f"| {work} | {duration(mine.seconds)} | {name} | {duration(theirs.seconds)} "
-                f"| {ratio:.{0 if ratio >= 100 else 2 if ratio < 3 else 1}f} | {goal:g}{'' if ratio >= goal else ' missed'} "
-                f"| {verdict} |",
-                flush=True,
-            )
+            cells = [
+                work,
+                duration(mine.seconds),
+                name,
+                duration(theirs.seconds),
+                f"{ratio:.{0 if ratio >= 100 else 2 if ratio < 3 else 1}f}",
+                f"{goal:g}{'' if ratio >= goal else ' missed'}",
+                verdict,
+            ]
+            print(f"| {' | '.join(cells)} |", flush=True)

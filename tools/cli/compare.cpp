@@ -3,7 +3,7 @@
 namespace talweg::cli {
 namespace {
 
-struct Options {
+struct CompareCommand {
   ProblemOptions problem;
   CompareOptions compare;
   OutputOptions output;
@@ -22,7 +22,7 @@ void adopt(const Fit& model, ProblemOptions& problem) {
   problem.fit = options;
 }
 
-int run_compare(Options& options) {
+int run_compare(CompareCommand& options) {
   ProblemOptions& problem = options.problem;
   if (problem.mpi) throw InputError("compare runs in one process; leave out --mpi");
   Console console(options.output.quiet);
@@ -48,7 +48,7 @@ int run_compare(Options& options) {
 }  // namespace
 
 std::function<int()> declare_compare(Arguments& arguments) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<CompareCommand>();
   options->problem.declare(arguments);
   arguments.group("Comparison");
   arguments.choice("--require", options->compare.require_cuda, {{"cuda", true}},

@@ -5,7 +5,7 @@
 namespace talweg::cli {
 namespace {
 
-struct Options {
+struct ExploreCommand {
   std::vector<std::string> files;
   std::string target;
   std::vector<std::string> ignore;
@@ -13,7 +13,7 @@ struct Options {
   OutputOptions output;
 };
 
-int run_explore(Options& options) {
+int run_explore(ExploreCommand& options) {
   if (options.target.empty()) throw InputError("give --target");
   options.output.check(options.files, {});
   options.file.read.select = [&](const std::vector<std::string>& names) {
@@ -42,7 +42,7 @@ int run_explore(Options& options) {
 }  // namespace
 
 std::function<int()> declare_explore(Arguments& arguments) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<ExploreCommand>();
   arguments.positional("DATA", options->files, "A table with a row for each observation");
   arguments.text("--target", "NAME", options->target, "The column to be fitted");
   arguments.list("--ignore", "A,B", "Leave these columns out",

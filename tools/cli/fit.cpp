@@ -6,13 +6,13 @@
 namespace talweg::cli {
 namespace {
 
-struct Options {
+struct FitCommand {
   ProblemOptions problem;
   OutputOptions output;
   std::string model;
 };
 
-int run_fit(Options& options) {
+int run_fit(FitCommand& options) {
   ProblemOptions& problem = options.problem;
   validate(problem.fit);
   options.output.check(problem.files, {options.model, problem.fit.plain.checkpoint});
@@ -45,7 +45,7 @@ int conclude(const Fit& fit, const std::string& model_path) {
 }
 
 std::function<int()> declare_fit(Arguments& arguments) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<FitCommand>();
   options->problem.declare(arguments);
   options->output.declare(arguments, true);
   arguments.text("--model", "FILE", options->model, "Save the model, for predict");

@@ -8,14 +8,14 @@ namespace {
 
 using Text = const std::string&;
 
-struct Options {
+struct MinimizeCommand {
   std::string expression;
   MinimizeOptions minimize;
   bool trace = false;
   OutputOptions output;
 };
 
-int run_minimize(Options& options) {
+int run_minimize(MinimizeCommand& options) {
   options.output.check({}, {});
   Console console(options.output.quiet);
   options.minimize.on_progress = console.progress();
@@ -34,7 +34,7 @@ int run_minimize(Options& options) {
 }  // namespace
 
 std::function<int()> declare_minimize(Arguments& arguments) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<MinimizeCommand>();
   MinimizeOptions& chosen = options->minimize;
   arguments.positional("EXPRESSION", options->expression, "Such as 'x^4 - 4*x^2'");
   arguments.list("--start", "x=1,y=2", "Each variable's first value", [&](Text item) {

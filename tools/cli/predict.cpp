@@ -14,7 +14,7 @@
 namespace talweg::cli {
 namespace {
 
-struct Options {
+struct PredictCommand {
   std::string model;
   std::string data;
   std::string path;
@@ -93,7 +93,7 @@ class CsvWriter {
   bool headed_ = false;
 };
 
-int run_predict(Options& options) {
+int run_predict(PredictCommand& options) {
   options.output.check({options.model, options.data}, {options.path});
   const Fit saved = load_model(options.model);
   ReadOptions& read = options.file.read;
@@ -125,7 +125,7 @@ int run_predict(Options& options) {
 }  // namespace
 
 std::function<int()> declare_predict(Arguments& arguments) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<PredictCommand>();
   arguments.positional("MODEL", options->model, "A file from --model");
   arguments.positional("DATA", options->data, "A table with the model's columns");
   arguments.text("--output", "FILE", options->path, "Write the CSV here, not to standard output");

@@ -6,7 +6,7 @@
 namespace talweg::cli {
 namespace {
 
-struct Options {
+struct TuneCommand {
   ProblemOptions problem;
   TuneOptions tune;
   OutputOptions output;
@@ -14,7 +14,7 @@ struct Options {
   bool folds_given = false;
 };
 
-int run_tune(Options& options) {
+int run_tune(TuneCommand& options) {
   ProblemOptions& problem = options.problem;
   validate(problem.fit, options.tune);
   if (options.folds_given && (options.tune.holdout || !problem.terms.fold_column.empty()))
@@ -41,7 +41,7 @@ int run_tune(Options& options) {
 }  // namespace
 
 std::function<int()> declare_tune(Arguments& arguments) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<TuneCommand>();
   options->problem.declare(arguments, &options->tune);
   arguments.group("Cross-validation");
   arguments.option("--folds", "K", "How many, dealt at random by --seed (5)",

@@ -1,0 +1,165 @@
+"""Whole commands on files, from start to exit, beside peers in a warm interpreter."""
+
+import io
+import json
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import glum
+import numpy as np
+import pandas as pd
+import polars as pl
+from matplotlib.figure import Figure
+from scipy.optimize import minimize, rosen, rosen_der
+
+import talweg
+
+from . import tables
+from .fits import normal_equations
+from .interfaces import command, fit_command
+from .timing import Report, timed
+
+FORMULA = "price ~ area*kind + town + poly(age, 2)"
+
+
+def with_ones(frame: pl.DataFrame) -> np.ndarray:
+    return np.asarray(frame.select(pl.lit(1.0).alias("one"), pl.all()).to_numpy())
+
+
+def polars_fit(path: Path, columns: list[str] | None = None) -> np.ndarray:
+    frame = pl.read_csv(path, columns=columns)
+    return normal_equations(with_ones(frame.drop("y")), frame["y"].to_numpy(), 0)
+
+
+def reading(report: Report, folder: Path) -> None:
+    for rows, used in ((1_000_000, None), (1_000_000, ["x3", "x11", "y"]), (10_007, None)):
+        work = f"fit, CSV of {rows:,} x 20" + (", 3 columns used" if used else "")
+        if not report.wants(work):
+            continue
+        path = tables.numbers(folder, rows)
+        ours = fit_command("fit", path, "--formula", "y ~ x3 + x11" if used else "y ~ .")
+        peer = timed(partial(polars_fit, path, used))
+        report.compare(work, ours, {"Polars and NumPy": (peer, 2)}, 1e-10)
+
+
+def formulas(report: Report, folder: Path) -> None:
+    work = "Categories and interactions, 1,000,003 rows, 32 terms"
+    if not report.wants(work):
+        return
+    path = tables.sales(folder, 1_000_003)
+    frame = pl.read_csv(path)
+
+    def by_hand(data: pl.DataFrame) -> np.ndarray:
+        kinds, towns = (
+            [pl.col(name) == level for level in data[name].unique().sort()[1:]]
+            for name in ("kind", "town")
+        )
+        area, age = pl.col("area"), pl.col("age")
+        terms = [area, *kinds, *towns, age, age**2, *(area * kind for kind in kinds)]
+        x = with_ones(
+            data.select(term.cast(pl.Float64).alias(str(j)) for j, term in enumerate(terms))
+        )
+        return normal_equations(x, data["price"].to_numpy(), 0)
+
+    def with_glum() -> np.ndarray:
+        formula = FORMULA.replace("poly(age, 2)", "age + I(age**2)")
+        fitted = glum.GeneralizedLinearRegressor(formula=formula, drop_first=True).fit(pandas_frame)
+        return np.append(fitted.intercept_, fitted.coef_)
+
+    def in_any_order(theirs: np.ndarray, ours: np.ndarray) -> float:
+        return float(np.abs(np.sort(theirs) - np.sort(ours)).max() / np.abs(ours).max())
+
+    pandas_frame = pd.read_csv(path, dtype={"town": "category", "kind": "category"})
+    peers = {"Polars and NumPy": (timed(lambda: by_hand(pl.read_csv(path))), 2)}
+    report.compare(f"{work}, CSV", fit_command("fit", path, "--formula", FORMULA), peers, 1e-8)
+    peers = {"Polars and NumPy": (timed(lambda: by_hand(frame)), 2), "glum": (timed(with_glum), 2)}
+    ours = timed(lambda: talweg.fit(frame, FORMULA).coefficients)
+    report.compare(f"{work}, frame", ours, peers, 1e-8, in_any_order)
+
+
+def predicting(report: Report, folder: Path) -> None:
+    work = "predict, CSV of 1,000,000 x 20"
+    if not report.wants(work):
+        return
+    path, model, output = tables.numbers(folder, 1_000_000), folder / "m.json", folder / "out.csv"
+    weights = fit_command("fit", path, "--target", "y", "--model", model)().answer
+
+    def first_rows() -> np.ndarray:
+        return np.loadtxt(output, skiprows=1, max_rows=100)
+
+    def with_polars() -> np.ndarray:
+        terms = (pl.col(f"x{j}") * weights[j] for j in range(1, 20))
+        pl.scan_csv(path).select(prediction=pl.sum_horizontal(terms) + weights[0]).sink_csv(output)
+
+        return first_rows()
+
+    def ours() -> np.ndarray:
+        command("predict", model, path, "--output", output)
+        return first_rows()
+
+    report.compare(work, timed(ours), {"Polars": (timed(with_polars), 2)}, 1e-12)
+
+
+def studying(report: Report, folder: Path) -> None:
+    if report.wants(work := "explore, CSV of 1,000,000 x 20"):
+        path = tables.numbers(folder, 1_000_000)
+
+        def describe() -> np.ndarray:
+            frame = pl.read_csv(path)
+            frame.corr()
+            return np.asarray(frame.describe(0.5).row(2)[1:])
+
+        def explore() -> list[float]:
+            found = json.loads(command("explore", path, "--target", "y", "--json"))
+            return [column["mean"] for column in found["columns"]]
+
+        report.compare(
+            work, timed(explore), {"Polars describe and corr": (timed(describe), 2)}, 1e-9
+        )
+
+    if report.wants(work := "compare, CSV of 100,003 x 20"):
+        path = tables.numbers(folder, 100_003)
+
+        def two_ways() -> np.ndarray:
+            frame = pl.read_csv(path)
+            x, y = with_ones(frame.drop("y")), frame["y"].to_numpy()
+            np.testing.assert_allclose(np.linalg.lstsq(x, y)[0], found := normal_equations(x, y, 0))
+            return found
+
+        ours = timed(
+            lambda: json.loads(command("compare", path, "--target", "y", "--json"))["runs"][0][
+                "coefficients"
+            ]
+        )
+        report.compare(
+            work, ours, {"Polars, NumPy's SVD and equations": (timed(two_ways), 2)}, 1e-10
+        )
+
+    if report.wants(work := "fit --report, CSV of 1,000,000 x 20"):
+        path = tables.numbers(folder, 1_000_000)
+
+        def with_matplotlib() -> np.ndarray:
+            weights = polars_fit(path)
+            for points in (2000, 2000, 20, 3):
+                figure = Figure()
+                figure.subplots().scatter(*np.random.default_rng(0).random((2, points)))
+                figure.savefig(io.BytesIO(), format="svg")
+            return weights
+
+        ours = fit_command("fit", path, "--target", "y", "--report", folder / "report.html")
+        report.compare(
+            work, ours, {"Polars, NumPy, Matplotlib": (timed(with_matplotlib), 2)}, 1e-10
+        )
+
+    valley, start = "(1 - x)^2 + 100*(y - x^2)^2", {"x": -1.2, "y": 1}
+    ours = timed(lambda: list(talweg.minimize(valley, start).point.values()), 20)
+    options = {"jac": rosen_der, "method": "L-BFGS-B", "options": {"gtol": 1e-9, "ftol": 0}}
+    peer = timed(lambda: minimize(rosen, [-1.2, 1], **options).x, 20)
+    report.compare("minimize, Rosenbrock", ours, {"SciPy L-BFGS-B": (peer, 2)}, 1e-8)
+
+
+def run(report: Report) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for part in (reading, formulas, predicting, studying):
+            part(report, Path(folder))
