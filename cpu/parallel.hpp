@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <numeric>
@@ -15,6 +16,10 @@ namespace talweg::cpu {
 /// Threads worth waking for `tasks` tasks that hold about `operations` multiply-adds in all.
 inline int useful_threads(int available, Index tasks, double operations) {
   constexpr double kOperationsPerThread = 2e5;
+  // The first threads can take milliseconds to start, so they wait until that much work was done.
+  constexpr double kOperationsBeforeThreads = 2e7;
+  static std::atomic<double> done = 0;
+  if (done < kOperationsBeforeThreads && (done += operations) < kOperationsBeforeThreads) return 1;
   return static_cast<int>(
       std::max(1.0, std::min({static_cast<double>(available), static_cast<double>(tasks),
                               operations / kOperationsPerThread})));

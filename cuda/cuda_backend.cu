@@ -1,6 +1,6 @@
+#include "cuda/blas.cuh"
 #include "cuda/residents.cuh"
 #include "talweg/backend/module.hpp"
-#include "cuda/blas.cuh"
 
 namespace talweg::gpu {
 namespace {
@@ -97,7 +97,7 @@ class CudaBackend final : public Backend {
 
   Card card_;
   std::weak_ptr<Blas> blas_;
- std::string device_;
+  std::string device_;
   Throughput rates_;
 };
 

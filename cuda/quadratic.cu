@@ -175,7 +175,8 @@ class GpuQuadratic final : public Resident {
       launch(burst_in_block, batch.runs, kBlockSize, quadratic, batch, steps);
     } else {
       for (Index count = 0; count < steps; ++count) {
-        card_.blas->multiply(quadratic.gram, batch.size, batch.weights, batch.runs, batch.gradients);
+        card_.blas->multiply(quadratic.gram, batch.size, batch.weights, batch.runs,
+                             batch.gradients);
         launch(step_after_product, batch.runs, kBlockSize, quadratic, batch);
       }
     }

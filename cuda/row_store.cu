@@ -76,7 +76,7 @@ void RowStore::require(Index end) {
     const Index count = std::min(piece_rows_, rows_.columns.rows - sent_rows_);
     send(sent_rows_, count);
     sent_rows_ += count;
- }
+  }
   // Many stores may stay resident, and pinned memory is scarce.
   if (sent_rows_ == rows_.columns.rows) stages_.reset();
 }

@@ -32,7 +32,7 @@ class Blas;
 struct Card {
   int index = 0;
   int multiprocessors = 0;
-  std::shared_ptr<Blas> blas;
+  std::shared_ptr<Blas> blas = nullptr;
 
   /// Calls `work` with this card current on the calling thread. Any fault is a BackendError.
   template <class Work>

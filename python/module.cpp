@@ -83,6 +83,7 @@ void bind_fit(nb::module_& module) {
       .def("predict_table", [](const Fit& fit, nb::handle data, nb::dict options) {
         ReadOptions read = take_read_options(options);
         require_all_taken(options);
+        read.threads = fit.options.threads;
         Predictor predictor(fit.model, fit.options.threads);
         predictor.prepare(read);
         if (!nb::isinstance<nb::list>(data)) {

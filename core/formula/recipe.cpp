@@ -7,8 +7,9 @@
 #include <set>
 
 #include "core/memory.hpp"
+#include "core/table/column_store.hpp"
 #include "core/table/fields.hpp"
-#include "talweg/backend/large_vector.hpp"
+#include "core/threads.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -72,6 +73,38 @@ std::vector<double> variable_values(const Recipe& recipe, Index index, const Row
   return codes;
 }
 
+/// A variable at a time, so that only one is held besides the result.
+void write_columns(const Recipe& recipe, const RowSelection& rows, double* corner, Index stride) {
+  const Index count = rows.size();
+  std::vector<std::vector<std::pair<Index, Power>>> uses(recipe.variables.size());
+  for (Index column = 0; column < std::ssize(recipe.columns); ++column) {
+    for (const Power& power : recipe.columns[column])
+      uses[power.variable].emplace_back(column, power);
+  }
+  std::vector<bool> started(recipe.columns.size());
+  const std::vector<double> ones(count, 1);
+  for (Index variable = 0; variable < std::ssize(uses); ++variable) {
+    const std::vector<double> values = variable_values(recipe, variable, rows);
+    for (const auto& [column, power] : uses[variable]) {
+      double* to = corner + column * stride;
+      const double* before = started[column] ? to : ones.data();
+      started[column] = true;
+      if (power.level != kNone) {
+        const auto level = static_cast<double>(power.level);
+        for (Index i = 0; i < count; ++i)
+          to[i] = before[i] * static_cast<double>(values[i] == level);
+        continue;
+      }
+      for (Index i = 0; i < count; ++i) {
+        to[i] = before[i] * (power.exponent == 1 ? values[i] : std::pow(values[i], power.exponent));
+        if (!std::isfinite(to[i]))
+          rows.fail(i, recipe.variables[variable].expression,
+                    recipe.name(recipe.columns[column]) + " overflows");
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::string Recipe::name(const Monomial& monomial) const {
@@ -117,7 +150,16 @@ std::map<double, Index> TrainingRows::counts(const std::string& column) const {
   };
   std::unordered_map<double, Index> found;
   for_each([&](const RowSelection& rows, std::span<const double>) {
-    for (const double value : rows.values(rows.column(column))) {
+    const Column& source = rows.column(column);
+    if (source.kind == ColumnKind::text && std::ssize(source.levels) <= kMaxLevels) {
+      std::vector<Index> by_level(source.levels.size());
+      for (const double level : rows.values(source)) ++by_level[static_cast<Index>(level)];
+      for (Index level = 0; level < std::ssize(by_level); ++level) {
+        if (by_level[level] > 0) found[static_cast<double>(level)] += by_level[level];
+      }
+      return;
+    }
+    for (const double value : rows.values(source)) {
       if (++found[value] > 1 || std::ssize(found) <= kMaxLevels) continue;
       throw InputError(
           fmt::format("column {} has more than the limit of {} levels", column, kMaxLevels));
@@ -155,39 +197,20 @@ Recipe learn_recipe(const Formula& formula, const TrainingRows& rows) {
   return recipe;
 }
 
-StoredColumns stored_columns(const Recipe& recipe, const RowSelection& rows) {
+StoredColumns stored_columns(const Recipe& recipe, const RowSelection& rows, int threads) {
   if (const std::optional<MatrixView> view = view_in_place(recipe, rows)) return {*view, nullptr};
   const Index count = rows.size();
   const Index columns = std::ssize(recipe.columns);
   require_memory(8.0 * static_cast<double>(count) * static_cast<double>(columns),
                  fmt::format("{} terms on {} rows", columns, count));
-  const auto storage = std::make_shared<std::vector<double>>(large_vector(count * columns, 1.0));
+  const auto storage = std::make_shared<ColumnStore>(columns, count, false);
 
-  // A variable at a time, so that only one is held besides the result.
-  std::vector<std::vector<std::pair<Index, Power>>> uses(recipe.variables.size());
-  for (Index column = 0; column < columns; ++column) {
-    for (const Power& power : recipe.columns[column])
-      uses[power.variable].emplace_back(column, power);
-  }
-  for (Index variable = 0; variable < std::ssize(uses); ++variable) {
-    const std::vector<double> values = variable_values(recipe, variable, rows);
-    for (const auto& [column, power] : uses[variable]) {
-      double* to = storage->data() + column * count;
-      if (power.level != kNone) {
-        for (Index i = 0; i < count; ++i)
-          to[i] *= values[i] == static_cast<double>(power.level) ? 1 : 0;
-        continue;
-      }
-      for (Index i = 0; i < count; ++i) {
-        to[i] *= power.exponent == 1 ? values[i] : std::pow(values[i], power.exponent);
-        if (!std::isfinite(to[i])) {
-          rows.fail(i, recipe.variables[variable].expression,
-                    recipe.name(recipe.columns[column]) + " overflows");
-        }
-      }
-    }
-  }
-  return {MatrixView::by_columns(storage->data(), count, columns), storage};
+  constexpr Index kPart = 16384;
+  for_each_index((count + kPart - 1) / kPart, threads, [&](Index part) {
+    write_columns(recipe, rows.part(part * kPart, std::min(kPart, count - part * kPart)),
+                  storage->column(0) + part * kPart, count);
+  });
+  return {MatrixView::by_columns(storage->column(0), count, columns), storage};
 }
 
 }  // namespace talweg

@@ -93,6 +93,6 @@ struct StoredColumns {
 };
 
 /// Throws InputError for an undefined value, or a level that the recipe lacks.
-StoredColumns stored_columns(const Recipe& recipe, const RowSelection& rows);
+StoredColumns stored_columns(const Recipe& recipe, const RowSelection& rows, int threads);
 
 }  // namespace talweg

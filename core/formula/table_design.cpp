@@ -289,8 +289,8 @@ bool TableDesigner::learns_nothing() const {
 void TableDesigner::attach_rows(Design& design, const RowFilter& filter, Index count) const {
   const auto self = shared_from_this();
   const auto make_block = [self, recipe = design.recipe](const RowSelection& rows) {
-    return OwnedBlock{stored_columns(*recipe, rows), self->targets(rows), self->weights(rows),
-                      rows.offsets(*recipe), self->table_.storage};
+    return OwnedBlock{stored_columns(*recipe, rows, self->table_.threads), self->targets(rows),
+                      self->weights(rows), rows.offsets(*recipe), self->table_.storage};
   };
   const Index columns = std::ssize(design.recipe->columns);
   const double row_bytes = 8 * static_cast<double>(columns + 4);

@@ -148,7 +148,7 @@ std::vector<double> Predictor::predict(const Table& table) {
         complete_rows(table, columns, first, std::min(stretch, table.rows - first));
     if (rows.empty()) continue;
     const RowSelection selection(table, names, rows);
-    const StoredColumns stored = stored_columns(state.recipe, selection);
+    const StoredColumns stored = stored_columns(state.recipe, selection, state.threads);
     const std::vector<double> offsets = selection.offsets(state.recipe);
     const std::vector<double> margins =
         margins_of(state.model, {stored.view, {}, {}, offsets}, state.threads);

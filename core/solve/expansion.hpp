@@ -16,6 +16,8 @@ class Expansion {
   /// Remakes the optimum's model at its state, and updates `pass`, the last one, if it has to.
   void renew_model(Pass& pass);
 
+  /// Makes the next model from this estimate of the Gram matrix.
+  void assume_gram(std::vector<double> gram) { gram_ = std::move(gram); }
   /// From now on, Hessians have all the digits of float64.
   void demand_full_gram() { kind_ = Gram::full; }
   /// From now on, the CPU takes each pass that needs no Hessian.

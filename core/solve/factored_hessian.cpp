@@ -11,12 +11,6 @@
 namespace talweg {
 namespace {
 
-Basis plain_columns(Index count) {
-  Basis basis;
-  for (Index j = 0; j < count; ++j) basis.terms.push_back({kNone, j});
-  return basis;
-}
-
 Vector row_curvatures(const Problem& problem, const Frame& frame, LossFunction loss,
                       const WideVector& state) {
   const RowBlock& rows = problem.rows();
@@ -46,7 +40,8 @@ class FactoredHessian final : public SlopeHessian {
     Vector roots(rows_);
     std::ranges::transform(curvatures, roots.begin(),
                            [](double curvature) { return std::sqrt(curvature); });
-#pragma omp parallel for schedule(static, 64) num_threads(problem.host().threads())
+#pragma omp parallel for schedule(static, 64) \
+    num_threads(problem.host().threads()) if (rows_ * size() > 50'000)
     for (Index k = 0; k < size(); ++k) {
       double* z = &factor_[k * rows_];
       write_monomial(problem, frame.coordinates, terms[k], z);
@@ -73,9 +68,11 @@ class FactoredHessian final : public SlopeHessian {
       inverse[active[k]] = 1 / shift[k];
       scaled[active[k]] = right[k] / shift[k];
     }
-    Vector kernel = kernel_for(inverse);
-    for (Index i = 0; i < rows_; ++i) kernel[i * rows_ + i] += 1;
-    const std::unique_ptr<Factor> factor = dense_factor(problem_.host(), std::move(kernel), rows_);
+    const Factor* factor = factor_for(active, shift, [&] {
+      Vector kernel = kernel_for(inverse);
+      for (Index i = 0; i < rows_; ++i) kernel[i * rows_ + i] += 1;
+      return dense_factor(problem_.host(), std::move(kernel), rows_);
+    });
     if (!factor) return std::nullopt;
     const Vector back = transposed_times(narrow(factor->solve(widen(factor_times(scaled)))));
     for (std::size_t k = 0; k < active.size(); ++k)

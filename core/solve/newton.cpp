@@ -17,16 +17,22 @@ Newton::Newton(const Problem& problem, Optimum& optimum, double tol, double typi
       cheap_hessian_(problem.size() <= 12 || problem.tiny()),
       can_run_off_(!facts_of(optimum.loss.kind).of_residual && !problem.penalty.active()) {}
 
-double Newton::start() {
+double Newton::start(std::vector<double> estimated_gram) {
+  estimated_ = !estimated_gram.empty() && !cheap_hessian_;
   const bool needs_model = !optimum_.model || cheap_hessian_;
-  pass_ = expansion_.pass_at(optimum_.state, needs_model);
+  pass_ = expansion_.pass_at(optimum_.state, needs_model && !estimated_);
   if (needs_model) optimum_.model.reset();
+  if (estimated_) {
+    expansion_.assume_gram(std::move(estimated_gram));
+    expansion_.renew_model(pass_);
+  }
   return pass_.audit.totals.loss + penalty_at(problem_, *optimum_.frame, optimum_.state);
 }
 
 void Newton::renew_model() {
   expansion_.renew_model(pass_);
   fresh_ = true;
+  estimated_ = false;
 }
 
 /// What the objective's rounding is relative to. Poisson's terms have both signs.
@@ -51,7 +57,8 @@ void Newton::descend(Index last_step) {
     last_gap = proposal.gap;
 
     const double floor = gap_floor(proposal);
-    const bool closed = proposal.gap <= tol_ * std::abs(counted_loss() + proposal.penalty) + floor;
+    const bool closed =
+        !estimated_ && proposal.gap <= tol_ * std::abs(counted_loss() + proposal.penalty) + floor;
     const Verdict verdict = judge(proposal, contraction, closed);
     if (verdict != Verdict::go_on) {
       optimum_.status = verdict == Verdict::converged ? Status::converged : Status::no_optimum;
@@ -78,7 +85,9 @@ void Newton::descend(Index last_step) {
     // A pass with a Hessian may be the GPU's, and the last must be the CPU's.
     const bool audit_due = closed && !expansion_.audited();
     if (closed) expansion_.demand_audits();
-    const bool renew = !audit_due && (cheap_hessian_ || far || slow || final_hessian);
+    // The nearer the optimum the true Hessian is made, the fewer steps follow it.
+    const bool outgrown = estimated_ && optimum_.steps >= 1;
+    const bool renew = !audit_due && (cheap_hessian_ || far || slow || outgrown || final_hessian);
     const double length = search_line(proposal, renew, closed);
     idle_steps_ = length == 0 ? idle_steps_ + 1 : 0;
     if (length == 0) expansion_.demand_full_gram();

@@ -11,8 +11,9 @@ class Newton {
   /// Any loss above `typical_loss` is that of far outliers, and does not loosen the tolerance.
   Newton(const Problem& problem, Optimum& optimum, double tol, double typical_loss = HUGE_VAL);
 
-  /// Takes the first pass, and returns the objective there.
-  double start();
+  /// Takes the first pass, and returns the objective there. An estimate of the Gram matrix, if
+  /// there is one, steers the first steps.
+  double start(std::vector<double> estimated_gram = {});
 
   /// Counts on from the optimum's steps, and sets its status.
   void descend(Index last_step);
@@ -38,8 +39,9 @@ class Newton {
   Pass pass_;
   bool cheap_hessian_;
   bool can_run_off_;
-  bool fresh_ = false;    ///< The model was made at this state.
-  bool settled_ = false;  ///< It was made in full, and since the gap closed.
+  bool estimated_ = false;  ///< The model is from that estimate, so its gap proves nothing.
+  bool fresh_ = false;      ///< The model was made at this state.
+  bool settled_ = false;    ///< It was made in full, and since the gap closed.
   int idle_steps_ = 0;
 };
 

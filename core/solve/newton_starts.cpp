@@ -4,6 +4,7 @@
 #include "core/across_ranks.hpp"
 #include "core/copied_rows.hpp"
 #include "core/solve/newton.hpp"
+#include "core/solve/proximal_model.hpp"
 #include "core/solve/robust_scale.hpp"
 #include "core/solve/survey.hpp"
 
@@ -33,8 +34,13 @@ std::optional<double> start_at_mean(const Problem& problem, Optimum& optimum) {
   return pass(optimum.loss.kind, optimum.state[0].hi).totals.loss;
 }
 
+struct SampleOptimum {
+  WideVector state;
+  std::vector<double> gram;  ///< Scaled to all the rows. Empty if the fit avoids one.
+};
+
 /// The optimum of a fiftieth of the rows, if the problem is large and that part has one.
-std::optional<WideVector> sample_optimum(const Problem& problem, const Optimum& optimum) {
+std::optional<SampleOptimum> sample_optimum(const Problem& problem, const Optimum& optimum) {
   constexpr Index kRun = 8;  // Neighbouring rows share cache lines.
   const Index rows = problem.design.row_count();
   const Index count = std::max({rows / 50, 100 * problem.size(), Index{4000}}) / kRun * kRun;
@@ -64,18 +70,23 @@ std::optional<WideVector> sample_optimum(const Problem& problem, const Optimum& 
   if (part.status != Status::converged || part.arithmetic != Arithmetic::float64 ||
       !part.model->undetermined.empty())
     return std::nullopt;
-  return std::move(part.state);
+  if (avoids_gram(problem)) return SampleOptimum{std::move(part.state)};
+  const Gram kind = rough_gram_pays(problem) ? Gram::rough : Gram::full;
+  Sums sums = part.rows->evaluate(narrow(part.frame->coordinates.weights(part.state)), kind);
+  for (double& entry : sums.gram) entry *= problem.total_weight / sample.total_weight;
+  return SampleOptimum{std::move(part.state), std::move(sums.gram)};
 }
 
 void fit_from_mean(const Problem& problem, Optimum& optimum, Index last_step) {
   const std::optional<double> at_mean = start_at_mean(problem, optimum);
   Newton newton(problem, optimum, problem.options.tol);
   const WideVector mean = optimum.state;
-  const std::optional<WideVector> sampled =
+  const std::optional<SampleOptimum> sampled =
       at_mean && last_step > 0 ? sample_optimum(problem, optimum) : std::nullopt;
-  optimum.state = sampled.value_or(mean);
-  if (const double objective = newton.start(); sampled && !(objective < at_mean.value_or(0))) {
+  if (sampled) optimum.state = sampled->state;
+  if (!sampled || !(newton.start(sampled->gram) < at_mean.value_or(0))) {
     optimum.state = mean;
+    optimum.model.reset();
     newton.start();
   }
   newton.descend(at_mean ? last_step : 0);

@@ -97,8 +97,7 @@ class RowSpaceModel final : public LocalModel {
   /// Z Zᵀ, made definite along √w, which centring takes out of its range.
   template <class Number, class GramOf>
   std::vector<Number> sum_blocks(GramOf gram_of) {
-    Basis basis;
-    for (Index i = 0; i < rows_; ++i) basis.terms.push_back({kNone, i});
+    const Basis basis = plain_columns(rows_);
     std::vector<Number> kernel(rows_ * rows_);
     for_each_standardised_block(problem_, frame_, [&](const RowBlock& block) {
       const std::vector<Number> part = gram_of(block, basis);

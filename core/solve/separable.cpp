@@ -1,6 +1,7 @@
 #include "core/solve/separable.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "core/scalar_maths.hpp"
@@ -24,8 +25,7 @@ class SeparableSolver::Solve {
   }
 
   void run() {
-    if (first_residual_ > target() && (hessian_.column(0) == nullptr || !descend_coordinates()))
-      follow_proximal_points();
+    if (first_residual_ > target() && !solve_quickly()) follow_proximal_points();
     for (Index j = 0; j < size_; ++j) {
       if (std::abs(y_[j]) > target() || penalties_[j].where_slope(-slope_[j]) != 0) continue;
       movement_[j] -= y_[j];
@@ -34,6 +34,41 @@ class SeparableSolver::Solve {
   }
 
  private:
+  bool is_ridge() const { return penalties_[0].p == 2 && penalties_[0].l1 == 0; }
+
+  /// Returns false if the condition is too high for that.
+  bool solve_quickly() {
+    constexpr Index kCheapFactor = 300;
+    const bool stored = hessian_.column(0) != nullptr;
+    if (stored && (!is_ridge() || size_ > kCheapFactor) && descend_coordinates()) return true;
+    return is_ridge() && solve_ridge();
+  }
+
+  bool solve_ridge() {
+    std::vector<Index> all(size_);
+    std::iota(all.begin(), all.end(), 0);
+    Vector shift(size_);
+    Vector direction(size_);
+    for (Index j = 0; j < size_; ++j) {
+      shift[j] = penalties_[j].lp;
+      direction[j] = -(slope_[j] + shift[j] * y_[j]);
+    }
+    if (std::ranges::min(shift) < 1e-8) return false;
+    const std::optional<double> condition = hessian_.solve(all, shift, direction);
+    if (!condition) return false;
+    solver_.condition_ = *condition;
+    go_along(direction, hessian_.times(direction), 1);
+    return residual() <= std::max(1e-9 * first_residual_, 1000 * rounding_);
+  }
+
+  void go_along(const Vector& direction, const Vector& change, double length) {
+    for (Index j = 0; j < size_; ++j) {
+      y_[j] += length * direction[j];
+      movement_[j] += length * direction[j];
+      slope_[j] += length * change[j];
+    }
+  }
+
   double prox(Index j, double value, double reach) const {
     return shared::proximal_step(value, reach * penalties_[j].l1, reach * penalties_[j].lp,
                                  penalties_[j].p);
@@ -103,8 +138,7 @@ class SeparableSolver::Solve {
     constexpr int kMostRounds = 60;
     double most_reach = 1e14;
     double& reach = solver_.reach_;
-    const bool ridge = penalties_[0].p == 2 && penalties_[0].l1 == 0;
-    reach = ridge
+    reach = is_ridge()
                 ? std::min(1e7 / std::ranges::min(penalties_, {}, &TermPenalty::lp).lp, most_reach)
                 : std::max(reach / 1000, 10.0);
     double best = HUGE_VAL;
@@ -148,11 +182,7 @@ class SeparableSolver::Solve {
 
       const Vector change = hessian_.times(direction);
       const double length = search_line(direction, change, reach, mapped);
-      for (Index j = 0; j < size_; ++j) {
-        y_[j] += length * direction[j];
-        movement_[j] += length * direction[j];
-        slope_[j] += length * change[j];
-      }
+      go_along(direction, change, length);
       if (length == 0) return steps;
     }
     return kMostSteps;

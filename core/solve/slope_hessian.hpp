@@ -25,6 +25,25 @@ class SlopeHessian {
   Vector norms;                    ///< What each slope was multiplied by.
   Vector means;                    ///< How far the intercept falls as each slope rises.
   double intercept_curvature = 0;  ///< Zero if there is no intercept.
+
+ protected:
+  /// Calls `factorise` unless the system is the same as the last.
+  template <class Factorise>
+  const Factor* factor_for(std::span<const Index> active, const Vector& shift,
+                           Factorise factorise) {
+    if (shift != last_shift_ || !std::ranges::equal(active, last_active_)) {
+      last_factor_.reset();
+      last_factor_ = factorise();
+      last_active_.assign(active.begin(), active.end());
+      last_shift_ = shift;
+    }
+    return last_factor_.get();
+  }
+
+ private:
+  std::vector<Index> last_active_;
+  Vector last_shift_;
+  std::unique_ptr<Factor> last_factor_;
 };
 
 /// The slopes that are not constant.

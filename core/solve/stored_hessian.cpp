@@ -50,13 +50,15 @@ class StoredHessian final : public SlopeHessian {
   std::optional<double> solve(std::span<const Index> active, const Vector& shift,
                               Vector& right) override {
     const Index count = std::ssize(active);
-    Vector part(count * count);
-    for (Index j = 0; j < count; ++j) {
-      const double* from = column(active[j]);
-      for (Index i = 0; i <= j; ++i) part[j * count + i] = from[active[i]];
-      part[j * count + j] += shift[j];
-    }
-    const std::unique_ptr<Factor> factor = dense_factor(host_, std::move(part), count);
+    const Factor* factor = factor_for(active, shift, [&] {
+      Vector part(count * count);
+      for (Index j = 0; j < count; ++j) {
+        const double* from = column(active[j]);
+        for (Index i = 0; i <= j; ++i) part[j * count + i] = from[active[i]];
+        part[j * count + j] += shift[j];
+      }
+      return dense_factor(host_, std::move(part), count);
+    });
     if (!factor) return std::nullopt;
     right = narrow(factor->solve(widen(right)));
     return factor->condition();

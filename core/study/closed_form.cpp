@@ -47,9 +47,8 @@ ClosedForm::ClosedForm(const Problem& problem)
   problem.require_finite();
   choose_basis();
   relate_terms();
-  for_each_exact_block(problem, basis_, [&](const WideMatrix& block) {
-    absorb_rows(problem.host(), triangle_, block);
-  });
+  for_each_exact_block(problem, basis_,
+                       [&](WideMatrix& block) { absorb_rows(problem.host(), triangle_, block); });
   describe_terms();
   if (problem.options.lambda > 0) {
     solve_ridge();

@@ -10,7 +10,7 @@ namespace talweg {
 /// Calls `visit` with successive blocks of rows of √w × [terms | target − offset], made in
 /// double-double by plain loops that share nothing with a backend's kernels.
 void for_each_exact_block(const Problem& problem, const Basis& basis,
-                          const std::function<void(const WideMatrix&)>& visit);
+                          const std::function<void(WideMatrix&)>& visit);
 
 /// The cross products of those columns: the Gram matrix, bordered by the target's.
 WideMatrix exact_moments(const Problem& problem, const Basis& basis);

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "core/formula/table_design.hpp"
+#include "core/threads.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -26,30 +27,83 @@ constexpr std::array<Transform, 5> kTransforms{
      {"cube", "I(", "^3)", [](double x) { return x * x * x; }},
      {"exp", "exp(", ")", [](double x) { return std::abs(x) < 100 ? std::exp(x) : HUGE_VAL; }}}};
 
+int threads_for(const Table& table) { return table.rows > 10'000 ? table.threads : 1; }
+
 Vector sample_of(const Column& column) {
   const Index rows = column.values.rows;
   Vector values(std::min<Index>(rows, 200'000));
+  const double spacing = static_cast<double>(rows) / static_cast<double>(values.size());
   for (Index k = 0; k < std::ssize(values); ++k)
-    values[k] = column.values(k * rows / std::ssize(values), 0);
+    values[k] = column.values(static_cast<Index>(static_cast<double>(k) * spacing), 0);
   return values;
 }
 
-/// Over the rows that have both. It is 0 if either is constant there.
-double correlation(const Vector& a, const Vector& b) {
-  std::array<Vector, 2> both;
-  for (std::size_t i = 0; i < a.size(); ++i) {
-    if (std::isnan(a[i]) || std::isnan(b[i])) continue;
-    both[0].push_back(a[i]);
-    both[1].push_back(b[i]);
+/// About their middle and within ±1, so that sums of their products keep their digits.
+Vector normalised(Vector values) {
+  double largest = 0;
+  for (const double value : values) largest = std::max(largest, std::abs(value));
+  const double scale = std::isnormal(largest) ? std::ldexp(0.25, -std::ilogb(largest)) : 1;
+  double sum = 0;
+  Index count = 0;
+  for (double& value : values) {
+    value *= scale;
+    sum += std::isnan(value) ? 0 : value;
+    count += std::isnan(value) ? 0 : 1;
   }
-  const Moments first = Moments::of(both[0]);
-  const Moments second = Moments::of(both[1]);
-  long double products = 0;
-  for (std::size_t i = 0; i < both[0].size(); ++i)
-    products += (both[0][i] - first.mean) * (both[1][i] - second.mean);
-  return products == 0
-             ? 0
-             : static_cast<double>(products / std::sqrt(first.squares) / std::sqrt(second.squares));
+  for (double& value : values) value -= sum / static_cast<double>(count);
+  return values;
+}
+
+/// Of normalised values, over the rows that have both. It is 0 if either is constant there.
+double correlation(const Vector& a, const Vector& b) {
+  double count = 0;
+  std::array<double, 2> sums{};
+  std::array<double, 2> squares{};
+  double products = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    if (std::isunordered(a[i], b[i])) continue;
+    ++count;
+    sums = {sums[0] + a[i], sums[1] + b[i]};
+    squares = {squares[0] + a[i] * a[i], squares[1] + b[i] * b[i]};
+    products += a[i] * b[i];
+  }
+  const double first = squares[0] - sums[0] * sums[0] / count;
+  const double second = squares[1] - sums[1] * sums[1] / count;
+  if (!(first > 1e-10 * squares[0] && second > 1e-10 * squares[1])) return 0;
+  return std::clamp((products - sums[0] * sums[1] / count) / std::sqrt(first) / std::sqrt(second),
+                    -1.0, 1.0);
+}
+
+/// A sample brackets the middle, and only the values between need be ordered.
+double median_of(Vector values) {
+  constexpr Index kSample = 4096;
+  const Index count = std::ssize(values);
+  Index below = 0;
+  if (count > 16 * kSample) {
+    Vector sample(kSample);
+    for (Index k = 0; k < kSample; ++k) sample[k] = values[k * count / kSample];
+    std::ranges::sort(sample);
+    const double low = sample[kSample / 2 - kSample / 32];
+    const double high = sample[kSample / 2 + kSample / 32];
+    Index above = 0;
+    for (const double value : values) {
+      below += value < low ? 1 : 0;
+      above += value > high ? 1 : 0;
+    }
+    if (std::max(below, above) < count / 2) {
+      Index kept = 0;
+      for (const double value : values) {
+        values[kept] = value;
+        kept += static_cast<Index>(value >= low) & static_cast<Index>(value <= high);
+      }
+      values.resize(kept);
+    } else {
+      below = 0;
+    }
+  }
+  const auto middle = values.begin() + (count / 2 - below);
+  std::ranges::nth_element(values, middle);
+  return count % 2 == 1 ? *middle : *middle / 2 + *std::max_element(values.begin(), middle) / 2;
 }
 
 ColumnSummary summarise(const Column& column, Index rows) {
@@ -60,6 +114,7 @@ ColumnSummary summarise(const Column& column, Index rows) {
                                                        : "is not all numbers";
   if (column.kind == ColumnKind::unread) return summary;
   Vector values;
+  values.reserve(rows);
   for (Index row = 0; row < rows; ++row) {
     if (const double value = column.values(row, 0); !std::isnan(value)) values.push_back(value);
   }
@@ -68,7 +123,12 @@ ColumnSummary summarise(const Column& column, Index rows) {
   summary.levels = std::ssize(column.levels);
   if (values.empty() && summary.left_out.empty()) summary.left_out = "is empty";
   if (values.empty()) return summary;
-  const auto [least, greatest] = std::ranges::minmax(values);
+  double least = values[0];
+  double greatest = values[0];
+  for (const double value : values) {
+    least = std::min(least, value);
+    greatest = std::max(greatest, value);
+  }
   if (least == greatest && summary.left_out.empty()) summary.left_out = "is constant";
   if (column.kind == ColumnKind::text) return summary;
   const Moments moments = Moments::of(values);
@@ -78,11 +138,7 @@ ColumnSummary summarise(const Column& column, Index rows) {
       values, [&](double value) { return std::abs(value - mean) > 3 * deviation; });
   summary.least = least;
   summary.greatest = greatest;
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  summary.median = values.size() % 2 == 1
-                       ? *middle
-                       : *middle / 2 + *std::max_element(values.begin(), middle) / 2;
+  summary.median = median_of(std::move(values));
   return summary;
 }
 
@@ -99,7 +155,7 @@ std::vector<Shape> shapes_of(const Column& column, const ColumnSummary& summary,
     std::ranges::transform(values, changed.begin(), [&](double level) {
       return std::isnan(level) ? level : by_level[static_cast<std::size_t>(level)].average();
     });
-    return {{"levels", std::pow(correlation(changed, target), 2)}};
+    return {{"levels", std::pow(correlation(normalised(changed), target), 2)}};
   }
   std::vector<Shape> shapes;
   for (const Transform& transform : kTransforms) {
@@ -109,7 +165,8 @@ std::vector<Shape> shapes_of(const Column& column, const ColumnSummary& summary,
     std::ranges::transform(values, changed.begin(), [&](double value) {
       return std::isnan(value) ? value : transform.apply(value);
     });
-    shapes.push_back({std::string(transform.name), std::pow(correlation(changed, target), 2)});
+    shapes.push_back(
+        {std::string(transform.name), std::pow(correlation(normalised(changed), target), 2)});
   }
   const double plain = shapes.front().r2;
   const auto best = std::ranges::max_element(shapes, {}, &Shape::r2);
@@ -162,16 +219,15 @@ void correlate(const Table& table, Exploration& result) {
   chosen.resize(std::min(chosen.size(), kMost));
   chosen.insert(chosen.begin(), result.target);
   std::vector<Vector> samples(chosen.size());
-  std::ranges::transform(chosen, samples.begin(),
-                         [&](std::size_t j) { return sample_of(table.columns[j]); });
+  for_each_index(std::ssize(chosen), threads_for(table),
+                 [&](Index k) { samples[k] = normalised(sample_of(table.columns[chosen[k]])); });
   const std::size_t size = chosen.size();
   result.correlations.assign(size * size, 1);
-#pragma omp parallel for schedule(dynamic) if (table.rows > 10'000)
-  for (std::size_t i = 0; i < size; ++i) {
+  for_each_index(std::ssize(chosen), threads_for(table), [&](std::size_t i) {
     for (std::size_t j = 0; j < i; ++j)
       result.correlations[i * size + j] = result.correlations[j * size + i] =
           correlation(samples[i], samples[j]);
-  }
+  });
 }
 
 }  // namespace
@@ -186,14 +242,13 @@ Exploration explore(const Table& table, const std::string& target) {
         "the target must hold numbers or two labels, but column {} has {} different texts",
         goal.name, goal.levels.size()));
   }
-  const Vector targets = sample_of(goal);
+  const Vector targets = normalised(sample_of(goal));
   result.columns.resize(table.columns.size());
-#pragma omp parallel for schedule(dynamic) if (table.rows > 10'000)
-  for (std::size_t j = 0; j < table.columns.size(); ++j) {
+  for_each_index(std::ssize(table.columns), threads_for(table), [&](std::size_t j) {
     ColumnSummary& summary = result.columns[j] = summarise(table.columns[j], table.rows);
     if (j != result.target && summary.left_out.empty())
       summary.shapes = shapes_of(table.columns[j], summary, targets);
-  }
+  });
   ColumnSummary& own = result.columns[result.target];
   if (own.count == 0) throw InputError(fmt::format("column {} has no values", goal.name));
   own.left_out.clear();

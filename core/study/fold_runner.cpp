@@ -10,6 +10,8 @@
 #include "core/solve/plain.hpp"
 #include "core/solve/plain_runs.hpp"
 #include "core/study/gram_path.hpp"
+#include "core/study/kernel_path.hpp"
+#include "core/threads.hpp"
 
 namespace talweg {
 namespace {
@@ -46,16 +48,25 @@ bool FoldRunner::pending(const Candidate& candidate, int fold) const {
 }
 
 /// A holdout's standard error needs each row's error, which a Gram matrix does not give.
+bool FoldRunner::needs_only_products() const {
+  return options_.loss == Loss::squared && options_.method == Method::automatic &&
+         !options_.steps && folds_.count() > 1 && candidates_.size() > 1;
+}
+
 bool FoldRunner::uses_grams(const Design& whole) const {
   const Index size = whole.terms.size();
-  return options_.loss == Loss::squared && options_.method == Method::automatic &&
-         !options_.steps && folds_.count() > 1 && candidates_.size() > 1 &&
-         (size < 400 || (size <= 4000 && size <= 2 * whole.row_count()));
+  return needs_only_products() && (size < 400 || (size <= 4000 && size <= 2 * whole.row_count()));
 }
 
 bool FoldRunner::run(const Design& whole) {
   constexpr double kMostGramBytes = 5e8;
-  bool grams = uses_grams(whole);
+  const auto is_ridge = [](const Candidate& candidate) {
+    return penalty_of(candidate).quadratic();
+  };
+  const bool kernels = needs_only_products() && !keep_models_ &&
+                       Problem(whole, options_, executor_).wide() &&
+                       std::ranges::count_if(candidates_, is_ridge) >= 10;
+  bool grams = uses_grams(whole) && !(kernels && std::ranges::all_of(candidates_, is_ridge));
   const auto size = static_cast<double>(whole.terms.size());
   if (grams && whole.terms.linear() && !whole.stream && folds_.count() <= 50 &&
       16 * size * size * folds_.count() <= kMostGramBytes) {
@@ -72,6 +83,8 @@ bool FoldRunner::run(const Design& whole) {
     const Design held_out = folds_.held_out(fold, training);
     unscored_rows_ += held_out.rows_dropped;
     if (held_out.row_count() == 0) continue;
+    if (kernels && !training.stream && !held_out.stream && !run_kernel(fold, training, held_out))
+      return false;
     if (grams &&
         !run_grams(std::vector{gram_fold(Problem(training, options_, executor_), held_out)}, fold))
       return false;
@@ -92,29 +105,34 @@ bool FoldRunner::run_grams(std::span<const GramFold> grams, int first_fold) {
   const auto tasks = static_cast<Index>(grams.size() * paths.size());
   std::atomic<Index> solved = 0;
   std::atomic<bool> stopped = false;
-  std::exception_ptr failure;
-#pragma omp parallel for schedule(dynamic) num_threads(executor_.host().threads()) if (tasks > 1)
-  for (Index task = 0; task < tasks; ++task) {
-    try {
-      const Index part = task % std::ssize(grams);
-      GramPath path(grams[part], options_);
-      for (Candidate& candidate : paths[task / std::ssize(grams)]) {
-        const std::optional<double> error =
-            stopped ? std::nullopt : path.solve(penalty_of(candidate));
-        if (!error) continue;
-        candidate.fold_errors[first_fold + part] = *error;
-        if (keep_models_) candidate.fold_models[first_fold + part] = path.model();
-        ++solved;
-        // The caller's callback may be tied to its thread.
-        if (omp_get_thread_num() == 0 && !report_(solved.exchange(0))) stopped = true;
-      }
-    } catch (...) {
-#pragma omp critical
-      failure = std::current_exception();
+  for_each_index(tasks, executor_.host().threads(), [&](Index task) {
+    const Index part = task % std::ssize(grams);
+    GramPath path(grams[part], options_);
+    for (Candidate& candidate : paths[task / std::ssize(grams)]) {
+      const std::optional<double> error =
+          stopped || !std::isnan(candidate.fold_errors[first_fold + part])
+              ? std::nullopt
+              : path.solve(penalty_of(candidate));
+      if (!error) continue;
+      candidate.fold_errors[first_fold + part] = *error;
+      if (keep_models_) candidate.fold_models[first_fold + part] = path.model();
+      ++solved;
+      // The caller's callback may be tied to its thread.
+      if (omp_get_thread_num() == 0 && !report_(solved.exchange(0))) stopped = true;
     }
-  }
-  if (failure) std::rethrow_exception(failure);
+  });
   return !stopped && report_(solved);
+}
+
+bool FoldRunner::run_kernel(int fold, const Design& training, const Design& held_out) {
+  const KernelPath path(Problem(training, options_, executor_), held_out);
+  Index solved = 0;
+  for (Candidate& candidate : candidates_) {
+    if (!pending(candidate, fold) || !penalty_of(candidate).quadratic()) continue;
+    candidate.fold_errors[fold] = path.error(candidate.lambda).value_or(NAN);
+    solved += pending(candidate, fold) ? 0 : 1;
+  }
+  return report_(solved);
 }
 
 bool FoldRunner::run_optima(int fold, const Design& training, const Design& held_out) {

@@ -22,8 +22,10 @@ class FoldRunner {
   Index unscored_rows() const { return unscored_rows_; }
 
  private:
+  bool needs_only_products() const;
   bool uses_grams(const Design& whole) const;
   bool run_grams(std::span<const GramFold> grams, int first_fold);
+  bool run_kernel(int fold, const Design& training, const Design& held_out);
   bool run_optima(int fold, const Design& training, const Design& held_out);
   bool run_plain(int fold, const Design& training, const Design& held_out);
   void score(Candidate& candidate, int fold, Model model, const Design& held_out) const;

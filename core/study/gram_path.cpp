@@ -93,15 +93,15 @@ std::pair<Pass, double> GramPath::pass_over(const Sums& sums) const {
   const std::vector<double> weights = narrow(frame_.coordinates.weights(state_));
   const Index size = problem_.size();
   std::vector<double> gradient = sums.gradient;
-  double reach = std::sqrt(2 * sums.loss);
+  double bulk = 2 * sums.loss;
   for (Index j = 0; j < size; ++j) {
     if (weights[j] != 0)
       executor_.host().add_scaled(gradient.data(), weights[j], &sums.gram[j * size], size);
-    reach = std::hypot(reach, weights[j] * std::sqrt(sums.gram[j * size + j]));
+    bulk += weights[j] * weights[j] * sums.gram[j * size + j];
   }
   double loss = sums.loss;
   for (Index j = 0; j < size; ++j) loss += weights[j] * (sums.gradient[j] + gradient[j]) / 2;
-  return {Pass{{{.loss = loss}, widen(gradient)}, {}}, reach * reach};
+  return {Pass{{{.loss = loss}, widen(gradient)}, {}}, bulk};
 }
 
 std::optional<double> GramPath::solve(const Penalty& penalty) {

@@ -50,6 +50,7 @@ class Assembler {
         pieces_(std::move(pieces)) {
     table_.missing = options.missing;
     table_.memory = options.memory;
+    table_.threads = options.threads;
     table_.ranks = options.ranks;
     table_.columns.resize(uses.size());
     for (std::size_t j = 0; j < uses.size(); ++j) {

@@ -3,6 +3,7 @@
 #include <fast_float/fast_float.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/table/names.hpp"
@@ -68,6 +69,9 @@ std::optional<double> parse_grouped(std::string_view text, char decimal) {
 }  // namespace
 
 std::optional<double> parse_number(std::string_view text, char decimal) {
+  if (const auto plain =
+          text.empty() || is_letter(text[0]) ? std::nullopt : parse_plain(text, decimal))
+    return plain;
   const bool negative = take(text, {"-", "\u2212"});
   if (!negative) take(text, {"+"});
   if (text.empty() || !(is_digit(text[0]) || text[0] == decimal)) return std::nullopt;
@@ -90,9 +94,10 @@ bool is_number_with_unit(std::string_view text, char decimal) {
 }
 
 bool is_totals_label(std::string_view text) {
-  for (const std::string_view word :
-       {"total", "totals", "grand total", "subtotal", "sub-total", "sum", "summe", "gesamt",
-        "totaal", "totale", "somme", "suma"}) {
+  static constexpr std::array<std::string_view, 12> kWords{
+      "total", "totals", "grand total", "subtotal", "sub-total", "sum",
+      "summe", "gesamt", "totaal",      "totale",   "somme",     "suma"};
+  for (const std::string_view word : kWords) {
     if (starts_in_any_case(text, word) &&
         (text.size() == word.size() || !is_letter(text[word.size()])))
       return true;

@@ -6,6 +6,7 @@
 #include <utility>
 #include "core/across_ranks.hpp"
 #include "core/table/scratch_file.hpp"
+#include "core/threads.hpp"
 
 namespace talweg {
 namespace {
@@ -50,22 +51,13 @@ void keep_share(std::vector<Piece>& pieces, const Ranks& ranks) {
 
 void for_each_piece(std::vector<Piece>& pieces, int threads,
                     const std::function<void(Piece&)>& work) {
-  std::vector<std::exception_ptr> failures(pieces.size());
-  std::atomic<std::size_t> first_failed = pieces.size();
-#pragma omp parallel for schedule(dynamic) num_threads(threads) if (pieces.size() > 1)
-  for (std::size_t k = 0; k < pieces.size(); ++k) {
-    if (k > first_failed) continue;
-    try {
-      work(pieces[k]);
-    } catch (...) {
-      failures[k] = std::current_exception();
-      first_failed = k;
-    }
+  // Starting a thread can take longer than reading this much.
+  constexpr std::size_t kLittle = std::size_t{4} << 20U;
+  const bool little = pieces.empty() || pieces.size() * pieces.front().text.size() <= kLittle;
+  for_each_index(std::ssize(pieces), little ? 1 : threads, [&](Index k) {
+    work(pieces[k]);
     release_pages(pieces[k].mapping, pieces[k].text);
-  }
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
+  });
 }
 
 std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t most_bytes,

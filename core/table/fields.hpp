@@ -40,20 +40,11 @@ class FieldCursor {
   std::vector<std::string> record();
   void skip_line();
 
-  /// Moves past a field that the caller has read, if it ends at `after`. At least two bytes of the
-  /// text must follow that.
-  [[gnu::always_inline]] bool finish_at(const char* after) {
-    if (*after == syntax_.delimiter && syntax_.delimiter != ' ') {
-      next_ = after + 1;
-      ended_ = false;
-      return true;
-    }
-    if (*after == '\r' && after[1] == '\n') ++after;
-    if (*after != syntax_.newline) return false;
-    next_ = after + 1;
-    ended_ = true;
-    ++lines_;
-    return true;
+  /// Moves past a field that the caller has read, which ends at a delimiter or a line break.
+  [[gnu::always_inline]] void finish_at(const char* end) {
+    next_ = end + 1;
+    ended_ = *end == syntax_.newline;
+    lines_ += ended_ ? 1 : 0;
   }
 
  private:

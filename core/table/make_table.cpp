@@ -39,7 +39,8 @@ std::vector<std::string> number_texts(const ColumnData& data, const MissingValue
 
 Table make_table(std::span<const ColumnData> columns, const ReadOptions& options) {
   Table table{.place = [](Index row) { return fmt::format("row {}", row + 1); },
-              .missing = options.missing};
+              .missing = options.missing,
+              .threads = options.threads};
   std::vector<std::string> names;
   std::set<std::string_view> seen;
   for (const ColumnData& data : columns) {

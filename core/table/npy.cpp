@@ -125,6 +125,7 @@ Table read_npy(const std::shared_ptr<Source>& source, const ReadOptions& options
       .storage = source,
       .missing = options.missing,
       .memory = options.memory,
+      .threads = options.threads,
       .ranks = options.ranks};
   const double wanted = 8 * static_cast<double>(table.rows * (columns + 4));
   const double budget = memory_budget(options.memory, wanted);

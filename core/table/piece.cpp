@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 #include <utility>
+#include "core/table/quick_scan.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -25,13 +26,13 @@ class PieceParser {
         syntax_(piece.layout->syntax),
         cursor_(piece.text, syntax_),
         seen_(plans.size()) {
-    // The quick scan looks ahead, so the piece's last lines are left to the careful one.
-    const std::size_t last = piece.text.size() < 16
-                                 ? std::string_view::npos
-                                 : piece.text.rfind(syntax_.newline, piece.text.size() - 16);
-    quick_end_ =
-        piece.text.data() +
-        (last == std::string_view::npos || syntax_.decimal == syntax_.delimiter ? 0 : last);
+    // The quick scan looks both ways, so the piece's ends are left to the careful one.
+    const std::size_t last =
+        piece.text.size() <= FieldEnds::kBlock
+            ? std::string_view::npos
+            : piece.text.rfind(syntax_.newline, piece.text.size() - FieldEnds::kBlock - 1);
+    const bool simple = syntax_.decimal != syntax_.delimiter && syntax_.delimiter != ' ';
+    quick_end_ = piece.text.data() + (simple && last != std::string_view::npos ? last : 0);
   }
 
   void parse() {
@@ -51,7 +52,9 @@ class PieceParser {
  private:
   struct Seen {
     bool gap = false;
+    bool label = false;  ///< Such as Total.
     int words = 0;
+    TextSet* texts = nullptr;
   };
 
   /// Looks closely only at a record that starts in an unusual way.
@@ -59,6 +62,8 @@ class PieceParser {
     const std::string_view rest(cursor_.position(), piece_.text.data() + piece_.text.size());
     const std::vector<std::string>& header = piece_.layout->header;
     const char first = rest[0];
+    const bool numeric = first >= '-' && first <= '9' && first != syntax_.delimiter;
+    if (numeric && (header.empty() || !header[0].starts_with(first))) return false;
     if (rest.starts_with("# ")) {
       cursor_.skip_line();
       return true;
@@ -89,24 +94,48 @@ class PieceParser {
     return false;
   }
 
+  /// The hot path. It goes on from a column while fields have no quotes or padding, and returns the
+  /// column that it stopped before.
+  Index parse_bare_fields(Index column, Index row) {
+    const char decimal = syntax_.decimal;
+    const char newline = syntax_.newline;
+    const char* from = cursor_.position();
+    FieldEnds ends(syntax_);
+    ends.start_at(from);
+    for (const ColumnPlan& plan : plans_.subspan(column)) {
+      const char* const end = ends.next();
+      const bool last = *end == newline;
+      const char* const stop = last && end > from && end[-1] == '\r' ? end - 1 : end;
+      double value = 0;
+      if (plan.verbatim) break;
+      if (plan.action == Action::number && read_plain_number(from, stop, decimal, value) &&
+          !missing_.has(value)) {
+        plan.values[row] = value;
+      } else if (plan.action != Action::skip || *from < '-' || *from > '9') {
+        const auto solid = [](char letter) { return letter > '"' && letter <= '~'; };
+        if (stop > from && !(solid(*from) && solid(stop[-1]))) break;
+        store({from, stop}, column, row);
+      }
+      ++column;
+      from = end + 1;
+      if (last) break;
+    }
+    if (from != cursor_.position()) cursor_.finish_at(from - 1);
+    return column;
+  }
+
   void parse_record(Index line) {
     const Index row = piece_.rows;
     const char* const start = cursor_.position();
     const Index columns = std::ssize(plans_);
-    const char decimal = syntax_.decimal;
     Index j = 0;
     do {
-      const ColumnPlan& plan = plans_[j];
-      if (plan.action == Action::number && !plan.verbatim && cursor_.position() < quick_end_) {
-        double value = 0;
-        const char* after = scan_short_number(cursor_.position(), decimal, value);
-        if (after != nullptr && !missing_.has(value) && cursor_.finish_at(after)) {
-          plan.values[row] = value;
-          continue;
-        }
+      if (cursor_.position() < quick_end_ && cursor_.position() - piece_.text.data() >= 16) {
+        j = parse_bare_fields(j, row);
+        if (j == columns || (cursor_.record_ended() && cursor_.position() != start)) break;
       }
-      store(cursor_.field(), j, row);
-    } while (++j < columns && !cursor_.record_ended());
+      store(cursor_.field(), j++, row);
+    } while (j < columns && !cursor_.record_ended());
 
     Index fields = j;
     for (Index extra = j; !cursor_.record_ended();) {
@@ -129,22 +158,31 @@ class PieceParser {
   void store(std::string_view field, Index column, Index row) {
     const ColumnPlan& plan = plans_[column];
     if (plan.verbatim) piece_.verbatim[column].emplace_back(field);
+    Seen& seen = seen_[column];
+    if (plan.action == Action::text && seen.texts != nullptr && !seen.label) {
+      if (const std::optional<Index> known = seen.texts->find(field)) {
+        plan.values[row] = static_cast<double>(*known);
+        return;
+      }
+    }
     if (!field.empty() && (field[0] | ' ') >= 'g' && (field[0] | ' ') <= 't' &&
-        is_totals_label(field) &&
-        (piece_.labelled_rows.empty() || piece_.labelled_rows.back() != piece_.rows)) {
-      piece_.labelled_rows.push_back(piece_.rows);
+        is_totals_label(field)) {
+      seen.label = true;
+      if (piece_.labelled_rows.empty() || piece_.labelled_rows.back() != row)
+        piece_.labelled_rows.push_back(row);
     }
     if (plan.action == Action::skip) return;
     const std::optional<double> number = parse_number(field, syntax_.decimal);
     double& value = plan.values[row];
     if (number ? missing_.has(*number) : missing_.has(field)) {
       value = kMissing;
-      seen_[column].gap = true;
+      seen.gap = true;
     } else if (plan.action == Action::text) {
-      value = static_cast<double>(piece_.texts[column].add(field));
+      seen.texts = &piece_.texts[column];
+      value = static_cast<double>(seen.texts->add(field));
     } else {
       value = number.value_or(kMissing);
-      if (!number && ++seen_[column].words <= kWordsKept)
+      if (!number && ++seen.words <= kWordsKept)
         piece_.words.push_back({column, row, std::string(field.substr(0, 200))});
     }
   }

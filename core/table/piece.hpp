@@ -21,8 +21,13 @@ struct ColumnPlan {
 /// Gives each different text a number, in order of first appearance.
 class TextSet {
  public:
+  std::optional<Index> find(std::string_view text) const {
+    const auto found = numbers_.find(text);
+    return found == numbers_.end() ? std::nullopt : std::optional(found->second);
+  }
+
   Index add(std::string_view text) {
-    if (const auto found = numbers_.find(text); found != numbers_.end()) return found->second;
+    if (const std::optional<Index> found = find(text)) return *found;
     return numbers_.emplace(texts_.emplace_back(text), std::ssize(numbers_)).first->second;
   }
 

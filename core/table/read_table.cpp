@@ -135,12 +135,13 @@ void stream_table(const std::string& path, const ReadOptions& options,
       if (text.empty()) continue;
     }
     const Body body{&layout, text, line, {}};
-    Table table = assemble(
-        layout, cut_into_pieces({&body, 1}, text.size(), reading_threads(options), nullptr), uses,
-        options, Rows::all, HUGE_VAL);
+    std::vector<Piece> pieces =
+        cut_into_pieces({&body, 1}, text.size(), reading_threads(options), nullptr);
+    line = pieces.back().first_line + pieces.back().rows;
+    Table table = assemble(layout, std::move(pieces), uses, options, Rows::all, HUGE_VAL);
     table.notices = std::exchange(layout.notices, {});
     consume(table);
-    line += std::ranges::count(text, layout.syntax.newline);
+
     source->consume(text.size());
   }
 }

@@ -46,6 +46,7 @@ struct Table {
   std::shared_ptr<const void> storage;
   std::vector<std::string> missing;  ///< As in ReadOptions.
   std::optional<double> memory;      ///< As in ReadOptions.
+  int threads = 0;                   ///< As in ReadOptions.
   /// Set if the values are in a file that is too large for `memory`. It gives back the pages of
   /// rows that have been read.
   std::function<void(Index first_row, Index rows)> release;

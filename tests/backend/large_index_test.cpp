@@ -19,12 +19,15 @@ TEST_P(LargeIndexes, ReachElementsPastTwoToThe31) {
   constexpr Index kBytes = kRows * kColumns * sizeof(float);
   constexpr Index kUsed = 77;
   // Pages that are never written take no memory, and read as zeros.
-  void* pages = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* pages = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   ASSERT_NE(pages, MAP_FAILED);
-  const std::shared_ptr<float> x(static_cast<float*>(pages), [](float* start) { munmap(start, kBytes); });
+  const std::shared_ptr<float> x(static_cast<float*>(pages),
+                                 [](float* start) { munmap(start, kBytes); });
   madvise(pages, kBytes, MADV_HUGEPAGE);
   Random random(1);
-  std::generate_n(x.get() + (kRows - kUsed) * kColumns, kUsed * kColumns, [&] { return static_cast<float>(random.normal()); });
+  std::generate_n(x.get() + (kRows - kUsed) * kColumns, kUsed * kColumns,
+                  [&] { return static_cast<float>(random.normal()); });
 
   const RowBlock rows{MatrixView::by_rows(x.get(), kRows, kColumns)};
   Basis basis;

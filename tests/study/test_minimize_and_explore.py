@@ -71,3 +71,12 @@ def test_explore_finds_shapes_and_a_formula_that_runs(random):
 def test_explore_suggests_logistic_loss_for_two_labels():
     found = result("explore", HOUSES, "--target", "sold")
     assert fit(HOUSES, "--formula", found["formula"], "--loss", found["loss"])["loss"] == "logistic"
+
+
+def test_explore_gives_exact_medians_of_long_columns(random):
+    columns = np.column_stack(
+        [random.normal(size=81_920), np.arange(81_920) % 20, np.arange(81_920)]
+    )
+    np.save("data.npy", columns)
+    found = result("explore", "data.npy", "--target", "c1")["columns"]
+    assert [column["median"] for column in found] == close(np.median(columns, axis=0), 1e-15)

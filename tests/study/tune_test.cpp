@@ -79,6 +79,21 @@ TEST_P(Tune, MatchesSeparateFitsFoldByFold) {
   }
 }
 
+TEST_P(Tune, MatchesThemWithMoreTermsThanRows) {
+  Sample sample = Sample::random(31, 12, 6);
+  for (double& value : sample.x) value += 3;
+  TuneOptions lists{.degrees = {2}, .splits = every_third(sample.rows)};
+  for (int power = -9; power < 3; ++power) lists.lambdas.push_back(std::pow(10, power));
+  for (const bool standardize : {true, false}) {
+    const FitOptions options{.standardize = standardize};
+    Executor here = executor();
+    const Tuning tuning = tune_on(&here, *matrix_folds(sample.view(), sample.y, {}, options, lists),
+                                  1, options, lists);
+    EXPECT_EQ(std::ranges::count(tuning.candidates, Status::converged, &Candidate::status), 12);
+    expect_separate_fits(sample, options, tuning);
+  }
+}
+
 TEST_P(Tune, ADivergedCandidateDoesNotStopTheOthers) {
   const Sample sample = Sample::random(90, 3, 3);
   const FitOptions options{.method = Method::plain, .steps = 50};

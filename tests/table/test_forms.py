@@ -1,7 +1,6 @@
 """A file as people save it gives the same model as a clean one."""
 
 import gzip
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -134,9 +133,11 @@ def test_numbers_are_correctly_rounded(random):
         f"{value:.25e}" for value in random.normal(size=200) * 10.0 ** random.integers(-99, 99)
     ]
     spelt += ["9007199254740993", "0.500000000000000166533453693773481063544750213623046875"]
+    spelt += [f"{random.normal() * 10.0**a:.{b}f}" for a in range(-3, 17) for b in range(17)]
+    spelt += [".5", "-.25", "5.", "007", "999999999999999", "1e3"] * 20
     run("fit", write("x,y\n1,1\n2,2\n"), "--formula", "y ~ x - 1", "--model", "same.json")
     found = predictions("same.json", write("x\n" + "\n".join(spelt)))
-    assert [struct.pack("d", v) for v in found] == [struct.pack("d", float(v)) for v in spelt]
+    assert found.tolist() == [float(number) for number in spelt]
 
 
 def test_quoted_line_breaks_survive_being_cut_into_pieces(random):

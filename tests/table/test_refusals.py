@@ -42,6 +42,13 @@ def test_one_stray_word_is_an_error_at_its_place(line):
     assert all(part in message for part in (f"line {line}", "width", "oops"))
 
 
+@pytest.mark.parametrize(
+    "field", ["1.2.3", "-", ".", "-.", "1-2", "--1", "1:2", "1/2", "1e", "0x10"]
+)
+def test_what_is_nearly_a_number_is_not_one(field):
+    assert "line 32" in refusal("fit", write(f"{CLEAN}{field},1\n{CLEAN[4:]}"), "--target", "y")
+
+
 def test_an_ambiguous_date_is_not_guessed():
     data = write("day,y\n01/02/2024,1\n02/03/2024,2\n05/03/2024,4\n")
     assert "day" in refusal("fit", data, "--formula", "y ~ day")

@@ -48,7 +48,7 @@ class Problem:
         optimum = ours().answer
         tuned = {}
         for name, peer in peers.items():
-            for power in range(2, 17):
+            for power in range(3, 17):
                 tuned[name] = (peer(10.0**-power), goal)
                 if self.difference(tuned[name][0]().answer, optimum) <= ACCURACY:
                     break

@@ -1,5 +1,6 @@
 """Lasso, elastic net, Lp and cross-validation."""
 
+import os
 from typing import Any
 
 import adelie
@@ -30,7 +31,7 @@ def with_adelie(problem: Problem) -> Peer:
 
     def solve(tol: float) -> np.ndarray:
         options = {"alpha": problem.l1_ratio, "lmda_path": np.array([problem.alpha])}
-        tolerances = {"tol": tol, "irls_tol": tol, "early_exit": False}
+        tolerances = {"tol": tol, "irls_tol": tol, "early_exit": False, "n_threads": os.cpu_count()}
         state = adelie.grpnet(x, family(problem.y), progress_bar=False, **options, **tolerances)
         return np.append(state.intercepts[-1], state.betas[-1].toarray())
 

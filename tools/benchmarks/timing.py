@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 ROUNDS = 7
-PATIENCE_SECONDS = 6.0
+PATIENCE_SECONDS = 3.0
 
 
 @dataclass

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <omp.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <vector>
+
+#include "talweg/matrix_view.hpp"
+
+namespace talweg {
+
+/// Calls work(k) for each k below `count`, and throws what the lowest k to fail threw. Zero threads
+/// means all. Each thread starts far from the others, so that they seldom wait for the same page.
+template <class Work>
+void for_each_index(Index count, int threads, Work work) {
+  std::vector<std::exception_ptr> failures(count);
+  std::atomic<Index> failed = count;
+  const int team = threads > 0 ? threads : omp_get_max_threads();
+  const Index share = (count + team - 1) / team;
+#pragma omp parallel for schedule(dynamic) num_threads(team) if (count > 1)
+  for (Index turn = 0; turn < share * team; ++turn) {
+    const Index k = turn % team * share + turn / team;
+    if (k >= failed) continue;
+    try {
+      work(k);
+    } catch (...) {
+      failures[k] = std::current_exception();
+      failed = k;
+    }
+  }
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
+}  // namespace talweg
