@@ -19,7 +19,8 @@ inline int useful_threads(int available, Index tasks, double operations) {
   // The first threads can take milliseconds to start, so they wait until that much work was done.
   constexpr double kOperationsBeforeThreads = 2e7;
   static std::atomic<double> done = 0;
-  if (done < kOperationsBeforeThreads && (done += operations) < kOperationsBeforeThreads) return 1;
+  if (done < kOperationsBeforeThreads) done += operations;
+  if (done < kOperationsBeforeThreads) return 1;
   return static_cast<int>(
       std::max(1.0, std::min({static_cast<double>(available), static_cast<double>(tasks),
                               operations / kOperationsPerThread})));

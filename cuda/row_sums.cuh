@@ -62,7 +62,7 @@ struct ColumnTerms {
 
   static TALWEG_SHARED int lanes(Index size) {
     int lanes = 1;
-    while (lanes * kPerLane < size) lanes *= 2;
+    while (Index{lanes} * kPerLane < size) lanes *= 2;
     return lanes;
   }
 

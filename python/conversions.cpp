@@ -175,7 +175,7 @@ CompareOptions take_compare_options(nb::dict& options) {
 }
 
 void require_all_taken(const nb::dict& options) {
-  if (options.size() > 0)
+  if (nb::len(options) > 0)
     throw nb::type_error(
         (std::string("there is no option ") + nb::repr(options.keys()[0]).c_str()).c_str());
 }

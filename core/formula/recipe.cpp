@@ -39,8 +39,9 @@ std::optional<MatrixView> view_in_place(const Recipe& recipe, const RowSelection
       return std::nullopt;
     }
     const std::optional<MatrixView> next = rows.view(rows.column(variable.expression.text));
-    if (!next || !whole) {
-      if (!(whole = next)) return std::nullopt;
+    if (!next) return std::nullopt;
+    if (!whole) {
+      whole = next;
       continue;
     }
     const auto distance = static_cast<Index>(reinterpret_cast<std::uintptr_t>(next->data) -

@@ -54,30 +54,30 @@ void RowSelection::fail(Index row, const Expression& expression, std::string_vie
 
 std::vector<double> RowSelection::evaluate(
     const Expression& expression, const std::map<std::string, Standardisation>& scales) const {
-  using Kind = Expression::Kind;
   std::vector<double> result;
-  if (expression.kind == Kind::number) {
+  if (expression.kind == Expression::Kind::number) {
     result.assign(rows_.size(), expression.number);
-  } else if (expression.kind == Kind::name) {
+  } else if (expression.kind == Expression::Kind::name) {
     result = values(column(expression.text));
   } else {
     result = evaluate(expression.arguments[0], scales);
   }
-  if (expression.kind == Kind::negation) {
+  if (expression.kind == Expression::Kind::negation) {
     std::ranges::transform(result, result.begin(), std::negate());
-  } else if (expression.kind == Kind::chain) {
+  } else if (expression.kind == Expression::Kind::chain) {
     for (std::size_t k = 0; k < expression.text.size(); ++k) {
       combine(result, expression.text[k], evaluate(expression.arguments[k + 1], scales));
     }
   } else if (expression.is_call("scale")) {
     const Standardisation& scale = scales.at(spell(expression.arguments[0], Spelling::source));
     for (double& value : result) value = (value - scale.mean) / scale.deviation;
-  } else if (expression.kind == Kind::call) {
+  } else if (expression.kind == Expression::Kind::call) {
     std::ranges::transform(result, result.begin(), find_function(expression.text)->apply);
   }
   const auto bad = std::ranges::find_if(result, [](double value) { return !std::isfinite(value); });
   if (bad != result.end()) {
-    const bool logarithm = expression.kind == Kind::call && expression.text.starts_with("log");
+    const bool logarithm =
+        expression.kind == Expression::Kind::call && expression.text.starts_with("log");
     fail(bad - result.begin(), expression,
          spell(expression, Spelling::label) +
              (logarithm ? " is undefined" : " is not a finite number"));

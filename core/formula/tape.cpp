@@ -18,11 +18,10 @@ std::size_t Tape::add(Node node, const Expression& source) {
 }
 
 std::size_t Tape::record(const Expression& expression) {
-  using Kind = Expression::Kind;
   const auto number = [&](double value) { return add({'n', 0, 0, value}, expression); };
   const std::string& text = expression.text;
-  if (expression.kind == Kind::number) return number(expression.number);
-  if (expression.kind == Kind::name) {
+  if (expression.kind == Expression::Kind::number) return number(expression.number);
+  if (expression.kind == Expression::Kind::name) {
     const auto found = std::ranges::find(variables_, text);
     if (found != variables_.end())
       return add({'v', static_cast<std::size_t>(found - variables_.begin())}, expression);
@@ -31,11 +30,12 @@ std::size_t Tape::record(const Expression& expression) {
     fail_at(source_, expression.position,
             fmt::format("{0} has no first value; give one, as in --start {0}=1", text));
   }
-  if (expression.kind == Kind::dot || (expression.kind == Kind::chain && text[0] == ':'))
+  if (expression.kind == Expression::Kind::dot ||
+      (expression.kind == Expression::Kind::chain && text[0] == ':'))
     fail_at(source_, expression.position, "this has no meaning in arithmetic");
   std::size_t left = record(expression.arguments[0]);
-  if (expression.kind == Kind::negation) return add({'-', number(0), left}, expression);
-  if (expression.kind == Kind::call) {
+  if (expression.kind == Expression::Kind::negation) return add({'-', number(0), left}, expression);
+  if (expression.kind == Expression::Kind::call) {
     const Function* function = find_function(text);
     if (function == nullptr || expression.arguments.size() != 1)
       fail_at(source_, expression.position,

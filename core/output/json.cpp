@@ -14,7 +14,8 @@ template <class Field>
 Json inference_list(const Fit& fit, Field field) {
   Json list = Json::array();
   for (std::size_t j = 0; j < fit.terms.size(); ++j) {
-    list.push_back(!fit.inference.empty() && fit.inference[j] ? field(*fit.inference[j]) : Json());
+    const std::optional<Inference> found = fit.inference.empty() ? std::nullopt : fit.inference[j];
+    list.push_back(found ? field(*found) : Json());
   }
   return list;
 }

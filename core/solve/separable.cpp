@@ -157,10 +157,10 @@ class SeparableSolver::Solve {
   /// Solves y = prox(centre − σ × slope(y)) by Newton's method, which also minimises the round's
   /// dual. Returns the count of steps, or nothing if a system could not be factorised.
   std::optional<int> solve_round(double reach) {
-    constexpr int kMostSteps = 40;
+    constexpr int kMostRoundSteps = 40;
     centre_ = y_;
     Vector mapped = mapped_at({}, 0, reach);
-    for (int steps = 0; steps < kMostSteps; ++steps) {
+    for (int steps = 0; steps < kMostRoundSteps; ++steps) {
       std::vector<Index> active;
       Vector shift;
       Vector direction(size_);
@@ -185,7 +185,7 @@ class SeparableSolver::Solve {
       go_along(direction, change, length);
       if (length == 0) return steps;
     }
-    return kMostSteps;
+    return kMostRoundSteps;
   }
 
   /// Given prox − y, leaves the step. Inactive coordinates go straight to their prox.

@@ -1,10 +1,9 @@
 #pragma once
 
 #include "core/solve/local_model.hpp"
+#include "core/vector.hpp"
 
 namespace talweg {
-
-using Vector = std::vector<double>;
 
 /// The loss's Hessian by some slopes of the state, with the intercept always at its best, and
 /// scaled to a unit diagonal.

@@ -64,6 +64,7 @@ ClosedForm::ClosedForm(const Problem& problem)
 void ClosedForm::choose_basis() {
   const RowBlock& rows = problem_.rows();
   std::vector<Term> columns;
+  columns.reserve(rows.columns.columns);
   for (Index column = 0; column < rows.columns.columns; ++column)
     columns.push_back(centring(problem_, rows.columns, column));
   for (Index j = basis_.first_slope(); j < size_; ++j) {

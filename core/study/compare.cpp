@@ -99,7 +99,7 @@ class Comparator {
   Answer exact_answer(const Problem& problem, const ClosedForm& closed_form, const RawChecks& raw,
                       const Fit& fit) const {
     WideVector coefficients = closed_form.optimum();
-    if (plain_) {
+    if (fit.step) {
       coefficients = exact_steps(problem.host(), raw.moments(), closed_form.ridge(),
                                  *fit.step / problem.divisor(),
                                  start_weights(options_, problem.size()), fit.steps);

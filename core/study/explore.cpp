@@ -5,12 +5,11 @@
 
 #include "core/formula/table_design.hpp"
 #include "core/threads.hpp"
+#include "core/vector.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
 namespace {
-
-using Vector = std::vector<double>;
 
 struct Transform {
   std::string_view name;

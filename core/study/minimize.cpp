@@ -13,12 +13,11 @@
 #include "core/solve/curvature.hpp"
 #include "core/solve/line_search.hpp"
 #include "core/stopwatch.hpp"
+#include "core/vector.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
 namespace {
-
-using Vector = std::vector<double>;
 
 constexpr double kSmallGradient = 1e-9;
 

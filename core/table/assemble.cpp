@@ -79,9 +79,7 @@ class Assembler {
     // A row has at least a delimiter for each column, so short lines cannot claim much memory.
     const Index named = std::max<Index>(1, std::ranges::count(layout_.unnamed, false));
     for (Piece& piece : pieces_) {
-      piece.capacity =
-          std::min(piece.rows + (piece.text.ends_with(piece.layout->syntax.newline) ? 0 : 1),
-                   std::ssize(piece.text) / named + 2);
+      piece.capacity = std::min(piece.capacity, std::ssize(piece.text) / named + 2);
       piece.first_row = std::exchange(capacity_, capacity_ + piece.capacity);
     }
     const Index stored = std::ranges::count_if(

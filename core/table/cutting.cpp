@@ -72,6 +72,7 @@ std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t mos
     std::atomic<bool> doubtful = false;
     for_each_piece(pieces, threads, [&](Piece& piece) {
       piece.rows = count_lines(piece.text, piece.layout->syntax.newline);
+      piece.capacity = piece.rows + (piece.text.ends_with(piece.layout->syntax.newline) ? 0 : 1);
       if (!carefully && !doubtful && may_span_lines(piece.text, piece.layout->syntax))
         doubtful = true;
     });

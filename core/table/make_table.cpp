@@ -18,6 +18,7 @@ std::vector<std::string> number_texts(const ColumnData& data, const MissingValue
                                       double* to) {
   TextSet texts;
   std::vector<double> numbers;
+  numbers.reserve(data.texts.size());
   for (const std::string& text : data.texts)
     numbers.push_back(missing.has(trimmed(text)) && !data.category
                           ? NAN

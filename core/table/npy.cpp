@@ -131,7 +131,7 @@ Table read_npy(const std::shared_ptr<Source>& source, const ReadOptions& options
   const double budget = memory_budget(options.memory, wanted);
   const bool large = wanted > budget / 2;
 
-  MatrixView matrix{array.data.data(),
+  MatrixView matrix{std::span(array.data).data(),
                     bytes == 4 ? Precision::float32 : Precision::float64,
                     rows,
                     columns,

@@ -4,12 +4,14 @@
 struct RowLosses {
   LossFunction loss;
   Affine target_map;
+  // NOLINTBEGIN(readability-redundant-member-init): some targets' vectors start unset.
   Real weight{};
   Real value{};
   Real absolute{};
   Real target_sum{};
   Real target_squares{};
   Real slope{};
+  // NOLINTEND(readability-redundant-member-init)
 
   static TALWEG_SHARED RowLosses of(const RowSource& source, LossFunction loss) {
     return {loss, Affine::of(source.basis.target_scale, source.target_offset())};

@@ -57,8 +57,9 @@ cudaError_t run_kernel(const cudaLaunchConfig_t& config,
 template <class... Parameters>
 cudaError_t launch(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                    Parameters... arguments) {
+  // NOLINTBEGIN(bugprone-sizeof-expression): a pointer argument's own size is meant.
   std::array<std::uintptr_t, (((sizeof(Parameters) + 7) / 8) + ... + 0)> words{};
-  std::size_t next = 0;
+  [[maybe_unused]] std::size_t next = 0;
   const auto append = [&](auto argument) {
 #if __has_builtin(__builtin_clear_padding)
     __builtin_clear_padding(&argument);
@@ -66,6 +67,7 @@ cudaError_t launch(const cudaLaunchConfig_t* config, void (*kernel)(Parameters..
 #endif
     next += (sizeof argument + 7) / 8;
   };
+  // NOLINTEND(bugprone-sizeof-expression)
   (append(arguments), ...);
   return run_kernel(*config, words, [&] { kernel(arguments...); });
 }

@@ -8,11 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "core/vector.hpp"
 #include "talweg/talweg.hpp"
 
 namespace talweg::test {
-
-using Vector = std::vector<double>;
 
 class Random {
  public:

@@ -75,8 +75,8 @@ Figure descent_figure(const Fit& fit) {
       plain ? "The coefficients' distance from the optimum, over the optimum's own size."
             : "How far the objective was above its least, at each pass over the rows.";
   if (fit.status == Status::diverged && fit.stable_step) {
-    caption = fmt::format("The blow-up at step size {}. Sizes up to {} are stable.",
-                          format_number(fit.step, 6), format_number(fit.stable_step, 6));
+    caption = fmt::format("The blow-up at step size {}. Sizes under about {} are stable.",
+                          format_number(fit.step, 6), format_number(fit.stable_step, 3));
   }
   Figure figure("descent", caption);
   Points points;

@@ -85,6 +85,7 @@ Figure surface_figure(const Points& path, const Minimum& minimum, const std::str
         "discrete " +
         levels);
     figure.unset("grid");
+    figure.set("key at screen 0.5, screen 0.97 center top horizontal");
     figure.add(mesh, "lines nosurface " + colour(0));
   } else {
     figure.set(

@@ -19,8 +19,8 @@ th, td { padding: 2px 18px 2px 0; text-align: left; vertical-align: top }
 th { border-bottom: 1px solid #bbb }
 .number { text-align: right }
 pre { background: #f5f5f5; padding: 0.8em; white-space: pre-wrap; overflow-wrap: anywhere }
-figure { display: inline-block; vertical-align: top; width: 560px; max-width: 100%; margin: 0.8em 8px 0.8em 0 }
-figure.small { width: 370px }
+figure { display: inline-block; vertical-align: top; width: 49%; min-width: min(100%, 420px); margin: 0.8em 0 }
+figure.small { width: 32%; min-width: min(100%, 280px) }
 figcaption { color: #555; font-size: 0.9em; padding: 0 1em; overflow-wrap: anywhere }
 )";
 
@@ -53,7 +53,7 @@ void Page::figure(Figure figure, bool small) {
 }
 
 void Page::save(const std::string& path, const std::string& plot_folder) const {
-  constexpr std::string_view kEnd = "</svg>";
+  constexpr std::string_view kSvgEnd = "</svg>";
   std::string script;
   for (const Figure& figure : figures_) script += figure.script();
   const std::string drawn = run_gnuplot(script);
@@ -65,10 +65,10 @@ void Page::save(const std::string& path, const std::string& plot_folder) const {
   std::size_t end = 0;
   for (std::size_t k = 0; k < figures_.size(); ++k) {
     const std::size_t start = drawn.find("<svg", end);
-    end = drawn.find(kEnd, start);
+    end = drawn.find(kSvgEnd, start);
     if (end == std::string::npos)
       throw InputError("gnuplot drew no SVG; install a build that has its svg terminal");
-    const std::string svg = figures_[k].finish(drawn.substr(start, end + kEnd.size() - start));
+    const std::string svg = figures_[k].finish(drawn.substr(start, end + kSvgEnd.size() - start));
     if (!plot_folder.empty())
       write_file(fmt::format("{}/{}.svg", plot_folder, figures_[k].name()), svg + "\n");
     html += html_[k] + svg;
