@@ -12,6 +12,9 @@ target_compile_features(talweg PUBLIC cxx_std_20)
 target_link_libraries(talweg PRIVATE
   talweg_settings talweg_cpu Boost::headers Eigen3::Eigen FastFloat::fast_float fmt::fmt
   nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX PkgConfig::utf8proc ZLIB::ZLIB ${CMAKE_DL_LIBS})
-target_link_options(talweg PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic-functions)
+target_link_options(talweg PRIVATE LINKER:-Bsymbolic-functions)
+if(NOT TALWEG_FUZZ)  # Clang leaves its sanitizers' symbols to the program.
+  target_link_options(talweg PRIVATE LINKER:--no-undefined)
+endif()
 set_property(SOURCE backends.cpp PROPERTY COMPILE_DEFINITIONS
   TALWEG_BUILD_ID="${talweg_build_id}" TALWEG_VERSION="${PROJECT_VERSION}")

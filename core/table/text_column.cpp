@@ -228,6 +228,13 @@ class Interpreter {
           "column {}: merged texts that differ only in case or Unicode form, such as {}",
           column_.name, merged));
     }
+    const auto stopped = std::ranges::find_if(
+        groups, [&](const auto& group) { return groups.contains(group.first + "."); });
+    if (column_.unfit.empty() && stopped != groups.end()) {
+      table_.notices.push_back(
+          fmt::format("column {0}: '{1:.40}' and '{1:.40}.' are different levels", column_.name,
+                      texts_[stopped->second.front()]));
+    }
   }
 
   TextColumn text_;

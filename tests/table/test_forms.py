@@ -117,6 +117,11 @@ def test_levels_that_differ_in_case_or_form_are_merged():
     assert found["coefficients"] == close([1, 2])
 
 
+def test_levels_that_differ_by_a_full_stop_are_named():
+    found = fit(write({"town": ["Bern", "Bern.", "Biel"] * 3, "y": range(9)}), "--target", "y")
+    assert "'Bern' and 'Bern.'" in found["notices"][0]
+
+
 def test_all_other_columns_leaves_out_names_and_dates(random):
     x = random.normal(size=60)
     days = np.datetime64("2024-01-01") + np.arange(60)
