@@ -20,5 +20,5 @@ dependencies:
   - gnuplot
   - gmock
   - gtest
-  - python
+  - python=3.13
   - pip

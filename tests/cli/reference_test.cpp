@@ -1,5 +1,6 @@
 // Published results. The data are not part of the project: see TALWEG_REFERENCE_DIR.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <sstream>
