@@ -77,8 +77,10 @@ void RowStore::require(Index end) {
     send(sent_rows_, count);
     sent_rows_ += count;
   }
+  if (!stages_ || sent_rows_ < rows_.columns.rows) return;
   // Many stores may stay resident, and pinned memory is scarce.
-  if (sent_rows_ == rows_.columns.rows) stages_.reset();
+  check(cudaStreamSynchronize(nullptr), "copying to the GPU");
+  stages_.reset();
 }
 
 void RowStore::send(Index first, Index count) {

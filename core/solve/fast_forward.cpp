@@ -41,7 +41,12 @@ class Modes {
       for (Index k = 0; k < factor.rank(); ++k) lower(j, k) = factor.row(j)[k].hi;
     }
     const std::vector<double> residual = narrow(factor.forward(gradient));
-    const Eigen::BDCSVD<Eigen::MatrixXd> svd(lower, Eigen::ComputeThinU | Eigen::ComputeThinV);
+    constexpr int kThin = Eigen::ComputeThinU | Eigen::ComputeThinV;
+#if EIGEN_VERSION_AT_LEAST(3, 4, 90)
+    const Eigen::BDCSVD<Eigen::MatrixXd, kThin> svd(lower);
+#else
+    const Eigen::BDCSVD<Eigen::MatrixXd> svd(lower, kThin);
+#endif
     directions_ = svd.matrixU();
     singular_ = svd.singularValues();
     residual_ = svd.matrixV().transpose() * Eigen::VectorXd::Map(residual.data(), factor.rank());
