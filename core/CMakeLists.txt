@@ -12,6 +12,11 @@ target_compile_features(talweg PUBLIC cxx_std_20)
 target_link_libraries(talweg PRIVATE
   talweg_settings talweg_cpu Boost::headers Eigen3::Eigen FastFloat::fast_float fmt::fmt
   nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX PkgConfig::utf8proc ZLIB::ZLIB ${CMAKE_DL_LIBS})
+# Where GNU libiconv is installed, as with conda, its header hides the C library's.
+find_library(iconv_library iconv)
+if(iconv_library)
+  target_link_libraries(talweg PRIVATE ${iconv_library})
+endif()
 target_link_options(talweg PRIVATE LINKER:-Bsymbolic-functions)
 if(NOT TALWEG_FUZZ)  # Clang leaves its sanitizers' symbols to the program.
   target_link_options(talweg PRIVATE LINKER:--no-undefined)
