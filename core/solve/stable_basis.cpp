@@ -161,8 +161,9 @@ std::vector<double> node_candidates(const Problem& problem, const RowBlock& rows
 
 /// The shift and scale of each factor of Nₖ₊₁ = Nₖ × (x − zₖ) × scaleₖ, where zₖ is the candidate
 /// at which |Nₖ| is largest, and scaleₖ brings the largest |Nₖ₊₁| near 1.
-std::vector<Term> newton_factors(const std::vector<double>& candidates, const Placement& first,
+std::vector<Term> newton_factors(std::vector<double> candidates, const Placement& first,
                                  Index degree) {
+  std::erase_if(candidates, [](double x) { return !std::isfinite(x); });  // The sums will show it.
   Placement whole = first;
   for (const double x : candidates) {
     whole.half_reach = std::max(whole.half_reach, half_distance(x, first.shift));
