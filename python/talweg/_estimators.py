@@ -103,6 +103,16 @@ class _Linear(BaseEstimator):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
+class _OneCandidate(_Linear):
+    """One value of each option that RegressorCV takes a list of."""
+
+    p: float = 2.0
+    l1_ratio: float = 0.0
+    degree: int = 1
+    step: float | None = None
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
 class _Regression(RegressorMixin, _Linear):
     loss: str = "squared"
     huber_delta: float | None = None
@@ -117,7 +127,7 @@ class _Regression(RegressorMixin, _Linear):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class Regressor(_Regression):
+class Regressor(_Regression, _OneCandidate):
     """Linear or polynomial regression, with squared, Huber or Poisson loss and any Lp penalty.
 
     The parameters are the options of `talweg fit`, with `alpha` for λ. Once fitted, it has `coef_`
@@ -125,10 +135,6 @@ class Regressor(_Regression):
     """
 
     alpha: float = 0.0
-    p: float = 2.0
-    l1_ratio: float = 0.0
-    degree: int = 1
-    step: float | None = None
 
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -184,17 +190,13 @@ class RegressorCV(_Regression):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class Classifier(ClassifierMixin, _Linear):
+class Classifier(ClassifierMixin, _OneCandidate):
     """Logistic regression for two classes. The default `alpha` gives separable data an answer.
 
     As in scikit-learn's own classifiers, `coef_` has one row and `intercept_` one entry.
     """
 
     alpha: float = 1e-4
-    p: float = 2.0
-    l1_ratio: float = 0.0
-    degree: int = 1
-    step: float | None = None
 
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
