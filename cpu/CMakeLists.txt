@@ -1,6 +1,7 @@
 find_package(hwy 1.0 REQUIRED)
 
 add_library(talweg_cpu OBJECT
+  banded_gram.cpp
   cholesky.cpp
   cpu_backend.cpp
   extended_passes.cpp
@@ -9,6 +10,7 @@ add_library(talweg_cpu OBJECT
   row_passes.cpp
   kernels/cross.cpp
   kernels/extended.cpp
+  kernels/narrow.cpp
   kernels/steps.cpp
   kernels/sweep.cpp)
 # Only Highway's headers are used: see instruction_set.cpp.

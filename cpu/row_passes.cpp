@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "cpu/banded_gram.hpp"
 #include "cpu/kernels/cross.hpp"
 #include "cpu/parallel.hpp"
 
@@ -56,6 +57,7 @@ struct RowPasses::GramTotals {
 RowPasses::RowPasses(const Machine& machine, const RowSource& source, LossFunction loss)
     : machine_(machine),
       kernels_(sweep_kernels(machine.set)),
+      narrow_(narrow_kernel(machine.set)),
       source_(source),
       loss_(loss),
       rows_(source.rows.columns.rows),
@@ -64,7 +66,13 @@ RowPasses::RowPasses(const Machine& machine, const RowSource& source, LossFuncti
 }
 
 void RowPasses::prepare(int slots) {
-  while (std::ssize(spaces_) < slots) spaces_.emplace_back(source_);
+  while (std::ssize(spaces_) < slots) spaces_.emplace_back(source_, with_moments_);
+}
+
+void RowPasses::make_room_for_moments() {
+  if (std::exchange(with_moments_, true)) return;
+  spaces_.clear();
+  prepare(1);
 }
 
 const double* RowPasses::unless_zero(const double* weights) const {
@@ -72,21 +80,30 @@ const double* RowPasses::unless_zero(const double* weights) const {
                                                                                           : weights;
 }
 
-RowTotals RowPasses::gradient(const double* weights, double* gradient, double* residuals) {
-  weights = unless_zero(weights);
+template <class Sweep, class Merge>
+void RowPasses::in_chunks(double operations_per_row, Sweep sweep, Merge merge) {
   const Index chunk = chunk_rows(rows_, size_, spaces_.front().tile_rows);
   const Index chunks = divide_up(rows_, chunk);
   const int threads =
-      useful_threads(machine_.threads, chunks, 2.0 * static_cast<double>(rows_ * size_));
+      useful_threads(machine_.threads, chunks, operations_per_row * static_cast<double>(rows_));
   const int slots = slots_for(threads);
   prepare(slots);
-  RowTotals totals;
-  std::fill_n(gradient, size_, 0.0);
   reduce_in_order(
       chunks, threads, slots,
-      [&](Index task, int slot) {
-        kernels_.sweep(source_, loss_, weights, task * chunk, std::min(rows_, (task + 1) * chunk),
-                       spaces_[slot], nullptr, residuals);
+      [&](Index task, int slot) { sweep(task * chunk, std::min(rows_, (task + 1) * chunk), slot); },
+      merge);
+}
+
+RowTotals RowPasses::gradient(const double* weights, double* gradient, double* residuals) {
+  weights = unless_zero(weights);
+  RowTotals totals;
+  std::fill_n(gradient, size_, 0.0);
+  in_chunks(
+      static_cast<double>(2 * size_ + (loss_.kind == Loss::squared ? 4 : 40)),
+      [&](Index begin, Index end, int slot) {
+        source_.narrow ? narrow_(source_, loss_, weights, begin, end, spaces_[slot], 0, residuals)
+                       : kernels_.sweep(source_, loss_, weights, begin, end, spaces_[slot], nullptr,
+                                        residuals);
       },
       [&](int slot) {
         totals += std::exchange(spaces_[slot].totals, {});
@@ -100,8 +117,42 @@ void RowPasses::take_sums(int slot, GramTotals& totals) {
   kernels_.take_sums(spaces_[slot].lane_sums.data(), 3 * size_, totals.by_term.data());
 }
 
+Sums RowPasses::with_diagonals(const double* weights, Index diagonals) {
+  const Index count = diagonals * size_ - diagonals * (diagonals - 1) / 2;
+  Sums sums{0, std::vector<double>(size_), std::vector<double>(size_ * size_)};
+  std::vector<double> pairs(count);
+  in_chunks(
+      static_cast<double>(2 * size_ + count),
+      [&](Index begin, Index end, int slot) {
+        narrow_(source_, loss_, weights, begin, end, spaces_[slot], diagonals, nullptr);
+      },
+      [&](int slot) {
+        sums.loss += std::exchange(spaces_[slot].totals, {}).loss;
+        kernels_.take_sums(spaces_[slot].lane_sums.data(), size_, sums.gradient.data());
+        kernels_.take_sums(spaces_[slot].pair_sums.data(), count, pairs.data());
+      });
+  auto next = pairs.begin();
+  for (Index j = 0; j < size_; ++j) {
+    for (Index i = j; i > std::max<Index>(j - diagonals, -1); --i)
+      sums.gram[j * size_ + i] = *next++;
+  }
+  return sums;
+}
+
 Sums RowPasses::with_gram(const double* weights, Precision precision) {
   weights = unless_zero(weights);
+  if (source_.narrow) {
+    const bool few = size_ <= kNarrowGramTerms;
+    if (few || (precision == Precision::float32 && !source_.linear)) {
+      Sums sums = with_diagonals(weights, few ? size_ : 2);
+      if (few || complete_from_band(source_.basis, sums.gram)) {
+        mirror_upper_triangle(sums.gram, size_);
+        return sums;
+      }
+      precision = Precision::float64;
+    }
+  }
+  make_room_for_moments();
   GramTotals totals{{}, std::vector<double>(3 * size_)};
   std::vector<double>& gram = totals.sums.gram;
   gram = large_vector<double>(size_ * size_);
@@ -124,20 +175,14 @@ Sums RowPasses::with_gram(const double* weights, Precision precision) {
 /// Staging a float32 panel adds up the moments. No one reads this one, so its columns overlap.
 TermMoments RowPasses::term_moments() {
   const Index height = spaces_.front().tile_rows;
-  const Index chunk = chunk_rows(rows_, size_, height);
-  const Index chunks = divide_up(rows_, chunk);
-  const int threads =
-      useful_threads(machine_.threads, chunks, 4.0 * static_cast<double>(rows_ * size_));
-  const int slots = slots_for(threads);
-  prepare(slots);
-  const Buffer<float> discarded(slots * height);
+  const Buffer<float> discarded(slots_for(machine_.threads) * height);
+  make_room_for_moments();
   GramTotals totals{{}, std::vector<double>(3 * size_)};
-  reduce_in_order(
-      chunks, threads, slots,
-      [&](Index task, int slot) {
+  in_chunks(
+      static_cast<double>(4 * size_),
+      [&](Index first, Index last, int slot) {
         const Panel panel{&discarded[slot * height], Precision::float32, 0};
-        const Index last = std::min(rows_, (task + 1) * chunk);
-        for (Index begin = task * chunk; begin < last; begin += height) {
+        for (Index begin = first; begin < last; begin += height) {
           kernels_.sweep(source_, loss_, nullptr, begin, std::min(last, begin + height),
                          spaces_[slot], &panel, nullptr);
         }

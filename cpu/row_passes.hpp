@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "cpu/kernels/sweep.hpp"
+#include "cpu/kernels/narrow.hpp"
 #include "cpu/machine.hpp"
 
 namespace talweg::cpu {
@@ -25,16 +25,25 @@ class RowPasses {
   /// Null tells the kernels that the margins need not be worked out.
   const double* unless_zero(const double* weights) const;
   void prepare(int slots);
+  /// A panel needs three times the sums that a gradient does.
+  void make_room_for_moments();
+  /// Calls sweep(begin, end, slot) for each chunk of rows, and merge(slot) in order.
+  template <class Sweep, class Merge>
+  void in_chunks(double operations_per_row, Sweep sweep, Merge merge);
   void take_sums(int slot, GramTotals& totals);
+  /// Of a narrow source. The other entries are left at zero.
+  Sums with_diagonals(const double* weights, Index diagonals);
   void gram_by_rows(const double* weights, Precision precision, GramTotals& totals);
   void gram_by_columns(const double* weights, Precision precision, GramTotals& totals);
 
   Machine machine_;
   const SweepKernels& kernels_;
+  NarrowKernel narrow_;
   RowSource source_;
   LossFunction loss_;
   Index rows_;
   Index size_;
+  bool with_moments_ = false;
   std::vector<SweepSpace> spaces_;
 };
 

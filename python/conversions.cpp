@@ -1,46 +1,58 @@
 #include "python/conversions.hpp"
 
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string_view.h>
+
 #include <algorithm>
 
 namespace talweg::python {
 namespace {
 
-/// Leaves `target` alone if the option is absent or None.
+/// Accepts one value in place of a list.
 template <class T>
-bool take(nb::dict& options, const char* name, T& target) {
-  if (!options.contains(name)) return false;
-  const nb::object value = options[name];
-  nb::del(options[name]);
-  if (value.is_none()) return false;
-  if (nb::try_cast(value, target)) return true;
-  throw nb::type_error((std::string(name) + " cannot be " + nb::repr(value).c_str()).c_str());
+void convert_list(std::string_view name, nb::handle value, std::vector<T>& target) {
+  if (T only; nb::try_cast(value, only)) {
+    target = {only};
+  } else {
+    Options::convert(name, value, target);
+  }
+}
+
+void take_start(Options& options, PlainOptions& plain) {
+  const nb::object start = options.take("start");
+  if (!start) return;
+  plain.random_start = start.equal(nb::str("random"));
+  if (!plain.random_start) convert_list("start", start, plain.start);
 }
 
 template <class Enum>
-void take_choice(nb::dict& options, const char* name, Enum& target,
+void take_choice(Options& options, std::string_view name, Enum& target,
                  std::initializer_list<std::string_view> choices) {
-  std::string given;
-  if (!take(options, name, given)) return;
+  const nb::object value = options.take(name);
+  if (!value) return;
+  std::string_view given;
+  Options::convert(name, value, given);
   const auto* found = std::ranges::find(choices, given);
   target = static_cast<Enum>(found - choices.begin());
   if (found != choices.end()) return;
-  std::string message = std::string(name) + " is '" + given + "', but it must be one of";
+  std::string message =
+      std::string(name) + " is '" + std::string(given) + "', but it must be one of";
   for (const std::string_view choice : choices) message.append(" '").append(choice) += "'";
   throw InputError(message);
 }
 
 /// As the command line does, it accepts 1e10.
-void take_count(nb::dict& options, const char* name, std::optional<Index>& target) {
+void take_count(Options& options, std::string_view name, std::optional<Index>& target) {
   double count = 0;
-  if (!take(options, name, count)) return;
+  if (!options.take(name, count)) return;
   if (count != std::floor(count) || std::abs(count) > 9e18)
     throw InputError(std::string(name) + " must be a whole number");
   target = static_cast<Index>(count);
 }
 
-void take_letter(nb::dict& options, const char* name, std::optional<char>& target) {
+void take_letter(Options& options, std::string_view name, std::optional<char>& target) {
   std::string letter;
-  if (!take(options, name, letter)) return;
+  if (!options.take(name, letter)) return;
   if (letter.size() != 1) throw InputError(std::string(name) + " must be one character");
   target = letter[0];
 }
@@ -76,48 +88,48 @@ nb::ndarray<nb::numpy, double, nb::ndim<1>> array_of(std::vector<double> values)
           })};
 }
 
-FitOptions take_fit_options(nb::dict& options) {
+FitOptions take_fit_options(Options& options) {
   FitOptions fit;
   take_choice(options, "loss", fit.loss, {"squared", "huber", "logistic", "poisson"});
-  take(options, "huber_delta", fit.huber_delta);
-  take(options, "alpha", fit.lambda);
-  take(options, "p", fit.p);
-  take(options, "l1_ratio", fit.l1_ratio);
-  take(options, "standardize", fit.standardize);
+  options.take("huber_delta", fit.huber_delta);
+  options.take("alpha", fit.lambda);
+  options.take("p", fit.p);
+  options.take("l1_ratio", fit.l1_ratio);
+  options.take("standardize", fit.standardize);
   take_choice(options, "reduction", fit.reduction, {"mean", "sum"});
   take_choice(options, "method", fit.method, {"auto", "plain"});
-  take(options, "tol", fit.tol);
+  options.take("tol", fit.tol);
   take_count(options, "steps", fit.steps);
-  take(options, "seed", fit.seed);
-  take(options, "step", fit.plain.step);
-  take(options, "start", fit.plain.start);
-  take(options, "random_start", fit.plain.random_start);
+  options.take("seed", fit.seed);
+  options.take("step", fit.plain.step);
+  take_start(options, fit.plain);
   take_choice(options, "gradient", fit.plain.gradient, {"auto", "rows", "gram"});
-  take(options, "fast_forward", fit.plain.fast_forward);
-  take(options, "stop_gradient", fit.plain.stop_gradient);
-  take(options, "stop_change", fit.plain.stop_change);
-  take(options, "checkpoint", fit.plain.checkpoint);
-  take(options, "standard_errors", fit.standard_errors);
+  options.take("fast_forward", fit.plain.fast_forward);
+  options.take("stop_gradient", fit.plain.stop_gradient);
+  options.take("stop_change", fit.plain.stop_change);
+  if (std::filesystem::path path; options.take("checkpoint", path))
+    fit.plain.checkpoint = path.string();
+  options.take("standard_errors", fit.standard_errors);
   take_choice(options, "backend", fit.backend, {"auto", "cpu", "cuda"});
-  take(options, "device", fit.device);
-  take(options, "threads", fit.threads);
+  options.take("device", fit.device);
+  options.take("threads", fit.threads);
   fit.on_progress = signal_check();
   return fit;
 }
 
-TuneOptions take_tune_options(nb::dict& options) {
+TuneOptions take_tune_options(Options& options) {
   using Rows = nb::ndarray<const Index, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
   TuneOptions tune;
-  take(options, "alphas", tune.lambdas);
-  take(options, "ps", tune.ps);
-  take(options, "l1_ratios", tune.l1_ratios);
-  take(options, "degrees", tune.degrees);
-  take(options, "step_sizes", tune.step_sizes);
-  take(options, "folds", tune.folds);
-  take(options, "holdout", tune.holdout);
+  options.take("alphas", tune.lambdas);
+  options.take("ps", tune.ps);
+  options.take("l1_ratios", tune.l1_ratios);
+  options.take("degrees", tune.degrees);
+  options.take("step_sizes", tune.step_sizes);
+  options.take("folds", tune.folds);
+  options.take("holdout", tune.holdout);
   take_choice(options, "rule", tune.rule, {"min", "1se"});
   std::vector<std::pair<Rows, Rows>> splits;
-  take(options, "splits", splits);
+  options.take("splits", splits);
   for (const auto& [training, held_out] : splits) {
     tune.splits.push_back({{training.data(), training.data() + training.size()},
                            {held_out.data(), held_out.data() + held_out.size()}});
@@ -125,59 +137,58 @@ TuneOptions take_tune_options(nb::dict& options) {
   return tune;
 }
 
-MinimizeOptions take_minimize_options(nb::dict& options) {
+MinimizeOptions take_minimize_options(Options& options) {
   MinimizeOptions minimize{.on_progress = signal_check()};
-  take(options, "start", minimize.start);
-  take(options, "step", minimize.step);
+  options.take("start", minimize.start);
+  options.take("step", minimize.step);
   take_count(options, "steps", minimize.steps);
-  take(options, "maximize", minimize.maximize);
-  take(options, "trace", minimize.trace);
+  options.take("maximize", minimize.maximize);
+  options.take("trace", minimize.trace);
   return minimize;
 }
 
-MatrixTerms take_matrix_terms(nb::dict& options) {
+MatrixTerms take_matrix_terms(Options& options) {
   MatrixTerms terms;
-  take(options, "degree", terms.degree);
-  take(options, "fit_intercept", terms.intercept);
-  take(options, "names", terms.names);
-  take(options, "labels", terms.labels);
+  options.take("degree", terms.degree);
+  options.take("fit_intercept", terms.intercept);
+  options.take("names", terms.names);
+  options.take("labels", terms.labels);
   return terms;
 }
 
-TableTerms take_table_terms(nb::dict& options) {
+TableTerms take_table_terms(Options& options) {
   TableTerms terms;
-  take(options, "formula", terms.formula);
-  take(options, "target", terms.target);
-  take(options, "degree", terms.degree);
-  take(options, "ignore", terms.ignore);
-  take(options, "weights", terms.weights);
-  take(options, "drop_outliers", terms.drop_outliers);
-  take(options, "fold_column", terms.fold_column);
+  options.take("formula", terms.formula);
+  options.take("target", terms.target);
+  options.take("degree", terms.degree);
+  if (const nb::object ignore = options.take("ignore"))
+    convert_list("ignore", ignore, terms.ignore);
+  options.take("weights", terms.weights);
+  options.take("drop_outliers", terms.drop_outliers);
+  options.take("fold_column", terms.fold_column);
   return terms;
 }
 
-ReadOptions take_read_options(nb::dict& options) {
+ReadOptions take_read_options(Options& options) {
   ReadOptions read;
   take_letter(options, "delimiter", read.delimiter);
   take_letter(options, "decimal", read.decimal);
-  take(options, "encoding", read.encoding);
+  options.take("encoding", read.encoding);
   take_count(options, "skip", read.skip);
-  take(options, "header", read.header);
-  take(options, "missing", read.missing);
-  take(options, "memory", read.memory);
+  options.take("header", read.header);
+  if (const nb::object missing = options.take("missing")) {
+    const bool several = nb::isinstance<nb::iterable>(missing) && !nb::isinstance<nb::str>(missing);
+    for (const nb::handle spelling : several ? missing : nb::make_tuple(missing))
+      read.missing.emplace_back(nb::str(spelling).c_str());
+  }
+  options.take("memory", read.memory);
   return read;
 }
 
-CompareOptions take_compare_options(nb::dict& options) {
+CompareOptions take_compare_options(Options& options) {
   CompareOptions compare;
-  take(options, "require_cuda", compare.require_cuda);
+  options.take("require_cuda", compare.require_cuda);
   return compare;
-}
-
-void require_all_taken(const nb::dict& options) {
-  if (nb::len(options) > 0)
-    throw nb::type_error(
-        (std::string("there is no option ") + nb::repr(options.keys()[0]).c_str()).c_str());
 }
 
 Table table_of(nb::handle data, const ReadOptions& options) {

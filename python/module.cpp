@@ -18,13 +18,13 @@ auto unlocked(Work work) {
 }
 
 struct MatrixProblem {
-  MatrixProblem(const Matrix& x, const Values& y, const Values& weights, nb::dict& options)
+  MatrixProblem(const Matrix& x, const Values& y, const Values& weights, Options& options)
       : fit(take_fit_options(options)),
         terms(take_matrix_terms(options)),
         predictors(view_of(x)),
         target(span_of(y)) {
     terms.weights = span_of(weights);
-    require_all_taken(options);
+    options.require_all_taken();
   }
 
   Design design() const { return make_design(predictors, target, terms); }
@@ -36,10 +36,10 @@ struct MatrixProblem {
 };
 
 struct TableProblem {
-  TableProblem(nb::handle data, nb::dict& options)
+  TableProblem(nb::handle data, Options& options)
       : fit(take_fit_options(options)), terms(take_table_terms(options)) {
     ReadOptions read = take_read_options(options);
-    require_all_taken(options);
+    options.require_all_taken();
     terms.loss = fit.loss;
     read.threads = fit.threads;
     read.select = [&](const std::vector<std::string>& names) { return columns_used(terms, names); };
@@ -80,9 +80,10 @@ void bind_fit(nb::module_& module) {
              const MatrixView view = view_of(x);
              return array_of(unlocked([&] { return predict(model, view, fit.options.threads); }));
            })
-      .def("predict_table", [](const Fit& fit, nb::handle data, nb::dict options) {
+      .def("predict_table", [](const Fit& fit, nb::handle data, const nb::dict& given) {
+        Options options(given);
         ReadOptions read = take_read_options(options);
-        require_all_taken(options);
+        options.require_all_taken();
         read.threads = fit.options.threads;
         Predictor predictor(fit.model, fit.options.threads);
         predictor.prepare(read);
@@ -109,14 +110,18 @@ void bind_work(nb::module_& module) {
   using nb::literals::operator""_a;
   module.def(
       "fit_matrix",
-      [](const Matrix& x, const Values& y, const Values& weights, nb::dict options) {
+      [](const Matrix& x, const Values& y, const Values& weights, nb::handle estimator,
+         const nb::dict& given) {
+        Options options(given);
+        options.add_fields(estimator);
         const MatrixProblem problem(x, y, weights, options);
         return unlocked([&] { return fit(problem.design(), problem.fit); });
       },
-      "x"_a, "y"_a, "weights"_a.none(), "options"_a);
+      "x"_a, "y"_a, "weights"_a.none(), "estimator"_a, "options"_a);
   module.def(
       "tune_matrix",
-      [](const Matrix& x, const Values& y, const Values& weights, nb::dict options) {
+      [](const Matrix& x, const Values& y, const Values& weights, const nb::dict& given) {
+        Options options(given);
         const TuneOptions lists = take_tune_options(options);
         const MatrixProblem problem(x, y, weights, options);
         return unlocked([&] {
@@ -124,28 +129,33 @@ void bind_work(nb::module_& module) {
         });
       },
       "x"_a, "y"_a, "weights"_a.none(), "options"_a);
-  module.def("compare_matrix", [](const Matrix& x, const Values& y, nb::dict options) {
+  module.def("compare_matrix", [](const Matrix& x, const Values& y, const nb::dict& given) {
+    Options options(given);
     const CompareOptions wanted = take_compare_options(options);
     const MatrixProblem problem(x, y, {}, options);
     return unlocked([&] { return compare(problem.design(), problem.fit, wanted); });
   });
-  module.def("fit_table", [](nb::handle data, nb::dict options) {
+  module.def("fit_table", [](nb::handle data, const nb::dict& given) {
+    Options options(given);
     const TableProblem problem(data, options);
     return unlocked([&] { return fit(problem.design(), problem.fit); });
   });
-  module.def("tune_table", [](nb::handle data, nb::dict options) {
+  module.def("tune_table", [](nb::handle data, const nb::dict& given) {
+    Options options(given);
     const TuneOptions lists = take_tune_options(options);
     const TableProblem problem(data, options);
     return unlocked([&] { return tune(problem.table, problem.terms, problem.fit, lists); });
   });
-  module.def("compare_table", [](nb::handle data, nb::dict options) {
+  module.def("compare_table", [](nb::handle data, const nb::dict& given) {
+    Options options(given);
     const CompareOptions wanted = take_compare_options(options);
     const TableProblem problem(data, options);
     return unlocked([&] { return compare(problem.design(), problem.fit, wanted); });
   });
-  module.def("minimize", [](const std::string& expression, nb::dict options) {
+  module.def("minimize", [](const std::string& expression, const nb::dict& given) {
+    Options options(given);
     const MinimizeOptions wanted = take_minimize_options(options);
-    require_all_taken(options);
+    options.require_all_taken();
     return unlocked([&] { return minimize(expression, wanted); });
   });
 }

@@ -4,8 +4,10 @@
 
 #include "core/memory.hpp"
 #include "core/scalar_maths.hpp"
+#include "core/solve/conjugate_model.hpp"
 #include "core/solve/gram_model.hpp"
 #include "core/solve/proximal_model.hpp"
+#include "core/solve/row_curvatures.hpp"
 
 namespace talweg {
 
@@ -13,6 +15,7 @@ Expansion::Expansion(const Problem& problem, Optimum& optimum)
     : problem_(problem),
       optimum_(optimum),
       kind_(rough_gram_pays(problem) && !problem.wide() ? Gram::rough : Gram::full),
+      conjugate_pays_(conjugate_gradients_pay(problem)),
       on_host_(problem.on_host()),
       audits_(on_host_) {
   if (!avoids_gram(problem)) require_gram_memory(problem.size());
@@ -22,7 +25,7 @@ Expansion::Expansion(const Problem& problem, Optimum& optimum)
 
 Pass Expansion::pass_at(const WideVector& state, bool curvature) {
   const WideVector weights = optimum_.frame->coordinates.weights(state);
-  curvature = curvature && !avoids_gram(problem_);
+  curvature = curvature && !avoids_gram(problem_) && !conjugate();
   gram_.clear();
   extended_gram_.clear();
   audited_ = on_host_ || extended() || (audits_ && !curvature);
@@ -72,6 +75,13 @@ Pass Expansion::extended_pass(const WideVector& weights, bool curvature) {
 void Expansion::renew_model(Pass& pass) {
   const Frame& frame = *optimum_.frame;
   optimum_.model.reset();
+  if (conjugate()) {
+    optimum_.model = conjugate_model(
+        problem_, frame,
+        row_curvatures(problem_.rows(), frame.basis, optimum_.loss, optimum_.margins));
+    if (optimum_.model) return;
+    optimum_.needs_hessians = true;
+  }
   if (avoids_gram(problem_)) {
     optimum_.model = gramless_model(problem_, frame, optimum_.loss, optimum_.state, Gram::full);
     return;

@@ -23,6 +23,8 @@ class Expansion {
   /// From now on, the CPU takes each pass that needs no Hessian.
   void demand_audits() { audits_ = true; }
 
+  /// Models need no Hessian, and are cheap enough to renew at every step.
+  bool conjugate() const { return conjugate_pays_ && !optimum_.needs_hessians; }
   bool rough() const { return kind_ == Gram::rough; }
   bool extended() const { return optimum_.arithmetic == Arithmetic::double_double; }
   /// The last pass was the CPU's.
@@ -34,6 +36,7 @@ class Expansion {
   const Problem& problem_;
   Optimum& optimum_;
   Gram kind_;
+  bool conjugate_pays_;
   bool on_host_;
   bool audits_;
   bool audited_ = false;

@@ -2,28 +2,14 @@
 #include <numeric>
 
 #include "core/memory.hpp"
-#include "core/scalar_maths.hpp"
 #include "core/solve/dense_factor.hpp"
+#include "core/solve/row_curvatures.hpp"
 #include "core/solve/slope_hessian.hpp"
 #include "core/solve/standardised_blocks.hpp"
 #include "talweg/backend/large_vector.hpp"
 
 namespace talweg {
 namespace {
-
-Vector row_curvatures(const Problem& problem, const Frame& frame, LossFunction loss,
-                      const WideVector& state) {
-  const RowBlock& rows = problem.rows();
-  const Basis& basis = frame.basis;
-  Vector values = margins_of(problem.host(), rows, basis, frame.coordinates.weights(state));
-  for (Index i = 0; i < rows.columns.rows; ++i) {
-    values[i] = shared::weighted_loss(loss, values[i],
-                                      (rows.target[i] - basis.target_shift) * basis.target_scale,
-                                      rows.weight(i))
-                    .curvature;
-  }
-  return values;
-}
 
 /// H = Zᵀ Z. The backends see Zᵀ, with a row for each term.
 class FactoredHessian final : public SlopeHessian {
@@ -127,8 +113,10 @@ class FactoredHessian final : public SlopeHessian {
 
 std::unique_ptr<SlopeHessian> factored_hessian(const Problem& problem, const Frame& frame,
                                                LossFunction loss, const WideVector& state) {
-  return std::make_unique<FactoredHessian>(problem, frame,
-                                           row_curvatures(problem, frame, loss, state));
+  Vector margins =
+      margins_of(problem.host(), problem.rows(), frame.basis, frame.coordinates.weights(state));
+  return std::make_unique<FactoredHessian>(
+      problem, frame, row_curvatures(problem.rows(), frame.basis, loss, std::move(margins)));
 }
 
 }  // namespace talweg

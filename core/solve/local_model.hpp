@@ -21,6 +21,7 @@ struct Proposal {
   double gap_floor = 0;  ///< What rounding alone puts in the gap.
   /// The model has changed, so the step's length says nothing of convergence.
   bool fresh_start = false;
+  bool laboured = false;  ///< A model with a Hessian would have cost less.
 };
 
 /// A basis, its coordinates, and the statistics of its terms.

@@ -5,6 +5,7 @@
 #include "core/solve/loss_facts.hpp"
 #include "core/solve/proximal_model.hpp"
 #include "core/solve/separation.hpp"
+#include <utility>
 
 namespace talweg {
 
@@ -19,7 +20,7 @@ Newton::Newton(const Problem& problem, Optimum& optimum, double tol, double typi
 
 double Newton::start(std::vector<double> estimated_gram) {
   estimated_ = !estimated_gram.empty() && !cheap_hessian_;
-  const bool needs_model = !optimum_.model || cheap_hessian_;
+  const bool needs_model = !optimum_.model || cheap_hessian_ || expansion_.conjugate();
   pass_ = expansion_.pass_at(optimum_.state, needs_model && !estimated_);
   if (needs_model) optimum_.model.reset();
   if (estimated_) {
@@ -47,6 +48,7 @@ void Newton::descend(Index last_step) {
     throw InputError("the loss overflows at the start; rescale the target or the offset");
   if (!optimum_.model) renew_model();
   double last_gap = HUGE_VAL;
+bool after_estimate = false;  // The last step says nothing of the present Hessian.
   for (;; ++optimum_.steps) {
     const Proposal proposal = optimum_.model->propose(pass_, optimum_.state);
     optimum_.totals = pass_.audit.totals;
@@ -59,7 +61,7 @@ void Newton::descend(Index last_step) {
     const double floor = gap_floor(proposal);
     const bool closed =
         !estimated_ && proposal.gap <= tol_ * std::abs(counted_loss() + proposal.penalty) + floor;
-    const Verdict verdict = judge(proposal, contraction, closed);
+    const Verdict verdict = judge(proposal, contraction, closed, floor);
     if (verdict != Verdict::go_on) {
       optimum_.status = verdict == Verdict::converged ? Status::converged : Status::no_optimum;
       if (verdict == Verdict::no_optimum) return;
@@ -76,10 +78,9 @@ void Newton::descend(Index last_step) {
     }
 
     // A step that moves the margins far changes the curvature too.
-
     const bool far =
         proposal.gap > 0.02 * (can_run_off_ ? std::min(bulk(), problem_.total_weight) : bulk());
-    const bool slow = contraction > (problem_.size() > 400 ? 0.1 : 0.02) && proposal.gap > floor;
+    const bool slow = !std::exchange(after_estimate, estimated_) && contraction > (problem_.size() > 400 ? 0.1 : 0.02) && proposal.gap > floor;
     const bool final_hessian = closed && wants_inference(problem_) && !settled_;
     if (final_hessian) expansion_.demand_full_gram();
     // A pass with a Hessian may be the GPU's, and the last must be the CPU's.
@@ -87,10 +88,15 @@ void Newton::descend(Index last_step) {
     if (closed) expansion_.demand_audits();
     // The nearer the optimum the true Hessian is made, the fewer steps follow it.
     const bool outgrown = estimated_ && optimum_.steps >= 1;
-    const bool renew = !audit_due && (cheap_hessian_ || far || slow || outgrown || final_hessian);
+    const bool renew = !audit_due && (cheap_hessian_ || expansion_.conjugate() || far || slow ||
+                                      outgrown || final_hessian);
+    if (proposal.laboured) optimum_.needs_hessians = true;
     const double length = search_line(proposal, renew, closed);
     idle_steps_ = length == 0 ? idle_steps_ + 1 : 0;
-    if (length == 0) expansion_.demand_full_gram();
+    if (length == 0) {
+      expansion_.demand_full_gram();
+      optimum_.needs_hessians = true;
+    }
     fresh_ = false;
     if (renew || length < 1) renew_model();
     settled_ = closed && (settled_ || (fresh_ && !expansion_.rough()));
@@ -108,7 +114,8 @@ double Newton::gap_floor(const Proposal& proposal) const {
              (reach * reach + bulk() * std::min(optimum_.model->condition, 1e12));
 }
 
-Newton::Verdict Newton::judge(const Proposal& proposal, double contraction, bool closed) {
+Newton::Verdict Newton::judge(const Proposal& proposal, double contraction, bool closed,
+                              double floor) {
   const Frame& frame = *optimum_.frame;
   // Toward no optimum, each of Newton's steps divides the gap by about e.
   const bool creeping =
@@ -119,7 +126,7 @@ Newton::Verdict Newton::judge(const Proposal& proposal, double contraction, bool
   // the coefficients.
   const double left = proposal.gap * (contraction < 1 ? contraction : 1);
   const bool polished = left <= 100 * tol_ * tol_ * (cheap_hessian_ ? 1e-6 : 1) * bulk() ||
-                        proposal.gap <= gap_floor(proposal) || contraction > 0.25;
+                        proposal.gap <= floor - (problem_.penalty.quadratic() ? proposal.gap_floor : 0) || contraction > 0.25;
   if (!closed || !polished || !expansion_.audited() || (wants_inference(problem_) && !settled_))
     return Verdict::go_on;
   if (!can_run_off_) return Verdict::converged;

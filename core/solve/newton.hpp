@@ -22,7 +22,7 @@ class Newton {
   enum class Verdict { go_on, converged, no_optimum };
 
   double gap_floor(const Proposal& proposal) const;
-  Verdict judge(const Proposal& proposal, double contraction, bool closed);
+  Verdict judge(const Proposal& proposal, double contraction, bool closed, double floor);
   bool runs_off(const Proposal& proposal);
   bool lost_rank() const;
   /// Returns the share of the step that was taken.

@@ -20,6 +20,12 @@ double most_condition(const Problem& problem, Gram kind) {
   return 1e10;
 }
 
+/// Its rough Gram matrix takes two sums for each term. A penalty needs the exact one's deviations.
+bool long_polynomial(const Problem& problem) {
+  return problem.design.terms.chain() && !problem.penalty.active() && problem.on_host() &&
+         problem.size() > 12 && problem.size() <= 24 && problem.used_rows >= 50'000;
+}
+
 /// For squared loss.
 class Search {
  public:
@@ -31,7 +37,8 @@ class Search {
   Optimum run() {
     if (!in_row_space_ && avoids_gram(problem_)) return run_without_gram();
     start(Scan::sample);
-    if (!wants_inference(problem_) && rough_gram_pays(problem_) && attempt(Gram::rough))
+    if (!wants_inference(problem_) && (rough_gram_pays(problem_) || long_polynomial(problem_)) &&
+        attempt(Gram::rough))
       return std::move(optimum_);
     if (attempt(Gram::full)) return std::move(optimum_);
     if (optimum_.model && optimum_.model->condition <= 1e10 &&

@@ -25,6 +25,11 @@ struct Pair {
   Real of[2];
 };
 
+template <class T>
+TALWEG_SHARED void fetch(const T* first, Index count) {
+  for (Index i = 0; i < count; i += kCacheLine / sizeof(T)) __builtin_prefetch(first + i);
+}
+
 /// Columns that are each contiguous. `column` and the next are read, so a lone one has stride 0.
 template <class T>
 struct ByColumns {
@@ -38,12 +43,16 @@ struct ByColumns {
 
   TALWEG_SHARED void look_ahead(Index, Index) const {}
 
-  /// Asks for these rows of the next four columns, two at a time: a run is over before the
-  /// processor's own prefetcher is up to speed.
-  TALWEG_SHARED void look_at_next_group(Index row, Index column) const {
+  /// Asks for these rows of four columns, two at a time: a run is over before the processor's own
+  /// prefetcher is up to speed.
+  TALWEG_SHARED void look_at_group(Index row, Index column) const {
     const T* next =
-        corner + (column + 4 + (kLanes < kMaxLanes ? row / kLanes % 2 * 2 : 0)) * stride + row;
+        corner + (column + (kLanes < kMaxLanes ? row / kLanes % 2 * 2 : 0)) * stride + row;
     for (Index k = 0; k < (kLanes < kMaxLanes ? 2 : 4); ++k) __builtin_prefetch(next + k * stride);
+  }
+
+  TALWEG_SHARED void fetch_block(Index row, Index count, Index column) const {
+    fetch(corner + column * stride + row, count);
   }
 };
 
@@ -71,7 +80,12 @@ struct ByRows {
                        3 * kCacheLine / sizeof(T));
   }
 
-  TALWEG_SHARED void look_at_next_group(Index, Index) const {}
+  TALWEG_SHARED void look_at_group(Index, Index) const {}
+
+  /// Each column asks for an equal share of the block.
+  TALWEG_SHARED void fetch_block(Index row, Index count, Index column) const {
+    fetch(corner + row * stride + column * count, count);
+  }
 
 #if HWY_TARGET != HWY_SCALAR
  private:

@@ -19,8 +19,23 @@ struct RowLosses {
 
   TALWEG_SHARED LossTerms add(Real margin, Real raw_target, Real row_weight) {
     const Real target = select(row_weight > constant(0), target_map(raw_target), constant(0));
-    const LossTerms terms = weighted_loss(loss, margin, target, row_weight);
-    const Real weighted_target = row_weight * target;
+    return tally(weighted_loss(loss, margin, target, row_weight), target, row_weight * target,
+                 row_weight);
+  }
+
+  /// For squared loss, and rows of weight 1.
+  TALWEG_SHARED LossTerms add_unit(Real margin, Real raw_target) {
+    const Real target = target_map(raw_target);
+    return tally(SquaredLoss::at(margin, target), target, target, constant(1));
+  }
+
+  /// As RowSource::reported.
+  TALWEG_SHARED Real reported(Real margin, Real raw_target) const {
+    return loss.kind == Loss::squared ? margin - target_map(raw_target) : margin;
+  }
+
+  TALWEG_SHARED LossTerms tally(const LossTerms& terms, Real target, Real weighted_target,
+                                Real row_weight) {
     weight = weight + row_weight;
     value = value + terms.value;
     absolute = absolute + magnitude(terms.slope);

@@ -1,117 +1,187 @@
 // The pass over a wide matrix stored by rows. Included inside each Highway target.
 //
-// It takes one row from each of eight distant stretches at a time. Each stretch is then read
-// strictly in order, and the processor's own prefetcher keeps memory busy. Eight neighbouring rows
-// took nearly twice as long, with any software prefetch.
+// It takes rows from four distant stretches at a time. Each stretch is then read strictly in order,
+// and the processor's own prefetcher keeps memory busy. Neighbouring rows took nearly twice as
+// long, with any software prefetch.
 
-template <class T>
+template <class T, bool Shifted>
 class Streams {
  public:
-  static constexpr Index kCount = kMaxLanes;
-
   Streams(const RowSource& source, SweepSpace& space)
       : source_(source),
         space_(space),
         columns_(source.rows.columns.columns),
         whole_(columns_ / kLanes * kLanes),
-        scales_(source.scales() + source.basis.first_slope()),
-        offsets_(source.offsets() + source.basis.first_slope()),
-        gradient_(space.by_column.data()) {}
+        first_(source.basis.first_slope()),
+        row_stride_(source.rows.columns.row_stride),
+        depth_(std::clamp<Index>(kRoundBytes / (columns_ * Index{sizeof(T)}), 1, kMostDepth)),
+        shifts_(source.shifts() + first_),
+        gradient_(space.by_column.data()),
+        slopes_(gradient_ + round_up(columns_, kMaxLanes)) {}
 
   void sweep(LossFunction loss, const double* weights, Index begin, Index end, double* residuals) {
-    const RowBlock& rows = source_.rows;
-    const Index first_slope = source_.basis.first_slope();
-    const Index length = divide_up(end - begin, kCount);
-    RowLosses losses = RowLosses::of(source_, loss);
+    const double* scales = source_.scales() + first_;
+    const double intercept = weights != nullptr && first_ == 1 ? weights[0] : 0;
     space_.by_column.clear();
-    for (Index i = 0; i < length; ++i) {
-      const T* from[kCount];
-      double targets[kCount];
-      double row_weights[kCount];
-      double margins[kCount] = {};
-      for (Index k = 0; k < kCount; ++k) {
-        const Index wanted = begin + k * length + i;
-        const Index row = std::min(wanted, end - 1);
-        from[k] = static_cast<const T*>(rows.columns.data) + row * rows.columns.row_stride;
-        targets[k] = rows.target.empty() ? 0 : rows.target[row];
-        __builtin_prefetch(rows.target.data() + (rows.target.empty() ? 0 : row + kMaxLanes));
-        __builtin_prefetch(rows.weights.data() + (rows.weights.empty() ? 0 : row + kMaxLanes));
-        row_weights[k] = wanted >= end ? 0 : rows.weights.empty() ? 1 : rows.weights[row];
-      }
-      if (weights != nullptr)
-        find_margins(from, weights + first_slope, first_slope == 1 ? weights[0] : 0, margins);
-      for (Index k = 0; !rows.offsets.empty() && k < kCount && begin + k * length + i < end; ++k) {
-        margins[k] += rows.offsets[begin + k * length + i] * source_.basis.target_scale;
-      }
-      for (Index k = 0; residuals != nullptr && k < kCount && begin + k * length + i < end; ++k) {
-        residuals[begin + k * length + i] = source_.reported(loss.kind, margins[k], targets[k]);
-      }
-      for (Index k = 0; k < kCount; k += kLanes) {
-        store(losses.add(load(margins + k), load(targets + k), load(row_weights + k)).slope,
-              margins + k);
-      }
-      add_gradient(from, margins);
+    for (Index c = 0; c < columns_ && weights != nullptr; ++c)
+      slopes_[place_of(c)] = weights[first_ + c] * scales[c];
+    RowLosses losses = RowLosses::of(source_, loss);
+    // The stretches are equally long, so the last ones may start with rows of those before.
+    const Index length = divide_up(end - begin, kCount);
+    Round round;
+    for (Index k = 0; k < kCount; ++k) {
+      round.first[k] = std::min(begin + k * length, end - length);
+      round.repeated[k] = begin + k * length - round.first[k];
+    }
+    for (round.done = 0; round.done < length; round.done += depth_) {
+      round.depth = std::min(depth_, length - round.done);
+      for (Index i = 0; i < round.depth && weights != nullptr; ++i)
+        find_margins(rows_at(round, i), round.margins + i * kCount);
+      if (weights == nullptr) std::ranges::fill(round.margins, 0);
+      apply_loss(round, intercept, losses, residuals);
+      for (Index i = 0; i < round.depth; ++i)
+        add_gradient(rows_at(round, i), round.margins + i * kCount);
     }
     losses.save(source_, space_);
-    // The columns beyond the whole vectors were summed in a vector that overlaps the last of those.
-    for (Index c = 0; c < columns_; ++c) {
-      space_.lane_sums[(first_slope + c) * kMaxLanes] +=
-          gradient_[c < whole_ ? c : c + kLanes - (columns_ - whole_)];
-    }
+    for (Index c = 0; c < columns_; ++c)
+      space_.lane_sums[(first_ + c) * kMaxLanes] += gradient_[place_of(c)] * scales[c];
   }
 
  private:
-  TALWEG_SHARED Affine map_at(Index column) const {
-    return {load(scales_ + column), load(offsets_ + column)};
-  }
+  static constexpr Index kCount = 4;
+  static constexpr Index kMostDepth = 4;
+  static constexpr Index kRoundBytes = 1600;  ///< Of each stretch. With more, memory idles.
+  static constexpr Index kRound = kCount * kMostDepth;
+  static constexpr Index kPerLine = std::max<Index>(kLanes, kCacheLine / sizeof(T));
 
-  TALWEG_SHARED void add_products(const T* const (&from)[kCount], Index column, Real weight,
-                                  Real (&sums)[kCount]) const {
-    const Affine map = map_at(column);
-    TALWEG_UNROLL
-    for (Index k = 0; k < kCount; ++k)
-      sums[k] = mul_add(map(load_as_double(kTag, from[k] + column)), weight, sums[k]);
-  }
+  /// A few rows of each stretch, so that their losses overlap in the processor.
+  struct Round {
+    Index first[kCount]{};
+    Index repeated[kCount]{};
+    Index done = 0;
+    Index depth = 0;
+    double targets[kRound]{};
+    double weights[kRound]{};
+    double margins[kRound]{};  ///< And then w ℓ′.
 
-  TALWEG_SHARED void find_margins(const T* const (&from)[kCount], const double* slopes,
-                                  double intercept, double* margins) const {
-    Real sums[kCount] = {};
-    const Index whole = whole_;
-    for (Index c = 0; c < whole; c += kLanes) add_products(from, c, load(slopes + c), sums);
-    if (whole < columns_) {
-      const Mask repeated = hn::FirstN(kTag, kLanes - (columns_ - whole));
-      add_products(from, columns_ - kLanes,
-                   select(repeated, constant(0), load(slopes + columns_ - kLanes)), sums);
+    /// Calls visit(place, row, is_new) for each of its rows.
+    template <class Visit>
+    TALWEG_SHARED void for_each(Visit visit) const {
+      for (Index i = 0; i < depth; ++i) {
+        TALWEG_UNROLL
+        for (Index k = 0; k < kCount; ++k)
+          visit(i * kCount + k, first[k] + done + i, done + i >= repeated[k]);
+      }
     }
-    TALWEG_UNROLL
-    for (Index k = 0; k < kCount; ++k) margins[k] = intercept + sum_lanes(sums[k]);
+  };
+  using Rows = std::array<const T*, kCount>;
+
+  /// The columns beyond the whole vectors are read in a vector that overlaps the last of those.
+  Index place_of(Index column) const {
+    return column < whole_ ? column : column + kLanes - (columns_ - whole_);
   }
 
-  TALWEG_SHARED void add_column_sums(const T* const (&from)[kCount], Index column,
-                                     const Real (&slopes)[kCount], double* total) const {
-    const Affine map = map_at(column);
-    Real sums[2] = {load(total), constant(0)};
+  TALWEG_SHARED Rows rows_at(const Round& round, Index i) const {
+    Rows rows;
     TALWEG_UNROLL
     for (Index k = 0; k < kCount; ++k)
-      sums[k % 2] = mul_add(map(load_as_double(kTag, from[k] + column)), slopes[k], sums[k % 2]);
-    store(sums[0] + sums[1], total);
+      rows[k] = static_cast<const T*>(source_.rows.columns.data) +
+                (round.first[k] + round.done + i) * row_stride_;
+    return rows;
   }
 
-  TALWEG_SHARED void add_gradient(const T* const (&from)[kCount], const double* row_slopes) const {
+  static TALWEG_SHARED Real centred(const T* from, Real shift) {
+    return Shifted ? load_as_double(kTag, from) - shift : load_as_double(kTag, from);
+  }
+
+  TALWEG_SHARED void apply_loss(Round& round, double intercept, RowLosses& losses,
+                                double* residuals) const {
+    const RowBlock rows = source_.rows;
+    const Index count = round.depth * kCount;
+    for (Index k = 0; k < kCount; ++k) {
+      const Index later = round.first[k] + round.done + 2 * kMaxLanes;
+      if (!rows.target.empty()) __builtin_prefetch(rows.target.data() + later);
+      if (!rows.weights.empty()) __builtin_prefetch(rows.weights.data() + later);
+    }
+    if (!rows.target.empty())
+      round.for_each(
+          [&](Index place, Index row, bool) { round.targets[place] = rows.target[row]; });
+    if (!rows.offsets.empty())
+      round.for_each([&](Index place, Index row, bool) {
+        round.margins[place] += rows.offsets[row] * source_.basis.target_scale;
+      });
+    if (residuals != nullptr)
+      round.for_each([&](Index place, Index row, bool) {
+        residuals[row] = source_.reported(losses.loss.kind, round.margins[place] + intercept,
+                                          round.targets[place]);
+      });
+    const bool unit = losses.loss.kind == Loss::squared && rows.weights.empty() &&
+                      round.done >= kCount && count % kLanes == 0;
+    if (!unit) {
+      round.for_each([&](Index place, Index row, bool is_new) {
+        round.weights[place] = is_new ? rows.weight(row) : 0;
+      });
+      std::fill(round.weights + count, round.weights + round_up(count, kLanes), 0);
+    }
+    for (Index k = 0; k < count; k += kLanes) {
+      const Real margin = load(round.margins + k) + constant(intercept);
+      const Real target = load(round.targets + k);
+      store((unit ? losses.add_unit(margin, target)
+                  : losses.add(margin, target, load(round.weights + k)))
+                .slope,
+            round.margins + k);
+    }
+  }
+
+  TALWEG_SHARED void find_margins(const Rows from, double* margins) const {
+    Real sums[kCount] = {};
+    const auto add = [&](Index column, Index place) TALWEG_INLINE_LAMBDA {
+      const Real shift = load(shifts_ + column);
+      const Real slope = load(slopes_ + place);
+      TALWEG_UNROLL
+      for (Index k = 0; k < kCount; ++k)
+        sums[k] = mul_add(centred(from[k] + column, shift), slope, sums[k]);
+    };
+    for (Index c = 0; c < whole_; c += kLanes) add(c, c);
+    if (whole_ < columns_) add(columns_ - kLanes, whole_);
+    sum_each(kTag, sums, margins);
+  }
+
+  TALWEG_SHARED void add_gradient(const Rows from, const double* row_slopes) const {
+    const Streams copy = *this;  // Vector stores may alias anything whose address is known.
     Real slopes[kCount];
     TALWEG_UNROLL
     for (Index k = 0; k < kCount; ++k) slopes[k] = constant(row_slopes[k]);
-    const Streams copy = *this;  // Vector stores may alias anything whose address is known.
-    for (Index c = 0; c < copy.whole_; c += kLanes)
-      copy.add_column_sums(from, c, slopes, copy.gradient_ + c);
-    if (whole_ < columns_) add_column_sums(from, columns_ - kLanes, slopes, gradient_ + whole_);
+    const auto add = [&](Index column, Index place) TALWEG_INLINE_LAMBDA {
+      const Real shift = load(copy.shifts_ + column);
+      Real sum = load(copy.gradient_ + place);
+      TALWEG_UNROLL
+      for (Index k = 0; k < kCount; ++k)
+        sum = mul_add(centred(from[k] + column, shift), slopes[k], sum);
+      store(sum, copy.gradient_ + place);
+    };
+    // These rows are in the cache, so memory is free to bring the next round's, if they will fit.
+    constexpr Index kMostFetched = 32768 / sizeof(T);
+    const Index ahead = copy.depth_ * copy.row_stride_;
+    Index c = 0;
+    for (; c + kPerLine <= copy.whole_ && copy.columns_ <= kMostFetched; c += kPerLine) {
+      TALWEG_UNROLL
+      for (Index k = 0; k < kCount; ++k) __builtin_prefetch(from[k] + c + ahead);
+      TALWEG_UNROLL
+      for (Index k = 0; k < kPerLine; k += kLanes) add(c + k, c + k);
+    }
+    for (; c < copy.whole_; c += kLanes) add(c, c);
+    if (copy.whole_ < copy.columns_) add(copy.columns_ - kLanes, copy.whole_);
   }
 
   const RowSource& source_;
   SweepSpace& space_;
   Index columns_;
   Index whole_;
-  const double* scales_;
-  const double* offsets_;
+  Index first_;
+  Index row_stride_;
+  Index depth_;  ///< Rows of each stretch in a round.
+  const double* shifts_;
   double* gradient_;
+  double* slopes_;  ///< Times their terms' scales.
 };

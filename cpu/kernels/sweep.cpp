@@ -2,6 +2,7 @@
 #include "cpu/kernels/sweep.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "cpu/kernels/dispatch.hpp"
@@ -24,6 +25,8 @@ namespace {
 #include "talweg/backend/losses.inl"
 
 #include "cpu/kernels/row_losses.inl"
+#include "cpu/kernels/sum_each.inl"
+
 #include "cpu/kernels/streams.inl"
 #include "cpu/kernels/tile_terms.inl"
 
@@ -209,8 +212,11 @@ template <class T>
 void sweep_typed(const Request& request, const T* values, Index begin, Index end) {
   const Reading reading = request.space.reading;
   if (reading == Reading::by_streams && request.panel == nullptr) {
-    return Streams<T>(request.source, request.space)
-        .sweep(request.loss, request.weights, begin, end, request.residuals);
+    const auto run = [&](auto streams) {
+      streams.sweep(request.loss, request.weights, begin, end, request.residuals);
+    };
+    return request.source.shifted ? run(Streams<T, true>(request.source, request.space))
+                                  : run(Streams<T, false>(request.source, request.space));
   }
   const bool copies = reading == Reading::gathered || reading == Reading::multiplied;
   for (Index row = begin; row < end;) {
@@ -261,7 +267,7 @@ Reading choose_reading(const RowSource& source) {
   if (matrix.columns == 0) return Reading::gathered;
   if (matrix.row_stride == 1) return Reading::by_columns;
   if (matrix.column_stride != 1 || matrix.columns == 1) return Reading::gathered;
-  return matrix.columns >= kMaxLanes ? Reading::by_streams : Reading::by_rows;
+  return !source.narrow ? Reading::by_streams : Reading::by_rows;
 }
 
 Index choose_tile_rows(const RowSource& source, Reading reading) {
@@ -280,12 +286,12 @@ Index choose_tile_rows(const RowSource& source, Reading reading) {
 
 }  // namespace
 
-SweepSpace::SweepSpace(const RowSource& source)
+SweepSpace::SweepSpace(const RowSource& source, bool with_moments)
     : reading(choose_reading(source)),
       tile_rows(std::min(choose_tile_rows(source, reading),
                          round_up(source.rows.columns.rows, kTileUnit))),
       by_row(4 * tile_rows),
-      lane_sums(3 * source.basis.size() * kMaxLanes) {
+      lane_sums((with_moments ? 3 : 1) * source.basis.size() * kMaxLanes) {
   constexpr Index kMostGathered = 128;
   const Index stored = source.rows.columns.columns;
   if (reading == Reading::multiplied) {
@@ -295,8 +301,15 @@ SweepSpace::SweepSpace(const RowSource& source)
     columns = Buffer<double>((reading == Reading::gathered ? tile_rows : kTileUnit) *
                              std::min(stored, kMostGathered));
   }
-  if (reading == Reading::by_streams) by_column = Buffer<double>(stored + kMaxLanes);
+  if (source.narrow && source.linear) terms = Buffer<double>(kTileUnit * source.basis.size());
+  if (reading == Reading::by_streams) by_column = Buffer<double>(2 * round_up(stored, kMaxLanes));
+  if (source.narrow) {
+    const Index size = source.basis.size();
+    pair_sums =
+        Buffer<double>(kMaxLanes * (size <= kNarrowGramTerms ? size * (size + 1) / 2 : 2 * size));
+  }
   lane_sums.clear();
+  pair_sums.clear();
 }
 
 const SweepKernels& sweep_kernels(InstructionSet set) {

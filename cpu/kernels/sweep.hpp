@@ -13,12 +13,15 @@ struct Panel {
   Index stride = 0;
 };
 
+/// Up to this many terms, the narrow kernel makes a Gram matrix faster than the blocked one.
+inline constexpr Index kNarrowGramTerms = 12;
+
 /// How a pass reads the stored columns.
 enum class Reading { by_columns, by_rows, by_streams, gathered, multiplied };
 
 /// One thread's scratch space, and its sums since they were last taken.
 struct SweepSpace {
-  explicit SweepSpace(const RowSource& source);
+  SweepSpace(const RowSource& source, bool with_moments);
 
   Reading reading;
   Index tile_rows;
@@ -28,8 +31,10 @@ struct SweepSpace {
   Buffer<double> terms;    ///< Multiplied out of those.
 
   RowTotals totals;
-  /// For each term, kMaxLanes partial sums of w ℓ′ φ, then of w ℓ″ φ and of w ℓ″ φ².
+  /// For each term, kMaxLanes partial sums of w ℓ′ φ, then, `with_moments`, of w ℓ″ φ and of w ℓ″
+  /// φ².
   Buffer<double> lane_sums;
+  Buffer<double> pair_sums;  ///< Likewise for entries of a narrow source's Gram matrix.
 };
 
 struct SweepKernels {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "cpu/buffer.hpp"
@@ -16,11 +18,15 @@ struct RowSource {
   RowSource(const RowBlock& block, const Basis& terms)
       : rows(block),
         basis(terms),
-        linear(terms.linear() && terms.size() == terms.first_slope() + block.columns.columns),
-        constants_(2 * terms.size()) {
+        linear(terms.linear() && terms.size() == terms.first_slope() + block.columns.columns &&
+               std::ranges::all_of(terms.terms, moderate)),
+        narrow(linear ? block.columns.columns <= kMostNarrowColumns : terms.chain()),
+        shifted(std::ranges::any_of(terms.terms, [](const Term& term) { return term.shift != 0; })),
+        constants_(3 * terms.size()) {
     for (Index j = 0; j < basis.size(); ++j) {
       constants_[j] = basis.terms[j].scale;
       constants_[basis.size() + j] = -basis.terms[j].shift * basis.terms[j].scale;
+      constants_[2 * basis.size() + j] = basis.terms[j].shift;
     }
   }
 
@@ -28,6 +34,9 @@ struct RowSource {
   /// x − shift could.
   const double* scales() const { return constants_.data(); }
   const double* offsets() const { return constants_.data() + basis.size(); }
+  /// If the source is `linear`, (x − shifts()[j]) × scales()[j] is the same, and the scale can be
+  /// taken out of a sum.
+  const double* shifts() const { return constants_.data() + 2 * basis.size(); }
   double target_offset() const { return -basis.target_shift * basis.target_scale; }
 
   /// What HostBackend::audit reports of a row.
@@ -38,9 +47,17 @@ struct RowSource {
 
   RowBlock rows;
   const Basis& basis;
-  bool linear;  ///< The terms are all the stored columns, in order.
+  bool linear;  ///< The terms are all the stored columns, in order, and of moderate size.
+  bool narrow;  ///< The terms are a few such columns, or a polynomial in one.
+  bool shifted;
 
  private:
+  static constexpr Index kMostNarrowColumns = 16;
+
+  static bool moderate(const Term& term) {
+    return term.scale >= 0x1p-128 && term.scale <= 0x1p128 && std::abs(term.shift) <= 0x1p500;
+  }
+
   std::vector<double> constants_;
 };
 

@@ -25,14 +25,20 @@ struct TileTerms {
     Index repeated;
     Index term;
     Affine maps[2 * Pairs];
+    Real shifts[2 * Pairs];
 
+    /// Leaving the scale to the caller spares the processor's multipliers.
+    template <bool Scaled>
     TALWEG_SHARED void at(Index row, Real (&values)[2 * Pairs]) const {
       TALWEG_UNROLL
-      for (Index k = 0; k < 2 * Pairs; k += 2) {
-        const Pair pair = read(row, column + k);
-        values[k] = Mapped ? maps[k](pair.of[0]) : pair.of[0];
-        values[k + 1] = Mapped ? maps[k + 1](pair.of[1]) : pair.of[1];
+      for (Index k = 0; k < 2 * Pairs; ++k) {
+        const Real value = read(row, column + k / 2 * 2).of[k % 2];
+        values[k] = !Mapped ? value : Scaled ? maps[k](value) : value - shifts[k];
       }
+    }
+
+    TALWEG_SHARED Real scaled(Index k, Real value) const {
+      return Mapped ? value * maps[k].scale : value;
     }
   };
 
@@ -40,11 +46,12 @@ struct TileTerms {
   template <Index Pairs>
   TALWEG_SHARED Group<Pairs> group(Index wanted) const {
     const Index start = std::min(wanted, count - 2 * Pairs);
-    Group<Pairs> result{read, std::max<Index>(start, 0), wanted - start, first + start, {}};
+    Group<Pairs> result{read, std::max<Index>(start, 0), wanted - start, first + start, {}, {}};
     TALWEG_UNROLL
     for (Index k = 0; k < 2 * Pairs && Mapped; ++k) {
       const Index j = std::max(first, result.term + k);
       result.maps[k] = Affine::of(source.scales()[j], source.offsets()[j]);
+      result.shifts[k] = constant(source.shifts()[j]);
     }
     return result;
   }
@@ -78,7 +85,7 @@ struct TileTerms {
       Real sums[2][3] = {};
       for (Index i = 0; i < height; i += kLanes) {
         Real values[2];
-        terms.at(i, values);
+        terms.template at<true>(i, values);
         terms.read.look_ahead(i, c);
         const Real slope = load(slopes + i);
         const Real root = load(roots + i);
@@ -103,6 +110,11 @@ struct TileTerms {
   }
 
  private:
+  /// It stays inside the matrix, since a prefetch of an unmapped page is slow.
+  Index next_group(Index column) const {
+    return column + 4 < count ? std::min(column + 4, count - 4) : 0;
+  }
+
   static TALWEG_SHARED void add_to(double* total, Real value) { store(load(total) + value, total); }
 
   template <Index Pairs>
@@ -111,12 +123,14 @@ struct TileTerms {
     Real factors[2 * Pairs];
     TALWEG_UNROLL
     for (Index k = 0; k < 2 * Pairs; ++k)
-      factors[k] = constant(k < terms.repeated ? 0 : weights[terms.term + k]);
+      factors[k] = terms.scaled(k, constant(k < terms.repeated ? 0 : weights[terms.term + k]));
+    const Index next = next_group(terms.column);
     const Index height = rows;
     for (Index i = 0; i < height; i += kLanes) {
       Real values[2 * Pairs];
-      terms.at(i, values);
-      if constexpr (Mapped && Pairs == 2) terms.read.look_at_next_group(i, terms.column);
+      terms.template at<false>(i, values);
+      if constexpr (Mapped && Pairs == 2)
+        terms.read.look_at_group(next == 0 ? i + height : i, next);
       Real sum = load(margins + i);
       TALWEG_UNROLL
       for (Index k = 0; k < 2 * Pairs; ++k) sum = mul_add(values[k], factors[k], sum);
@@ -129,12 +143,13 @@ struct TileTerms {
                                   double* lane_sums) const {
     constexpr Index kChains = Mapped ? 1 : 2;  // Enough sums in flight to hide their latency.
     Real sums[kChains][2 * Pairs] = {};
+    const Index next = next_group(terms.column);
     for (Index i = 0; i < rows; i += kChains * kLanes) {
       TALWEG_UNROLL
       for (Index chain = 0; chain < kChains; ++chain) {
         Real values[2 * Pairs];
-        terms.at(i + chain * kLanes, values);
-        if constexpr (Mapped && Pairs == 2) terms.read.look_at_next_group(i, terms.column);
+        terms.template at<false>(i + chain * kLanes, values);
+        if constexpr (Mapped && Pairs == 2) terms.read.look_at_group(i, next);
         const Real slope = load(slopes + i + chain * kLanes);
         TALWEG_UNROLL
         for (Index k = 0; k < 2 * Pairs; ++k)
@@ -145,7 +160,7 @@ struct TileTerms {
     for (Index k = 0; k < 2 * Pairs; ++k) {
       if (k < terms.repeated) continue;
       add_to(lane_sums + (terms.term + k) * kMaxLanes,
-             kChains == 1 ? sums[0][k] : sums[0][k] + sums[kChains - 1][k]);
+             terms.scaled(k, kChains == 1 ? sums[0][k] : sums[0][k] + sums[kChains - 1][k]));
     }
   }
 };

@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _core
-from ._inputs import Matrix, Values, as_matrix, as_options, as_tune_options, as_values
+from ._inputs import Matrix, Values, as_matrix, as_tune_options, as_values
 from ._results import Result, TuneResult, check
 
 Fitted = TypeVar("Fitted", bound="_Linear")
@@ -61,10 +61,6 @@ class _Linear(BaseEstimator):
     device: int = 0
     threads: int = 0
 
-    def _options(self) -> dict[str, Any]:
-        options = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return options | {"names": getattr(self, "feature_names_in_", None)}
-
     def _validate(self, X: Any, y: Any, numeric: bool) -> tuple[Matrix, Any]:
         if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
             self.__dict__.pop("feature_names_in_", None)
@@ -73,12 +69,13 @@ class _Linear(BaseEstimator):
             X, y = validate_data(self, X, y, y_numeric=numeric, **_CHECKS)
         return as_matrix(X), y
 
-    def _solve(self, X: Matrix, y: Values, weights: Values | None, **extra: Any) -> Result:
-        return Result(_core.fit_matrix(X, y, weights, as_options(self._options() | extra)))
+    def _solve(self, X: Matrix, y: Values, weights: Values | None, extra: dict[str, Any]) -> Result:
+        return Result(_core.fit_matrix(X, y, weights, self, extra))
 
     def _fit(self: Fitted, X: Matrix, y: Values, weights: Values | None, **extra: Any) -> Fitted:
+        extra["names"] = self.__dict__.get("feature_names_in_")
         try:
-            result = self._solve(X, y, weights, **extra)
+            result = self._solve(X, y, weights, extra)
         except _core.InputError:
             assert_all_finite(X, input_name="X")
             assert_all_finite(y, input_name="y")
@@ -183,8 +180,8 @@ class RegressorCV(_Regression):
         self.degree_: int = best["degree"]
         return self
 
-    def _solve(self, X: Matrix, y: Values, weights: Values | None, **extra: Any) -> Result:
-        options = self._options() | extra
+    def _solve(self, X: Matrix, y: Values, weights: Values | None, extra: dict[str, Any]) -> Result:
+        options = {name: getattr(self, name) for name in self.__dataclass_fields__} | extra
         del options["cv"]
         return TuneResult(_core.tune_matrix(X, y, weights, as_tune_options(options)))
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _core
-from ._inputs import as_matrix, as_options, as_table, as_tune_options, as_values, is_table
+from ._inputs import as_matrix, as_table, as_tune_options, as_values, is_table
 from ._results import Comparison, Minimum, Result, TuneResult, check
 
 
@@ -21,7 +21,7 @@ def fit(data: Any, formula: str | None = None, **options: Any) -> Result:
     are those of `talweg fit`, with underscores, and with `alpha` for λ. Raises FitError if there is
     no usable answer.
     """
-    result = Result(_core.fit_table(as_table(data), as_options(_with_defaults(formula, options))))
+    result = Result(_core.fit_table(as_table(data), _with_defaults(formula, options)))
     check(result, stacklevel=2)
     return result
 
@@ -37,9 +37,9 @@ def tune(data: Any, formula: str | None = None, **options: Any) -> TuneResult:
 def compare(data: Any, formula: Any = None, **options: Any) -> Comparison:
     """Checks GPU against CPU against closed form, on a table and a formula, or on X and y."""
     if is_table(data) and (formula is None or isinstance(formula, str)):
-        found = _core.compare_table(as_table(data), as_options({"formula": formula, **options}))
+        found = _core.compare_table(as_table(data), {"formula": formula, **options})
     else:
-        found = _core.compare_matrix(as_matrix(data), as_values(formula), as_options(options))
+        found = _core.compare_matrix(as_matrix(data), as_values(formula), options)
     return Comparison(found.summary(), found.json())
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Values = NDArray[np.float64]
 Matrix = NDArray[np.floating[Any]]
+_IN_PLACE = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 class Column(NamedTuple):
@@ -19,13 +20,14 @@ class Column(NamedTuple):
 
 
 def as_values(values: Any) -> Values:
-    return np.require(values, np.float64, ("C", "A"))
+    array = np.asarray(values, np.float64, "C")
+    return array if array.flags.aligned else array.copy()
 
 
 def as_matrix(x: Any) -> Matrix:
     """Aligned float64 and float32 arrays are used as they are."""
     matrix = np.asarray(x)
-    if matrix.dtype not in (np.float64, np.float32) or not matrix.flags.aligned:
+    if matrix.dtype not in _IN_PLACE or not matrix.flags.aligned:
         matrix = matrix.astype(np.float64)
     if matrix.ndim not in (1, 2):
         raise ValueError(f"the predictors have {matrix.ndim} dimensions, but must have 1 or 2")
@@ -97,27 +99,9 @@ def as_table(data: Any) -> list[str] | tuple[list[str], Callable[[int], Column]]
     return names, lambda j: _from_any(data[keys[j]])
 
 
-def as_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Accepts one value where a list is wanted, and NumPy's scalars and arrays."""
-    result = {
-        name: value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-        for name, value in options.items()
-    }
-    if result.get("start") == "random":
-        result.update(start=None, random_start=True)
-    for name in ("start", "ignore", "missing"):
-        if isinstance(result.get(name), str | int | float):
-            result[name] = [result[name]]
-    if result.get("missing"):
-        result["missing"] = [str(spelling) for spelling in result["missing"]]
-    if result.get("checkpoint"):
-        result["checkpoint"] = os.fspath(result["checkpoint"])
-    return result
-
-
 def as_tune_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Moves each option that holds several values to the list of that name."""
-    result = as_options(options)
+    result = dict(options)
     lists = {
         "alpha": "alphas",
         "alphas": "alphas",

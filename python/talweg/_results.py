@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._inputs import Values, as_matrix, as_options, as_table, is_table
+from ._inputs import Values, as_matrix, as_table, is_table
 
 
 class FitWarning(UserWarning):
@@ -109,7 +109,7 @@ class Result(_Report):
     def predict(self, data: Any, **file_options: Any) -> Values:
         """One prediction for each row of a frame, a file, or for a model of arrays, an array."""
         if is_table(data) or self._fit.from_table:
-            return self._fit.predict_table(as_table(data), as_options(file_options))
+            return self._fit.predict_table(as_table(data), file_options)
         return self._fit.predict_matrix(as_matrix(data), False)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -14,7 +14,8 @@ namespace talweg {
 /// Which Gram matrix `evaluate` should return.
 enum class Gram {
   none,
-  /// Good enough to precondition. The diagonal and the intercept's row are still float64.
+  /// Good enough to precondition. The diagonal is still float64, and so is the intercept's row if
+  /// the basis is linear.
   rough,
   full,
 };
