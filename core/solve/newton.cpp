@@ -1,11 +1,11 @@
 #include "core/solve/newton.hpp"
 
+#include <utility>
 #include "core/solve/gram_model.hpp"
 #include "core/solve/line_search.hpp"
 #include "core/solve/loss_facts.hpp"
 #include "core/solve/proximal_model.hpp"
 #include "core/solve/separation.hpp"
-#include <utility>
 
 namespace talweg {
 
@@ -48,7 +48,7 @@ void Newton::descend(Index last_step) {
     throw InputError("the loss overflows at the start; rescale the target or the offset");
   if (!optimum_.model) renew_model();
   double last_gap = HUGE_VAL;
-bool after_estimate = false;  // The last step says nothing of the present Hessian.
+  bool after_estimate = false;  // The last step says nothing of the present Hessian.
   for (;; ++optimum_.steps) {
     const Proposal proposal = optimum_.model->propose(pass_, optimum_.state);
     optimum_.totals = pass_.audit.totals;
@@ -80,7 +80,8 @@ bool after_estimate = false;  // The last step says nothing of the present Hessi
     // A step that moves the margins far changes the curvature too.
     const bool far =
         proposal.gap > 0.02 * (can_run_off_ ? std::min(bulk(), problem_.total_weight) : bulk());
-    const bool slow = !std::exchange(after_estimate, estimated_) && contraction > (problem_.size() > 400 ? 0.1 : 0.02) && proposal.gap > floor;
+    const bool slow = !std::exchange(after_estimate, estimated_) &&
+                      contraction > (problem_.size() > 400 ? 0.1 : 0.02) && proposal.gap > floor;
     const bool final_hessian = closed && wants_inference(problem_) && !settled_;
     if (final_hessian) expansion_.demand_full_gram();
     // A pass with a Hessian may be the GPU's, and the last must be the CPU's.
@@ -125,8 +126,10 @@ Newton::Verdict Newton::judge(const Proposal& proposal, double contraction, bool
   // The step is taken too, and leaves about the gap times the contraction. Its root is the error in
   // the coefficients.
   const double left = proposal.gap * (contraction < 1 ? contraction : 1);
-  const bool polished = left <= 100 * tol_ * tol_ * (cheap_hessian_ ? 1e-6 : 1) * bulk() ||
-                        proposal.gap <= floor - (problem_.penalty.quadratic() ? proposal.gap_floor : 0) || contraction > 0.25;
+  const bool polished =
+      left <= 100 * tol_ * tol_ * (cheap_hessian_ ? 1e-6 : 1) * bulk() ||
+      proposal.gap <= floor - (problem_.penalty.quadratic() ? proposal.gap_floor : 0) ||
+      contraction > 0.25;
   if (!closed || !polished || !expansion_.audited() || (wants_inference(problem_) && !settled_))
     return Verdict::go_on;
   if (!can_run_off_) return Verdict::converged;

@@ -34,7 +34,8 @@ struct TermPenalty {
 
   /// P(u) + P*(v) − u v, which is 0 only where v is a slope at u.
   double mismatch(double u, double v) const {
-if (p == 2 && l1 == 0 && lp > 0) return (lp * u - v) / lp * (lp * u - v) / 2;  // Nothing cancels.
+    if (p == 2 && l1 == 0 && lp > 0)
+      return (lp * u - v) / lp * (lp * u - v) / 2;  // Nothing cancels.
     const double excess = std::abs(v) - l1;
     const double conjugate = excess <= 0 ? 0
                              : lp == 0   ? HUGE_VAL

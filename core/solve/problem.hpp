@@ -14,6 +14,12 @@ inline constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 /// The rounding error of a few double-double operations.
 inline constexpr double kExtendedEpsilon = 1e-31;
 
+/// More terms than rows, so that it pays to work with the rows' cross products.
+inline bool is_wide(const Design& design) {
+  return !design.stream && design.terms.size() > std::max<Index>(design.rows.columns.rows, 64) &&
+         !design.terms.chain();
+}
+
 /// One fit's inputs, checked, and the CPU's passes over its rows. Those add up all blocks and
 /// ranks.
 struct Problem {
@@ -56,11 +62,7 @@ struct Problem {
   /// A double-double pass costs less than a tenth of a millisecond.
   bool tiny() const { return design.row_count() * size() <= 32768; }
 
-  /// More terms than rows, so that it pays to work with the rows' cross products.
-  bool wide() const {
-    return !streamed() && size() > std::max<Index>(rows().columns.rows, 64) &&
-           !design.terms.chain();
-  }
+  bool wide() const { return is_wide(design); }
 
   /// A direction that is this small, relative to the numbers it was made from, is rounding.
   double rank_tolerance() const;

@@ -47,8 +47,14 @@ ClosedForm::ClosedForm(const Problem& problem)
   problem.require_finite();
   choose_basis();
   relate_terms();
-  for_each_exact_block(problem, basis_,
-                       [&](WideMatrix& block) { absorb_rows(problem.host(), triangle_, block); });
+  std::vector<WideMatrix> triangles(exact_parts(problem), triangle_);
+  const int spare_threads = triangles.size() == 1 ? problem.host().threads() : 1;
+  in_exact_parts(problem, basis_, std::ssize(triangles), [&](ExactBlock& block) {
+    absorb_rows(problem.host(), triangles[block.part], block.rows, spare_threads);
+  });
+  triangle_ = std::move(triangles.front());
+  for (WideMatrix& part : std::span(triangles).subspan(1))
+    absorb_rows(problem.host(), triangle_, part, problem.host().threads());
   describe_terms();
   if (problem.options.lambda > 0) {
     solve_ridge();
@@ -58,7 +64,10 @@ ClosedForm::ClosedForm(const Problem& problem)
   for (Index j = 0; j < size_; ++j) {
     optimum_[j] = constant_[j] ? DoubleDouble{} : optimum_[j] * (1 / basis_.target_scale);
   }
-  if (basis_.intercept()) optimum_[0] += widen(basis_.target_shift);
+  for (DoubleDouble& weight : weights_) weight = weight * (1 / basis_.target_scale);
+  if (!basis_.intercept()) return;
+  optimum_[0] += widen(basis_.target_shift);
+  weights_[0] += widen(basis_.target_shift);
 }
 
 void ClosedForm::choose_basis() {
@@ -142,10 +151,12 @@ void ClosedForm::solve_least_squares() {
     }
     return weights;
   };
-  optimum_ = as_written(qr.solution());
+  weights_ = qr.solution();
+  optimum_ = as_written(weights_);
 
   // Of all optima, the one with the least ‖sβ‖ is itself a least-squares problem.
-  std::vector<WideVector> vectors = qr.null_vectors();
+  const std::vector<WideVector> null_weights = qr.null_vectors();
+  std::vector<WideVector> vectors = null_weights;
   const Index count = std::ssize(vectors);
   if (count == 0) return;
   for (WideVector& vector : vectors) vector = as_written(vector);
@@ -160,8 +171,10 @@ void ClosedForm::solve_least_squares() {
   }
   const PivotedQr least(host, std::move(system), std::vector<double>(count, 1e-300), 0);
   const WideVector amounts = least.solution();
-  for (Index k = 0; k < count; ++k)
+  for (Index k = 0; k < count; ++k) {
     host.add_scaled(optimum_.data(), -amounts[k], vectors[k].data(), size_);
+    host.add_scaled(weights_.data(), -amounts[k], null_weights[k].data(), size_);
+  }
 }
 
 /// One QR of the terms as written, each over its root mean square, with the penalty rows under
@@ -185,6 +198,7 @@ void ClosedForm::solve_ridge() {
   condition_ = qr.condition();
   optimum_ = qr.solution();
   for (Index j = 0; j < size_; ++j) optimum_[j] = optimum_[j] * units[j];
+  weights_ = weights_of(optimum_);
 }
 
 std::vector<double> ClosedForm::ridge() const {
@@ -202,8 +216,7 @@ WideVector ClosedForm::weights_of(const WideVector& coefficients) const {
   return weights;
 }
 
-double ClosedForm::objective(const WideVector& coefficients) const {
-  WideVector weights = weights_of(coefficients);
+double ClosedForm::objective(const WideVector& coefficients, WideVector weights) const {
   if (basis_.intercept()) weights[0] -= widen(basis_.target_shift);
   WideVector residual(triangle_.column(size_), triangle_.column(size_) + size_ + 1);
   double penalty = 0;
@@ -218,17 +231,15 @@ double ClosedForm::objective(const WideVector& coefficients) const {
          penalty;
 }
 
-std::vector<double> ClosedForm::predictions(const WideVector& coefficients) const {
-  const WideVector weights = weights_of(coefficients);
-  const std::span<const double> row_weights = problem_.rows().weights;
-  std::vector<double> predictions;
-  for_each_exact_block(problem_, basis_, [&](const WideMatrix& block) {
-    WideVector sums(block.rows());
+std::vector<double> ClosedForm::predictions(const WideVector& weights) const {
+  std::vector<double> predictions(problem_.design.row_count());
+  in_exact_parts(problem_, basis_, exact_parts(problem_), [&](const ExactBlock& block) {
+    WideVector sums(block.rows.rows());
     for (Index j = 0; j < size_; ++j)
-      problem_.host().add_scaled(sums.data(), weights[j], block.column(j), block.rows());
-    for (const DoubleDouble& sum : sums) {
-      const double weight = row_weights.empty() ? 1 : row_weights[predictions.size()];
-      predictions.push_back(weight > 0 ? sum.hi / std::sqrt(weight) : 0);
+      problem_.host().add_scaled(sums.data(), weights[j], block.rows.column(j), std::ssize(sums));
+    for (Index i = 0; i < std::ssize(sums); ++i) {
+      const double weight = problem_.rows().weight(block.first_row + i);
+      predictions[block.first_row + i] = weight > 0 ? sums[i].hi / std::sqrt(weight) : 0;
     }
   });
   return predictions;

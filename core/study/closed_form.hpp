@@ -28,11 +28,17 @@ class ClosedForm {
   /// The root mean square of the target.
   double target_size() const { return target_size_; }
 
-  /// J
-  double objective(const WideVector& coefficients) const;
+  /// The weights in this class's basis of the function with these coefficients.
+  WideVector weights_of(const WideVector& coefficients) const;
+
+  /// The optimum's. Even in double-double, coefficients of high powers of years would lose them.
+  const WideVector& optimal_weights() const { return weights_; }
+
+  /// J, from both descriptions of one function.
+  double objective(const WideVector& coefficients, WideVector weights) const;
 
   /// One for each row.
-  std::vector<double> predictions(const WideVector& coefficients) const;
+  std::vector<double> predictions(const WideVector& weights) const;
 
  private:
   void choose_basis();
@@ -40,8 +46,6 @@ class ClosedForm {
   void describe_terms();
   void solve_least_squares();
   void solve_ridge();
-  /// The weights in this class's basis of the function with these coefficients.
-  WideVector weights_of(const WideVector& coefficients) const;
 
   const Problem& problem_;
   Index size_;
@@ -54,6 +58,7 @@ class ClosedForm {
   std::vector<bool> constant_;
   double target_size_ = 0;
   WideVector optimum_;
+  WideVector weights_;
   double condition_ = 1;
 };
 

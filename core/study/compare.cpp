@@ -104,8 +104,10 @@ class Comparator {
                                  *fit.step / problem.divisor(),
                                  start_weights(options_, problem.size()), fit.steps);
     }
-    return {narrow(coefficients), closed_form.predictions(coefficients),
-            closed_form.objective(coefficients)};
+    const WideVector weights =
+        fit.step ? closed_form.weights_of(coefficients) : closed_form.optimal_weights();
+    return {narrow(coefficients), closed_form.predictions(weights),
+            closed_form.objective(coefficients, weights)};
   }
 
   void check(const Problem& problem) {

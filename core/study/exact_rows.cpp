@@ -1,58 +1,99 @@
 #include "core/study/exact_rows.hpp"
 
+#include <atomic>
+#include <thread>
+
+#include "core/threads.hpp"
+
 #include <algorithm>
 
 namespace talweg {
 
-void for_each_exact_block(const Problem& problem, const Basis& basis,
-                          const std::function<void(WideMatrix&)>& visit) {
-  constexpr Index kBlockRows = 512;
-  const RowBlock& rows = problem.rows();
+namespace {
+
+constexpr Index kBlockRows = 256;
+
+void fill_block(const RowBlock& part, const Basis& basis, WideMatrix& block) {
   const Index size = basis.size();
+  const Index count = part.columns.rows;
   const auto mapped = [](double value, double shift, double scale) {
     return two_sum(value * scale, -shift * scale);
   };
-  WideMatrix block(0, 0);
-  for (Index first = 0; first < rows.columns.rows; first += kBlockRows) {
-    const RowBlock part = rows.slice(first, std::min(kBlockRows, rows.columns.rows - first));
-    const Index count = part.columns.rows;
-    if (block.rows() != count) block = WideMatrix(count, size + 1);
-    WideVector roots(count, widen(1.0));
-    for (Index i = 0; i < std::ssize(part.weights); ++i)
-      roots[i] = square_root(widen(part.weights[i]));
-    const auto fill = [&](Index j, const DoubleDouble* factors, auto value) {
-      const bool ones = factors == roots.data() && part.weights.empty();
-      for (Index i = 0; i < count; ++i)
-        block(i, j) = ones ? value(i) : roots[i].hi == 0 ? DoubleDouble{} : factors[i] * value(i);
-    };
-    for (Index j = 0; j < size; ++j) {
-      const Term& term = basis.terms[j];
-      fill(j, term.parent == kNone ? roots.data() : block.column(term.parent), [&](Index i) {
-        return term.column == kNone ? widen(1.0)
-                                    : mapped(part.columns(i, term.column), term.shift, term.scale);
-      });
+  if (block.rows() != count) block = WideMatrix(count, size + 1);
+  WideVector roots(count, widen(1.0));
+  for (Index i = 0; i < std::ssize(part.weights); ++i)
+    roots[i] = square_root(widen(part.weights[i]));
+  const auto fill = [&](Index j, const DoubleDouble* factors, auto value) {
+    DoubleDouble* to = block.column(j);
+    if (factors == roots.data() && part.weights.empty()) {
+      for (Index i = 0; i < count; ++i) to[i] = value(i);
+      return;
     }
-    fill(size, roots.data(), [&](Index i) {
-      return mapped(part.target[i], basis.target_shift, basis.target_scale) -
-             widen(part.offsets.empty() ? 0 : part.offsets[i] * basis.target_scale);
-    });
-    visit(block);
-    if (!problem.proceed(0)) throw Interruption();
-  }
+    for (Index i = 0; i < count; ++i)
+      to[i] = roots[i].hi == 0 ? DoubleDouble{} : factors[i] * value(i);
+  };
+  if (basis.intercept()) std::ranges::copy(roots, block.column(0));
+  part.columns.visit([&, stride = part.columns.row_stride](const auto* values) {
+    for (Index j = basis.first_slope(); j < size; ++j) {
+      const Term term = basis.terms[j];
+      const auto* column = values + term.column * part.columns.column_stride;
+      fill(j, term.parent == kNone ? roots.data() : block.column(term.parent),
+           [=](Index i) { return mapped(column[i * stride], term.shift, term.scale); });
+    }
+  });
+  fill(size, roots.data(), [&](Index i) {
+    return mapped(part.target[i], basis.target_shift, basis.target_scale) -
+           widen(part.offsets.empty() ? 0 : part.offsets[i] * basis.target_scale);
+  });
+}
+
+}  // namespace
+
+Index exact_parts(const Problem& problem) {
+  // With many terms, threads share each block's columns, and one matrix of sums is enough.
+  const Index blocks = problem.design.row_count() / kBlockRows;
+  return problem.size() > 200 || blocks < 64 ? 1 : 16;
+}
+
+void in_exact_parts(const Problem& problem, const Basis& basis, Index parts,
+                    const std::function<void(ExactBlock&)>& visit) {
+  const RowBlock& rows = problem.rows();
+
+  const auto caller = std::this_thread::get_id();  // The callback may be tied to its thread.
+  std::atomic<bool> stopped = false;
+  const auto visit_part = [&](Index part) {
+    ExactBlock block{part, rows.columns.rows * part / parts, {0, 0}};
+    const Index end = rows.columns.rows * (part + 1) / parts;
+    for (; block.first_row < end && !stopped; block.first_row += kBlockRows) {
+      fill_block(rows.slice(block.first_row, std::min(kBlockRows, end - block.first_row)), basis,
+                 block.rows);
+      visit(block);
+      if (std::this_thread::get_id() == caller && !problem.proceed(0)) stopped = true;
+    }
+  };
+  parts == 1 ? visit_part(0) : for_each_index(parts, problem.host().threads(), visit_part);
+  if (stopped) throw Interruption();
 }
 
 WideMatrix exact_moments(const Problem& problem, const Basis& basis) {
   const Index size = basis.size() + 1;
-  WideMatrix moments(size, size);
-  for_each_exact_block(problem, basis, [&](const WideMatrix& block) {
-#pragma omp parallel for schedule(dynamic) num_threads(problem.host().threads()) if (size > 12)
+  std::vector<WideMatrix> parts(exact_parts(problem), WideMatrix(size, size));
+  in_exact_parts(problem, basis, std::ssize(parts), [&](const ExactBlock& block) {
+    const WideMatrix& rows = block.rows;
+#pragma omp parallel for schedule(dynamic) \
+    num_threads(problem.host().threads()) if (size > 12 && parts.size() == 1)
     for (Index j = 0; j < size; ++j) {
-      for (Index i = 0; i <= j; ++i) {
-        moments(i, j) += problem.host().dot(block.column(i), block.column(j), block.rows());
-        moments(j, i) = moments(i, j);
-      }
+      for (Index i = 0; i <= j; ++i)
+        parts[block.part](i, j) += problem.host().dot(rows.column(i), rows.column(j), rows.rows());
     }
   });
+  WideMatrix moments = std::move(parts.front());
+  for (Index j = 0; j < size; ++j) {
+    for (Index i = 0; i <= j; ++i) {
+      for (const WideMatrix& part : std::span(parts).subspan(1)) moments(i, j) += part(i, j);
+      moments(j, i) = moments(i, j);
+    }
+  }
   return moments;
 }
 

@@ -7,15 +7,30 @@
 
 namespace talweg {
 
-/// Calls `visit` with successive blocks of rows of √w × [terms | target − offset], made in
-/// double-double by plain loops that share nothing with a backend's kernels.
-void for_each_exact_block(const Problem& problem, const Basis& basis,
-                          const std::function<void(WideMatrix&)>& visit);
+/// How many parts the rows are cut into, for threads to share. It depends only on the shape.
+Index exact_parts(const Problem& problem);
+
+struct ExactBlock {
+  Index part;
+  Index first_row;
+  WideMatrix rows;  ///< √w × [terms | target − offset]
+};
+
+/// Calls `visit` with each part's blocks in order, and with several parts at once. They are made in
+/// double-double, by plain loops that share nothing with a backend's kernels.
+void in_exact_parts(const Problem& problem, const Basis& basis, Index parts,
+                    const std::function<void(ExactBlock&)>& visit);
+
+/// All the blocks in order.
+inline void for_each_exact_block(const Problem& problem, const Basis& basis,
+                                 const std::function<void(const WideMatrix&)>& visit) {
+  in_exact_parts(problem, basis, 1, [&](const ExactBlock& block) { visit(block.rows); });
+}
 
 /// The cross products of those columns: the Gram matrix, bordered by the target's.
 WideMatrix exact_moments(const Problem& problem, const Basis& basis);
 
-/// Thrown by for_each_exact_block if the caller's progress callback asks to stop.
+/// Thrown by these if the caller's progress callback asks to stop.
 struct Interruption : std::exception {};
 
 }  // namespace talweg

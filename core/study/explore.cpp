@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <Eigen/Core>
+
 #include "core/formula/table_design.hpp"
 #include "core/threads.hpp"
 #include "core/vector.hpp"
@@ -38,34 +40,51 @@ Vector sample_of(const Column& column) {
 }
 
 /// About their middle and within ±1, so that sums of their products keep their digits.
-Vector normalised(Vector values) {
+void normalise(Vector& values) {
+  const Index size = std::ssize(values);
+  double* const data = values.data();
   double largest = 0;
-  for (const double value : values) largest = std::max(largest, std::abs(value));
+#pragma omp simd simdlen(8) reduction(max : largest)
+  for (Index i = 0; i < size; ++i)
+    largest = std::abs(data[i]) > largest ? std::abs(data[i]) : largest;
   const double scale = std::isnormal(largest) ? std::ldexp(0.25, -std::ilogb(largest)) : 1;
-  double sum = 0;
-  Index count = 0;
-  for (double& value : values) {
-    value *= scale;
-    sum += std::isnan(value) ? 0 : value;
-    count += std::isnan(value) ? 0 : 1;
-  }
-  for (double& value : values) value -= sum / static_cast<double>(count);
+  auto array = Eigen::ArrayXd::Map(data, size);
+  array *= scale;
+  double mean = array.sum() / static_cast<double>(size);
+  if (std::isnan(mean))
+    mean = array.isNaN().select(0, array).sum() / static_cast<double>(size - array.isNaN().count());
+  array -= mean;
+}
+
+Vector normalised_sample(const Column& column) {
+  Vector values = sample_of(column);
+  normalise(values);
   return values;
 }
 
 /// Of normalised values, over the rows that have both. It is 0 if either is constant there.
 double correlation(const Vector& a, const Vector& b) {
-  double count = 0;
+  constexpr Index kPart = 1024;  // Each stays in the first cache for its five sums.
   std::array<double, 2> sums{};
   std::array<double, 2> squares{};
   double products = 0;
-  for (std::size_t i = 0; i < a.size(); ++i) {
-    if (std::isunordered(a[i], b[i])) continue;
-    ++count;
-    sums = {sums[0] + a[i], sums[1] + b[i]};
-    squares = {squares[0] + a[i] * a[i], squares[1] + b[i] * b[i]};
-    products += a[i] * b[i];
+  for (Index first = 0; first < std::ssize(a) && !std::isnan(products); first += kPart) {
+    const auto x = Eigen::ArrayXd::Map(&a[first], std::min(kPart, std::ssize(a) - first));
+    const auto y = Eigen::ArrayXd::Map(&b[first], x.size());
+    sums = {sums[0] + x.sum(), sums[1] + y.sum()};
+    squares = {squares[0] + x.square().sum(), squares[1] + y.square().sum()};
+    products += (x * y).sum();
   }
+  if (std::isnan(products)) {
+    std::array<Vector, 2> both;
+    for (std::size_t i = 0; i < a.size(); ++i) {
+      if (std::isunordered(a[i], b[i])) continue;
+      both[0].push_back(a[i]);
+      both[1].push_back(b[i]);
+    }
+    return both[0].size() < a.size() ? correlation(both[0], both[1]) : 0;
+  }
+  const auto count = static_cast<double>(a.size());
   const double first = squares[0] - sums[0] * sums[0] / count;
   const double second = squares[1] - sums[1] * sums[1] / count;
   if (!(first > 1e-10 * squares[0] && second > 1e-10 * squares[1])) return 0;
@@ -74,31 +93,25 @@ double correlation(const Vector& a, const Vector& b) {
 }
 
 /// A sample brackets the middle, and only the values between need be ordered.
-double median_of(Vector values) {
+double median_of(std::span<const double> all) {
   constexpr Index kSample = 4096;
-  const Index count = std::ssize(values);
+  const Index count = std::ssize(all);
+  Vector values;
   Index below = 0;
   if (count > 16 * kSample) {
     Vector sample(kSample);
-    for (Index k = 0; k < kSample; ++k) sample[k] = values[k * count / kSample];
+    for (Index k = 0; k < kSample; ++k) sample[k] = all[k * count / kSample];
     std::ranges::sort(sample);
-    const double low = sample[kSample / 2 - kSample / 32];
-    const double high = sample[kSample / 2 + kSample / 32];
-    Index above = 0;
-    for (const double value : values) {
-      below += value < low ? 1 : 0;
-      above += value > high ? 1 : 0;
-    }
-    if (std::max(below, above) < count / 2) {
-      Index kept = 0;
-      for (const double value : values) {
-        values[kept] = value;
-        kept += static_cast<Index>(value >= low) & static_cast<Index>(value <= high);
-      }
-      values.resize(kept);
-    } else {
-      below = 0;
-    }
+    const double centre = sample[kSample / 2];
+    const double reach = std::max(centre - sample[kSample / 2 - kSample / 40],
+                                  sample[kSample / 2 + kSample / 40] - centre);
+    below = std::ranges::count_if(all, [=](double value) { return value - centre < -reach; });
+    std::ranges::copy_if(all, std::back_inserter(values),
+                         [=](double value) { return std::abs(value - centre) <= reach; });
+  }
+  if (below >= count / 2 || below + std::ssize(values) <= count / 2) {
+    values.assign(all.begin(), all.end());
+    below = 0;
   }
   const auto middle = values.begin() + (count / 2 - below);
   std::ranges::nth_element(values, middle);
@@ -112,22 +125,21 @@ ColumnSummary summarise(const Column& column, Index rows) {
                      : column.fault.empty()            ? ""
                                                        : "is not all numbers";
   if (column.kind == ColumnKind::unread) return summary;
-  Vector values;
-  values.reserve(rows);
-  for (Index row = 0; row < rows; ++row) {
-    if (const double value = column.values(row, 0); !std::isnan(value)) values.push_back(value);
+  const bool in_place = column.complete && column.values.row_stride == 1 &&
+                        column.values.precision == Precision::float64;
+  Vector present;
+  for (Index row = 0; row < rows && !in_place; ++row) {
+    if (const double value = column.values(row, 0); !std::isnan(value)) present.push_back(value);
   }
+  const std::span<const double> values =
+      in_place ? std::span(static_cast<const double*>(column.values.data), rows) : present;
   summary.count = std::ssize(values);
   summary.missing = rows - summary.count;
   summary.levels = std::ssize(column.levels);
   if (values.empty() && summary.left_out.empty()) summary.left_out = "is empty";
   if (values.empty()) return summary;
-  double least = values[0];
-  double greatest = values[0];
-  for (const double value : values) {
-    least = std::min(least, value);
-    greatest = std::max(greatest, value);
-  }
+  const double least = Eigen::ArrayXd::Map(values.data(), summary.count).minCoeff();
+  const double greatest = Eigen::ArrayXd::Map(values.data(), summary.count).maxCoeff();
   if (least == greatest && summary.left_out.empty()) summary.left_out = "is constant";
   if (column.kind == ColumnKind::text) return summary;
   const Moments moments = Moments::of(values);
@@ -137,7 +149,7 @@ ColumnSummary summarise(const Column& column, Index rows) {
       values, [&](double value) { return std::abs(value - mean) > 3 * deviation; });
   summary.least = least;
   summary.greatest = greatest;
-  summary.median = median_of(std::move(values));
+  summary.median = median_of(values);
   return summary;
 }
 
@@ -145,6 +157,10 @@ std::vector<Shape> shapes_of(const Column& column, const ColumnSummary& summary,
                              const Vector& target) {
   const Vector values = sample_of(column);
   Vector changed(values.size());
+  const auto explained = [&] {
+    normalise(changed);
+    return std::pow(correlation(changed, target), 2);
+  };
   if (column.kind == ColumnKind::text) {
     std::vector<Moments> by_level(column.levels.size());
     for (std::size_t i = 0; i < values.size(); ++i) {
@@ -154,7 +170,7 @@ std::vector<Shape> shapes_of(const Column& column, const ColumnSummary& summary,
     std::ranges::transform(values, changed.begin(), [&](double level) {
       return std::isnan(level) ? level : by_level[static_cast<std::size_t>(level)].average();
     });
-    return {{"levels", std::pow(correlation(normalised(changed), target), 2)}};
+    return {{"levels", explained()}};
   }
   std::vector<Shape> shapes;
   for (const Transform& transform : kTransforms) {
@@ -164,8 +180,7 @@ std::vector<Shape> shapes_of(const Column& column, const ColumnSummary& summary,
     std::ranges::transform(values, changed.begin(), [&](double value) {
       return std::isnan(value) ? value : transform.apply(value);
     });
-    shapes.push_back(
-        {std::string(transform.name), std::pow(correlation(normalised(changed), target), 2)});
+    shapes.push_back({std::string(transform.name), explained()});
   }
   const double plain = shapes.front().r2;
   const auto best = std::ranges::max_element(shapes, {}, &Shape::r2);
@@ -219,7 +234,7 @@ void correlate(const Table& table, Exploration& result) {
   chosen.insert(chosen.begin(), result.target);
   std::vector<Vector> samples(chosen.size());
   for_each_index(std::ssize(chosen), threads_for(table),
-                 [&](Index k) { samples[k] = normalised(sample_of(table.columns[chosen[k]])); });
+                 [&](Index k) { samples[k] = normalised_sample(table.columns[chosen[k]]); });
   const std::size_t size = chosen.size();
   result.correlations.assign(size * size, 1);
   for_each_index(std::ssize(chosen), threads_for(table), [&](std::size_t i) {
@@ -241,7 +256,7 @@ Exploration explore(const Table& table, const std::string& target) {
         "the target must hold numbers or two labels, but column {} has {} different texts",
         goal.name, goal.levels.size()));
   }
-  const Vector targets = normalised(sample_of(goal));
+  const Vector targets = normalised_sample(goal);
   result.columns.resize(table.columns.size());
   for_each_index(std::ssize(table.columns), threads_for(table), [&](std::size_t j) {
     ColumnSummary& summary = result.columns[j] = summarise(table.columns[j], table.rows);

@@ -34,7 +34,8 @@ FoldRunner::FoldRunner(const Folds& folds, Executor& executor, const FitOptions&
       options_(options),
       keep_models_(keep_models),
       candidates_(candidates),
-      report_(std::move(report)) {
+      report_(std::move(report)),
+      unscored_rows_(folds.count()) {
   options_.standard_errors = options_.history = false;
   options_.on_progress = [this](const Progress&) { return report_(0); };
   for (Candidate& candidate : candidates_) {
@@ -45,6 +46,11 @@ FoldRunner::FoldRunner(const Folds& folds, Executor& executor, const FitOptions&
 
 bool FoldRunner::pending(const Candidate& candidate, int fold) const {
   return usable(candidate.status) && std::isnan(candidate.fold_errors[fold]);
+}
+
+bool FoldRunner::any_pending(int fold) const {
+  return std::ranges::any_of(candidates_,
+                             [&](const Candidate& candidate) { return pending(candidate, fold); });
 }
 
 /// A holdout's standard error needs each row's error, which a Gram matrix does not give.
@@ -63,8 +69,7 @@ bool FoldRunner::run(const Design& whole) {
   const auto is_ridge = [](const Candidate& candidate) {
     return penalty_of(candidate).quadratic();
   };
-  const bool kernels = needs_only_products() && !keep_models_ &&
-                       Problem(whole, options_, executor_).wide() &&
+  const bool kernels = needs_only_products() && !keep_models_ && is_wide(whole) &&
                        std::ranges::count_if(candidates_, is_ridge) >= 10;
   bool grams = uses_grams(whole) && !(kernels && std::ranges::all_of(candidates_, is_ridge));
   const auto size = static_cast<double>(whole.terms.size());
@@ -75,21 +80,17 @@ bool FoldRunner::run(const Design& whole) {
       grams = false;
     }
   }
+  if (kernels && !run_kernels(whole)) return false;
   for (int fold = 0; fold < folds_.count(); ++fold) {
-    if (std::ranges::none_of(candidates_,
-                             [&](const Candidate& candidate) { return pending(candidate, fold); }))
-      continue;
+    if (!any_pending(fold)) continue;
     const Design training = folds_.training(fold);
     const Design held_out = folds_.held_out(fold, training);
-    unscored_rows_ += held_out.rows_dropped;
+    unscored_rows_[fold] = held_out.rows_dropped;
     if (held_out.row_count() == 0) continue;
-    if (kernels && !training.stream && !held_out.stream && !run_kernel(fold, training, held_out))
-      return false;
-    if (grams &&
-        !run_grams(std::vector{gram_fold(Problem(training, options_, executor_), held_out)}, fold))
-      return false;
-    if (!(options_.method == Method::plain ? run_plain(fold, training, held_out)
-                                           : run_optima(fold, training, held_out)))
+    Problem problem(training, options_, executor_);
+    if (grams && !run_grams(std::vector{gram_fold(problem, held_out)}, fold)) return false;
+    if (!(options_.method == Method::plain ? run_plain(fold, problem, held_out)
+                                           : run_optima(fold, problem, held_out)))
       return false;
   }
   return true;
@@ -124,19 +125,36 @@ bool FoldRunner::run_grams(std::span<const GramFold> grams, int first_fold) {
   return !stopped && report_(solved);
 }
 
-bool FoldRunner::run_kernel(int fold, const Design& training, const Design& held_out) {
-  const KernelPath path(Problem(training, options_, executor_), held_out);
-  Index solved = 0;
-  for (Candidate& candidate : candidates_) {
-    if (!pending(candidate, fold) || !penalty_of(candidate).quadratic()) continue;
-    candidate.fold_errors[fold] = path.error(candidate.lambda).value_or(NAN);
-    solved += pending(candidate, fold) ? 0 : 1;
+/// Most of a small fold's work is serial, so threads take whole folds.
+bool FoldRunner::run_kernels(const Design& whole) {
+  constexpr Index kSmallEntries = 4'000'000;
+  const bool small = executor_.on_host() && whole.row_count() * whole.terms.size() <= kSmallEntries;
+  const int group = small ? executor_.host().threads() : 1;
+  for (int first = 0; first < folds_.count(); first += group) {
+    std::vector<std::pair<Design, Design>> designs;
+    for (int fold = first; fold < std::min(first + group, folds_.count()); ++fold) {
+      const Design training = folds_.training(fold);
+      designs.emplace_back(training, folds_.held_out(fold, training));
+      unscored_rows_[fold] = designs.back().second.rows_dropped;
+    }
+    std::atomic<Index> solved = 0;
+    for_each_index(std::ssize(designs), group, [&](Index k) {
+      const auto& [training, held_out] = designs[k];
+      if (training.stream || held_out.stream || held_out.row_count() == 0) return;
+      const KernelPath path(Problem(training, options_, executor_), held_out);
+      const int fold = first + static_cast<int>(k);
+      for (Candidate& candidate : candidates_) {
+        if (!pending(candidate, fold) || !penalty_of(candidate).quadratic()) continue;
+        candidate.fold_errors[fold] = path.error(candidate.lambda).value_or(NAN);
+        solved += pending(candidate, fold) ? 0 : 1;
+      }
+    });
+    if (!report_(solved)) return false;
   }
-  return report_(solved);
+  return true;
 }
 
-bool FoldRunner::run_optima(int fold, const Design& training, const Design& held_out) {
-  Problem problem(training, options_, executor_);
+bool FoldRunner::run_optima(int fold, Problem& problem, const Design& held_out) {
   Optimum optimum;
   const Candidate* previous = nullptr;
   for (Candidate& candidate : candidates_) {
@@ -158,8 +176,7 @@ bool FoldRunner::run_optima(int fold, const Design& training, const Design& held
   return true;
 }
 
-bool FoldRunner::run_plain(int fold, const Design& training, const Design& held_out) {
-  Problem problem(training, options_, executor_);
+bool FoldRunner::run_plain(int fold, Problem& problem, const Design& held_out) {
   problem.penalty = penalty_of(candidates_.front());
   PlainRuns plain(problem);
   std::vector<Candidate*> stepping;
@@ -191,7 +208,9 @@ bool FoldRunner::run_plain(int fold, const Design& training, const Design& held_
       stepping[k]->status = Status::diverged;
     } else {
       score(*stepping[k], fold,
-            {.basis = training.terms, .weights = std::move(runs[k].weights), .loss = options_.loss},
+            {.basis = problem.design.terms,
+             .weights = std::move(runs[k].weights),
+             .loss = options_.loss},
             held_out);
     }
   }

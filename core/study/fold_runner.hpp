@@ -1,11 +1,14 @@
 #pragma once
 
+#include <numeric>
+
 #include "core/solve/problem.hpp"
 #include "core/study/folds.hpp"
 
 namespace talweg {
 
 struct GramFold;
+struct Problem;
 
 /// Fits and scores the candidates of one degree in every fold.
 class FoldRunner {
@@ -19,17 +22,18 @@ class FoldRunner {
   bool run(const Design& whole);
 
   /// Held-out rows that had a level which their fold's model had not seen.
-  Index unscored_rows() const { return unscored_rows_; }
+  Index unscored_rows() const { return std::reduce(unscored_rows_.begin(), unscored_rows_.end()); }
 
  private:
   bool needs_only_products() const;
   bool uses_grams(const Design& whole) const;
   bool run_grams(std::span<const GramFold> grams, int first_fold);
-  bool run_kernel(int fold, const Design& training, const Design& held_out);
-  bool run_optima(int fold, const Design& training, const Design& held_out);
-  bool run_plain(int fold, const Design& training, const Design& held_out);
+  bool run_kernels(const Design& whole);
+  bool run_optima(int fold, Problem& problem, const Design& held_out);
+  bool run_plain(int fold, Problem& problem, const Design& held_out);
   void score(Candidate& candidate, int fold, Model model, const Design& held_out) const;
   bool pending(const Candidate& candidate, int fold) const;
+  bool any_pending(int fold) const;
 
   const Folds& folds_;
   Executor& executor_;
@@ -37,7 +41,7 @@ class FoldRunner {
   bool keep_models_;
   std::span<Candidate> candidates_;
   std::function<bool(Index)> report_;
-  Index unscored_rows_ = 0;
+  std::vector<Index> unscored_rows_;  ///< In each fold.
 };
 
 }  // namespace talweg

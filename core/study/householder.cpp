@@ -35,13 +35,13 @@ class Reflection {
 
 }  // namespace
 
-void absorb_rows(const HostBackend& host, WideMatrix& triangle, WideMatrix& block) {
+void absorb_rows(const HostBackend& host, WideMatrix& triangle, WideMatrix& block, int threads) {
   const Index size = triangle.columns();
   for (Index k = 0; k < size; ++k) {
     // What is left of a column that has cancelled must not shrink until its square underflows.
     if (host.dot(block.column(k), block.column(k), block.rows()).hi < 1e-250) continue;
     const Reflection reflection(host, triangle(k, k), block.column(k), block.rows());
-#pragma omp parallel for num_threads(host.threads()) if ((size - k) * block.rows() > 3000)
+#pragma omp parallel for num_threads(threads) if (threads > 1 && (size - k) * block.rows() > 3000)
     for (Index j = k + 1; j < size; ++j) reflection.apply(triangle(k, j), block.column(j));
   }
 }

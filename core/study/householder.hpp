@@ -7,7 +7,7 @@ namespace talweg {
 
 /// Replaces an upper triangular R by the R of the QR factorisation of R with `block` under it. It
 /// spoils the block.
-void absorb_rows(const HostBackend& host, WideMatrix& triangle, WideMatrix& block);
+void absorb_rows(const HostBackend& host, WideMatrix& triangle, WideMatrix& block, int threads);
 
 /// Least squares by Householder QR with column pivoting, in double-double.
 class PivotedQr {

@@ -40,11 +40,10 @@ class FieldCursor {
   std::vector<std::string> record();
   void skip_line();
 
-  /// Moves past a field that the caller has read, which ends at a delimiter or a line break.
-  [[gnu::always_inline]] void finish_at(const char* end) {
-    next_ = end + 1;
-    ended_ = *end == syntax_.newline;
-    lines_ += ended_ ? 1 : 0;
+  /// Moves to the start of a record, past lines that the caller has read.
+  void skip_to(const char* start, Index lines) {
+    next_ = start;
+    lines_ += lines;
   }
 
  private:

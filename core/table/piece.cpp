@@ -1,11 +1,14 @@
 #include "core/table/piece.hpp"
 
+#include <fast_float/fast_float.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 #include <utility>
-#include "core/table/quick_scan.hpp"
+#include "core/table/field_index.hpp"
+#include "core/table/short_numbers.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -26,11 +29,11 @@ class PieceParser {
         syntax_(piece.layout->syntax),
         cursor_(piece.text, syntax_),
         seen_(plans.size()) {
-    // The quick scan looks both ways, so the piece's ends are left to the careful one.
+    // Batches look both ways, so the piece's ends are read a record at a time.
     const std::size_t last =
-        piece.text.size() <= FieldEnds::kBlock
+        piece.text.size() <= FieldIndex::kOverrun
             ? std::string_view::npos
-            : piece.text.rfind(syntax_.newline, piece.text.size() - FieldEnds::kBlock - 1);
+            : piece.text.rfind(syntax_.newline, piece.text.size() - FieldIndex::kOverrun - 1);
     const bool simple = syntax_.decimal != syntax_.delimiter && syntax_.delimiter != ' ';
     quick_end_ = piece.text.data() + (simple && last != std::string_view::npos ? last : 0);
   }
@@ -38,12 +41,19 @@ class PieceParser {
   void parse() {
     for (Index expected_line = 0; !cursor_.done();) {
       const Index line = cursor_.lines();
-      if (skip_if_not_data()) continue;
-      parse_record(line);
+      if (skip_if_not_data(cursor_)) continue;
+      Index rows = parse_batch();
+      if (rows == 0) {
+        parse_record(line);
+        rows = 1;
+      }
       if (line != expected_line) piece_.line_jumps.emplace_back(piece_.rows, line);
-      expected_line = line + 1;
-      ++piece_.rows;
+      expected_line = line + rows;
+      piece_.rows += rows;
     }
+    std::vector<Index>& labelled = piece_.labelled_rows;
+    std::ranges::sort(labelled);
+    labelled.erase(std::unique(labelled.begin(), labelled.end()), labelled.end());
     for (Index j = 0; j < std::ssize(seen_); ++j) {
       if (seen_[j].gap) piece_.gap_columns.push_back(j);
     }
@@ -57,15 +67,22 @@ class PieceParser {
     TextSet* texts = nullptr;
   };
 
+  /// A text column's field as it was written, and what it was stored as.
+  struct Remembered {
+    std::string_view field;
+    Index column = -1;
+    double value = 0;
+  };
+
   /// Looks closely only at a record that starts in an unusual way.
-  bool skip_if_not_data() {
-    const std::string_view rest(cursor_.position(), piece_.text.data() + piece_.text.size());
+  bool skip_if_not_data(FieldCursor& cursor) const {
+    const std::string_view rest(cursor.position(), piece_.text.data() + piece_.text.size());
     const std::vector<std::string>& header = piece_.layout->header;
     const char first = rest[0];
     const bool numeric = first >= '-' && first <= '9' && first != syntax_.delimiter;
     if (numeric && (header.empty() || !header[0].starts_with(first))) return false;
     if (rest.starts_with("# ")) {
-      cursor_.skip_line();
+      cursor.skip_line();
       return true;
     }
     const std::string_view unquoted = rest.substr(first == '"' ? 1 : 0);
@@ -79,7 +96,7 @@ class PieceParser {
                          rest[content] == '\n' || rest[content] == syntax_.delimiter);
     if (!like_header && first != '#' && !(blank_start && first != ' ') && !only_spaces)
       return false;
-    FieldCursor trial = cursor_;
+    FieldCursor trial = cursor;
     const std::vector<std::string> fields = trial.record();
     const bool empty = std::ranges::all_of(
         fields, [](const std::string& field) { return field.empty() || field == "\x1A"; });
@@ -88,40 +105,118 @@ class PieceParser {
     const bool numbered_header = like_header && parse_number(header[0], '.');
     if ((empty && !kept) || (fields == header && !numbered_header) ||
         (first == '#' && fields.size() != plans_.size())) {
-      cursor_ = trial;
+      cursor = trial;
       return true;
     }
     return false;
   }
 
-  /// The hot path. It goes on from a column while fields have no quotes or padding, and returns the
-  /// column that it stopped before.
-  Index parse_bare_fields(Index column, Index row) {
-    const char decimal = syntax_.decimal;
-    const char newline = syntax_.newline;
-    const char* from = cursor_.position();
-    FieldEnds ends(syntax_);
-    ends.start_at(from);
-    for (const ColumnPlan& plan : plans_.subspan(column)) {
-      const char* const end = ends.next();
-      const bool last = *end == newline;
-      const char* const stop = last && end > from && end[-1] == '\r' ? end - 1 : end;
-      double value = 0;
-      if (plan.verbatim) break;
-      if (plan.action == Action::number && read_plain_number(from, stop, decimal, value) &&
-          !missing_.has(value)) {
-        plan.values[row] = value;
-      } else if (plan.action != Action::skip || *from < '-' || *from > '9') {
-        const auto solid = [](char letter) { return letter > '"' && letter <= '~'; };
-        if (stop > from && !(solid(*from) && solid(stop[-1]))) break;
-        store({from, stop}, column, row);
-      }
-      ++column;
-      from = end + 1;
-      if (last) break;
+  /// The hot path. It reads a run of ordinary rows a column at a time, and returns their count.
+  Index parse_batch() {
+    constexpr std::size_t kLeastBytes = 256;
+    constexpr std::size_t kMostBytes = 12288;  // They and their index stay in the first cache.
+    constexpr std::size_t kLongestLine = std::size_t{1} << 22U;
+    const char* const start = cursor_.position();
+    if (start >= quick_end_ || start - piece_.text.data() < 16 || --pause_ >= 0) return 0;
+    const std::string_view rest(start, quick_end_ + 1);
+    const std::size_t bytes =
+        rest.find(syntax_.newline, std::min(batch_bytes_, rest.size() - 1)) + 1;
+    index_.scan(rest.substr(0, std::min(bytes, kLongestLine)), syntax_);
+
+    const Index columns = std::ssize(plans_);
+    const Index regular = index_.regular_rows(columns);
+    Index rows = std::min<Index>(regular, 1);
+    for (FieldCursor probe = cursor_; rows < regular; ++rows) {
+      probe.skip_to(index_.field(rows * columns).data(), 0);
+      if (skip_if_not_data(probe)) break;
     }
-    if (from != cursor_.position()) cursor_.finish_at(from - 1);
-    return column;
+    // Where few rows are ordinary, little is scanned in vain.
+    if (rows == 0) {
+      pause_ = ++misses_ / 4;
+      batch_bytes_ = kLeastBytes;
+      return 0;
+    }
+    misses_ = 0;
+    for (Index j = 0; j < columns; ++j) parse_column(j, rows);
+    const std::string_view last = index_.field(rows * columns - 1);
+    cursor_.skip_to(last.data() + last.size() + 1, rows);
+    batch_bytes_ =
+        std::clamp<std::size_t>(2 * (cursor_.position() - start), kLeastBytes, kMostBytes);
+    return rows;
+  }
+
+  void parse_column(Index column, Index rows) {
+    const Index columns = std::ssize(plans_);
+    const Index first_row = piece_.rows;
+    const ColumnPlan plan = plans_[column];
+    // What `read` does not settle goes the general way.
+    const auto for_each_field = [&](auto read) {
+      for (Index i = 0; i < rows; ++i) {
+        const std::string_view field = index_.field(i * columns + column);
+        if (!read(field, first_row + i)) [[unlikely]]
+          store_written(field, column, first_row + i);
+      }
+    };
+    if (plan.verbatim) {
+      for_each_field([](std::string_view, Index) { return false; });
+    } else if (plan.action == Action::skip) {
+      for_each_field([](std::string_view field, Index) {
+        return *field.data() >= '-' && *field.data() <= '9';
+      });
+    } else if (plan.action == Action::text) {
+      for_each_field([&](std::string_view field, Index row) { return recall(field, column, row); });
+    } else {
+      parse_numbers(column, {plan.values + first_row, static_cast<std::size_t>(rows)});
+    }
+  }
+
+  void parse_numbers(Index column, std::span<double> values) {
+    const Index columns = std::ssize(plans_);
+    if (index_.field(column).size() <= 17) {
+      read_short_numbers(index_, column, columns, syntax_.decimal, values);
+    } else {
+      std::ranges::fill(values, kMissing);
+    }
+    const auto unsettled = [&](double value) { return std::isnan(value) || missing_.has(value); };
+    const fast_float::parse_options format(fast_float::chars_format::general, syntax_.decimal);
+    for (auto value = values.begin();
+         (value = std::find_if(value, values.end(), unsettled)) != values.end(); ++value) {
+      const Index row = value - values.begin();
+      const std::string_view field = index_.field(row * columns + column);
+      const char* const end = field.data() + field.size() - (field.ends_with('\r') ? 1 : 0);
+      const auto [stop, error] = fast_float::from_chars_advanced(field.data(), end, *value, format);
+      if (stop != end || error != std::errc() || !std::isfinite(*value) || missing_.has(*value))
+        store_written(field, column, piece_.rows + row);
+    }
+  }
+
+  /// Stores a text field, at once if one that was written alike is remembered.
+  bool recall(std::string_view field, Index column, Index row) {
+    constexpr unsigned kSlotBits = 10;
+    if (field.empty() || seen_[column].label) return false;
+    remembered_.resize(std::size_t{1} << kSlotBits);
+    std::array<std::uint64_t, 2> ends{};
+    std::memcpy(&ends[0], field.data(), 8);
+    std::memcpy(&ends[1], field.data() + field.size() - 8, 8);
+    const std::uint64_t key =
+        field.size() < 8 ? ends[0] << (64 - 8 * field.size()) : ends[0] + 31 * ends[1];
+    Remembered& slot =
+        remembered_[(key ^ key >> 32U ^ column) * 0x9E3779B97F4A7C15 >> (64 - kSlotBits)];
+    double& value = plans_[column].values[row];
+    if (slot.column == column && slot.field == field) {
+      value = slot.value;
+    } else {
+      store_written(field, column, row);
+      slot = {field, column, value};
+    }
+    return true;
+  }
+
+  [[gnu::noinline]] void store_written(std::string_view field, Index column, Index row) {
+    const auto solid = [](char letter) { return letter > '"' && letter <= '~'; };
+    if (field.empty() || (solid(field.front()) && solid(field.back())))
+      return store(field, column, row);
+    store(FieldCursor(field, syntax_).field(), column, row);
   }
 
   void parse_record(Index line) {
@@ -130,10 +225,6 @@ class PieceParser {
     const Index columns = std::ssize(plans_);
     Index j = 0;
     do {
-      if (cursor_.position() < quick_end_ && cursor_.position() - piece_.text.data() >= 16) {
-        j = parse_bare_fields(j, row);
-        if (j == columns || (cursor_.record_ended() && cursor_.position() != start)) break;
-      }
       store(cursor_.field(), j++, row);
     } while (j < columns && !cursor_.record_ended());
 
@@ -168,8 +259,7 @@ class PieceParser {
     if (!field.empty() && (field[0] | ' ') >= 'g' && (field[0] | ' ') <= 't' &&
         is_totals_label(field)) {
       seen.label = true;
-      if (piece_.labelled_rows.empty() || piece_.labelled_rows.back() != row)
-        piece_.labelled_rows.push_back(row);
+      piece_.labelled_rows.push_back(row);
     }
     if (plan.action == Action::skip) return;
     const std::optional<double> number = parse_number(field, syntax_.decimal);
@@ -195,6 +285,11 @@ class PieceParser {
   FieldCursor cursor_;
   const char* quick_end_;
   std::vector<Seen> seen_;
+  FieldIndex index_;
+  std::vector<Remembered> remembered_;
+  std::size_t batch_bytes_ = 0;
+  Index misses_ = 0;  ///< Batches in a row that found nothing.
+  Index pause_ = 0;   ///< Records to read before the next is tried.
 };
 
 }  // namespace

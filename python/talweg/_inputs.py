@@ -71,9 +71,14 @@ def _from_polars(series: Any) -> Column:
     if series.dtype.is_temporal():
         return _from_array(series.to_numpy())
     strings = series.cast(pl.String)
-    texts = strings.drop_nulls().unique()
-    codes = strings.cast(pl.Enum(texts)).to_physical().cast(pl.Int64).fill_null(-1)
-    return _text_column(codes.to_numpy(), texts, category=series.dtype != pl.String)
+    # A sample usually holds every level, which spares a pass.
+    for part in (strings.gather_every(1 + len(strings) // 20_000), strings):
+        texts = part.drop_nulls().unique()
+        levels = strings.cast(pl.Enum(texts), strict=False)
+        if levels.null_count() == strings.null_count():
+            break
+    values = as_values(levels.to_physical().cast(pl.Float64).to_numpy())
+    return Column(values, texts.to_list(), category=series.dtype != pl.String)
 
 
 def _from_any(values: Any) -> Column:

@@ -94,6 +94,31 @@ TEST_P(Evaluate, ReadsEveryLayoutAndPrecision) {
   }
 }
 
+TEST_P(Evaluate, HoldsOnBothSidesOfEachKernelsWidth) {
+  for (const Index columns : {1, 2, 5, 12, 16, 17, 23}) {
+    SCOPED_TRACE(columns);
+    Sample sample = Sample::random(101, columns, 3);
+    const Vector offsets = Random(4).normals(sample.rows);
+    const Basis basis = shifted(sample.design().terms);
+    for (const auto& [row_stride, column_stride] :
+         {std::pair<Index, Index>{columns + 1, 1}, {1, 103}}) {
+      const Guarded<float> single(sample, row_stride, column_stride);
+      expect_sums({single.view(), sample.y, {}, offsets}, basis);
+      expect_sums({single.view(), sample.y}, sample.design().terms, {Loss::huber, 0.7});
+    }
+  }
+}
+
+TEST_P(Evaluate, ScalesColumnsWhoseSumsWouldOverflow) {
+  for (const Index columns : {3, 20}) {
+    Sample sample = Sample::random(70, columns, 3);
+    for (double& value : sample.x) value = std::ldexp(value, 1021);
+    Basis basis = sample.design().terms;
+    for (Term& term : std::span(basis.terms).subspan(1)) term.scale = std::ldexp(1, -1021);
+    expect_sums(sample.design().rows, basis);
+  }
+}
+
 TEST_P(Evaluate, ReadsFloat32AtAnyWidth) {
   const Sample wide = Sample::random(19, 300, 3);
   expect_sums({Guarded<float>(wide, 300, 1).view(), wide.y, {}}, shifted(wide.design().terms));
@@ -146,6 +171,25 @@ TEST_P(Evaluate, RoughGramKeepsItsDiagonalAndMeansExact) {
     for (Index j = 0; j < size; ++j) {
       EXPECT_NEAR(sums.gram[j * size + j], expected.gram[j * size + j], 1e-11);
       EXPECT_NEAR(sums.gram[j], expected.gram[j], 1e-11);
+    }
+  }
+}
+
+TEST_P(Evaluate, RoughGramOfAPolynomialHasAtLeastFloat32sDigits) {
+  const Sample sample = Sample::curve();
+  for (const int degree : {13, 20, 40}) {
+    for (const bool intercept : {true, false}) {
+      const Design design = sample.design(degree, intercept);
+      const Basis basis = shifted(design.terms);
+      const Index size = basis.size();
+      const Vector expected = sums_by_hand(design.rows, basis, {}, Vector(size), true).gram;
+      const Vector gram =
+          backend_->load(design.rows, basis, {})->evaluate(Vector(size), Gram::rough).gram;
+      for (Index k = 0; k < size * size; ++k) {
+        const double bulk =
+            std::sqrt(expected[k / size * (size + 1)] * expected[k % size * (size + 1)]);
+        ASSERT_NEAR(gram[k], expected[k], 1e-6 * bulk) << degree;
+      }
     }
   }
 }

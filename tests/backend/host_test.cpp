@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "talweg/backend/host.hpp"
 #include "tests/backend/by_hand.hpp"
@@ -38,6 +39,26 @@ TEST_P(Host, AuditsInBothArithmetics) {
   }
   EXPECT_LT(relative_error(narrow(host().extended_gram(design.rows, design.terms)), expected.gram),
             2e-16);
+}
+
+TEST_P(Host, ReportsEveryRowsResidual) {
+  for (const Index rows : {1, 2, 5, 98}) {
+    for (const Index columns : {3, 19}) {
+      const Sample sample = Sample::random(rows, columns, 3);
+      const Vector offsets = Random(4).normals(rows);
+      const Vector weights = Random(5).normals(columns + 1);
+      Vector expected(rows);
+      for (Index i = 0; i < rows; ++i)
+        expected[i] = std::inner_product(weights.begin() + 1, weights.end(), &sample.x[i * columns],
+                                         weights[0] + offsets[i] - sample.y[i]);
+      Vector residuals(rows);
+      const Audit audit =
+          host().audit({sample.view(), sample.y, {}, offsets}, sample.design().terms, {},
+                       widen(weights), Arithmetic::float64, residuals);
+      EXPECT_THAT(residuals, near(expected, 1e-13));
+      EXPECT_EQ(audit.totals.weight, rows);
+    }
+  }
 }
 
 TEST_P(Host, KeepsTheDigitsThatFloat64Drops) {

@@ -81,3 +81,30 @@ def test_bad_options_are_named():
         talweg.fit(HOUSES, FORMULA, lamda=1)
     with pytest.raises(talweg.InputError, match="area"):
         talweg.fit(HOUSES, "price ~ arae")
+
+
+def test_options_may_be_numpys_or_single_values(tmp_path):
+    frame = {"x": [1, 2, -9, 4], "z": [3, 1, 4, 1], "y": [2, 4, 0, 8]}
+    with pytest.warns(talweg.FitWarning, match="1 row"):
+        found = talweg.fit(
+            frame,
+            target="y",
+            ignore="z",
+            missing=np.int64(-9),
+            standardize=np.False_,
+            method="plain",
+            steps=np.int32(0),
+            start=np.array([1, 2]),
+            checkpoint=tmp_path / "run.json",
+        )
+    assert found.coefficients.tolist() == [1, 2]
+    assert (tmp_path / "run.json").exists()
+    unmoved = {"target": "y", "method": "plain", "steps": 0}
+    assert talweg.fit(frame, start=3, **unmoved).coefficients.tolist() == [3, 3, 3]
+    assert len(set(talweg.fit(frame, start="random", **unmoved).coefficients)) == 3
+
+
+def test_a_level_in_one_row_of_a_long_polars_frame_is_kept():
+    groups = np.where(np.arange(50_000) == 31_337, "rare", "usual")
+    frame = pl.DataFrame({"g": groups, "y": 5.0 * (groups == "usual")})
+    assert talweg.fit(frame, target="y").coefficients == close([0, 5])

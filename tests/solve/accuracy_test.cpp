@@ -194,6 +194,21 @@ TEST_P(Accuracy, NodesFromASampleServeManyRows) {
   }
 }
 
+TEST(LongPolynomial, MatchesTheClosedFormOnAnySpreadOfValues) {
+  Random random(7);
+  const std::array<std::function<double(Index, Index)>, 4> spreads{
+      [&](Index, Index) { return random.uniform(1990, 2025); },
+      [&](Index, Index) { return std::exp(random.normal() / 2); },
+      [&](Index i, Index) { return static_cast<double>(i % 3) + random.normal() / 20; },
+      [&](Index i, Index) { return static_cast<double>(i % 9); }};
+  for (const auto& spread : spreads) {
+    const Sample sample(50'003, 1, spread,
+                        [&](auto x) { return std::sin(x[0]) + random.normal(); });
+    const Comparison found = compare(sample.design(14), {.backend = BackendChoice::cpu});
+    EXPECT_TRUE(found.agree) << summary(found);
+  }
+}
+
 TEST_P(Accuracy, RidgeOnOffsetPowersMatchesMultiprecision) {
   const Sample years(
       36, 1, [](Index i, Index) { return 1990 + static_cast<double>(i); },

@@ -133,6 +133,29 @@ TEST_P(Objective, WideLogisticAgreesBetweenBackends) {
   EXPECT_LT(relative_error(result.coefficients, fit(sample.design(), options).coefficients), 1e-9);
 }
 
+TEST(ManyTerms, RidgeReachesTheOptimumWhetherOrNotConjugateGradientsAreQuick) {
+  for (const Loss loss : {Loss::huber, Loss::logistic, Loss::poisson}) {
+    for (const double kept : {0.0, 0.99}) {
+      Sample sample = sample_for(loss, 701, 131, 6);
+      for (std::size_t k = 0; k < sample.x.size(); ++k) {
+        if (k % 131 > 1) sample.x[k] = (1 - kept) * sample.x[k] + kept * sample.x[k - 1];
+      }
+      for (Index i = 0; i < sample.rows; ++i) sample.x[i * 131 + 130] = 3;
+      FitOptions options{.loss = loss,
+                         .lambda = 1e-5,
+                         .standardize = false,
+                         .backend = BackendChoice::cpu,
+                         .threads = 1};
+      const Fit alone = fit(sample.design(), options);
+      EXPECT_EQ(alone.status, Status::converged) << describe(options);
+      EXPECT_LT(breach(sample.design(), alone), 1e-10) << describe(options);
+      EXPECT_EQ(alone.coefficients.back(), 0);
+      options.threads = 3;
+      EXPECT_EQ(fit(sample.design(), options).coefficients, alone.coefficients);
+    }
+  }
+}
+
 TEST_P(Objective, HuberKeepsTheSlopeOfTimestamps) {
   Sample sample(
       2001, 1, [](Index i, Index) { return 1.7e12 + 10 * static_cast<double>(i); },

@@ -49,10 +49,14 @@ def linear(
         equations: (timed(lambda: solve(x, y, ridge), repeats), goals[0]),
         "scikit-learn Ridge, no copy": (fitting(estimator, x, y, 1 + repeats // 20), 2),
     }
+    if single:  # Only this peer has as many digits as talweg.
+        widened = timed(lambda: solve(x.astype(float), y.astype(float), ridge), repeats)
+        peers["NumPy, in float64"] = (widened, 2)
+    tolerance = 1e-3 if single else 1e-10
     ours = in_python(x, y, repeats, fit_intercept=False, alpha=ridge / rows, standardize=False)
-    report.compare(work, ours, peers, 1e-3 if single else 1e-10)
-    if repeats > 1 and layout == "by rows":
-        report.compare(f"{work}, from C++", in_cpp(x, y, repeats), peers, 1e-10)
+    report.compare(work, ours, peers, tolerance)
+    if repeats > 1:
+        report.compare(f"{work}, from C++", in_cpp(x, y, repeats), peers, tolerance)
     if goals[1] == 2:
         return
 

@@ -18,7 +18,7 @@ PROGRAM = BUILD / "bin/talweg"
 
 _probes = ctypes.CDLL(str(BUILD / "lib/libtalweg_bench.so"))
 _array = np.ctypeslib.ndpointer(np.float64)
-_probes.time_fit.argtypes = [_array, _array, *[ctypes.c_int64] * 3, _array]
+_probes.time_fit.argtypes = [ctypes.c_void_p, _array, *[ctypes.c_int64] * 6, _array]
 _probes.read_all.argtypes = [_array, ctypes.c_int64]
 _probes.time_fit.restype = _probes.read_all.restype = ctypes.c_double
 
@@ -42,7 +42,10 @@ def in_python(x: np.ndarray, y: np.ndarray, repeats: int = 1, **options: Any) ->
 
 def in_cpp(x: np.ndarray, y: np.ndarray, repeats: int) -> Contender:
     found = np.empty(x.shape[1])
-    return lambda: Timed(_probes.time_fit(x, y, *x.shape, repeats, found), found)
+    layout = (*x.shape, *(stride // x.itemsize for stride in x.strides), x.itemsize)
+    return lambda: Timed(
+        _probes.time_fit(x.ctypes.data, y.astype(float), *layout, repeats, found), found
+    )
 
 
 def only_reading(*arrays: np.ndarray) -> Contender:

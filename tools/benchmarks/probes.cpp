@@ -5,13 +5,16 @@
 using talweg::Index;
 
 /// Seconds for one default fit through the C++ API.
-extern "C" double time_fit(const double* x, const double* y, Index rows, Index columns,
+extern "C" double time_fit(const void* x, const double* y, Index rows, Index columns,
+                           Index row_stride, Index column_stride, Index element_bytes,
                            Index repeats, double* coefficients) {
+  const auto precision =
+      element_bytes == 4 ? talweg::Precision::float32 : talweg::Precision::float64;
+  const talweg::MatrixView view{x, precision, rows, columns, row_stride, column_stride};
   talweg::Fit fit;
   const talweg::Stopwatch clock;
   for (Index count = 0; count < repeats; ++count) {
-    fit = talweg::fit(talweg::make_design(talweg::MatrixView::by_rows(x, rows, columns),
-                                          std::span(y, rows), {.intercept = false}));
+    fit = talweg::fit(talweg::make_design(view, std::span(y, rows), {.intercept = false}));
   }
   const double seconds = clock.seconds() / static_cast<double>(repeats);
   std::ranges::copy(fit.coefficients, coefficients);

@@ -9,6 +9,7 @@
 #include "core/output/tables.hpp"
 #include "core/table/cells.hpp"
 #include "core/table/names.hpp"
+#include "core/threads.hpp"
 #include "tools/cli/commands.hpp"
 
 namespace talweg::cli {
@@ -36,22 +37,21 @@ void append_field(std::string& line, std::string_view text) {
 
 class CsvWriter {
  public:
-  CsvWriter(const Model& model, const std::vector<std::string>& kept)
-      : labels_(model.labels.names), kept_(kept) {}
+  CsvWriter(const Model& model, const ReadOptions& read)
+      : labels_(model.labels.names), kept_(read.verbatim), threads_(read.threads) {}
 
   std::string rows(const Table& table, std::span<const double> predictions) {
-    constexpr Index kPart = 8192;
+    constexpr Index kPart = 2048;
     const ColumnNames names(table);
     std::vector<const Column*> columns(kept_.size());
     for (std::size_t k = 0; k < kept_.size(); ++k) columns[k] = &table.columns[names.at(kept_[k])];
     std::vector<std::string> parts((table.rows + kPart - 1) / kPart);
-#pragma omp parallel for if (parts.size() > 1)
-    for (Index part = 0; part < std::ssize(parts); ++part) {
+    for_each_index(std::ssize(parts), threads_, [&](Index part) {
       std::string text;
       for (Index row = part * kPart; row < std::min(table.rows, (part + 1) * kPart); ++row)
         append_row(text, columns, row, predictions[row]);
       parts[part] = std::move(text);
-    }
+    });
     std::string text = std::exchange(headed_, true) ? "" : header(columns);
     for (const std::string& part : parts) text += part;
     return text;
@@ -90,6 +90,7 @@ class CsvWriter {
 
   const std::vector<std::string>& labels_;
   const std::vector<std::string>& kept_;
+  int threads_;
   bool headed_ = false;
 };
 
@@ -102,7 +103,7 @@ int run_predict(PredictCommand& options) {
   std::optional<AtomicFile> file;
   if (!options.path.empty() && options.path != "-") file.emplace(options.path);
   Console console(options.output.quiet);
-  CsvWriter writer(saved.model, read.verbatim);
+  CsvWriter writer(saved.model, read);
   Index empty = 0;
   stream_table(options.data, read, [&](const Table& table) {
     for (const std::string& notice : table.notices) console.notice(notice);

@@ -1,0 +1,94 @@
+#include "core/table/field_index.hpp"
+
+#include <bit>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+namespace talweg {
+namespace {
+
+using Mask = std::uint64_t;  // A bit for each byte of a block.
+
+[[gnu::always_inline]] inline Mask places_of(char letter, const char* block) {
+  Mask found = 0;
+#ifdef __SSE2__
+  for (std::size_t at = 0; at < FieldIndex::kOverrun; at += 16) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(block + at));
+    found |= static_cast<Mask>(_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(letter))))
+             << at;
+  }
+#else
+  for (std::size_t at = 0; at < FieldIndex::kOverrun; ++at)
+    found |= Mask{block[at] == letter} << at;
+#endif
+  return found;
+}
+
+/// Each bit becomes the parity of those up to it.
+[[gnu::always_inline]] inline Mask running_parity(Mask bits) {
+  for (unsigned shift = 1; shift < 64; shift *= 2) bits ^= bits << shift;
+  return bits;
+}
+
+/// Writes `Group` places at a time, wanted or not, since their count cannot be foretold.
+template <int Group>
+[[gnu::always_inline]] inline void append_places(Mask bits, std::uint32_t offset,
+                                                 std::uint32_t*& to) {
+  std::uint32_t* next = to;
+  to += std::popcount(bits);
+  do {
+#pragma GCC unroll 8
+    for (int k = 0; k < Group; ++k) {
+      *next++ = offset + std::countr_zero(bits);
+      bits &= bits - 1;
+    }
+  } while (bits != 0);
+}
+
+}  // namespace
+
+TALWEG_ALSO_FOR_AVX2 void FieldIndex::scan(std::string_view text, const Syntax& syntax) {
+  text_ = text.data();
+  if (starts_.size() < text.size() + kOverrun) {
+    starts_.resize(text.size() + kOverrun);
+    line_starts_.resize(text.size() + kOverrun);
+  }
+  std::uint32_t* next_field = starts_.data() + 1;
+  std::uint32_t* next_line = line_starts_.data();
+  Mask quoted = 0;    // All ones if the block starts inside quotes.
+  Mask may_open = 1;  // 1 if a quote may open at its first byte.
+  for (std::uint32_t at = 0; at < text.size(); at += kOverrun) {
+    const char* block = text.data() + at;
+    __builtin_prefetch(block + 16 * kOverrun);
+    const Mask lines = places_of(syntax.newline, block);
+    const Mask quotes = places_of('"', block);
+    Mask ends = lines | places_of(syntax.delimiter, block);
+    Mask refused = text.size() - at < kOverrun ? Mask{1} << (text.size() - at) : 0;
+    const Mask openers = ends | quotes;
+    if ((quotes | quoted) != 0) {
+      const Mask inside = running_parity(quotes) ^ quoted;
+      refused |= inside & (lines | (quotes & ~(openers << 1U | may_open)));
+      ends &= ~inside;
+      quoted = Mask{0} - (inside >> 63U);
+    }
+    may_open = openers >> 63U;
+    const Mask accepted = ~refused & (refused - 1);
+    append_places<8>(ends & accepted, at + 1, next_field);
+    append_places<1>(lines & accepted, at + 1, next_line);
+    if (refused != 0) break;
+  }
+  fields_ = next_field - starts_.data() - 1;
+  lines_ = next_line - line_starts_.data();
+}
+
+Index FieldIndex::regular_rows(Index columns) const {
+  Index rows = 0;
+  while (rows < lines_ && (rows + 1) * columns <= fields_ &&
+         starts_[(rows + 1) * columns] == line_starts_[rows])
+    ++rows;
+  return rows;
+}
+
+}  // namespace talweg

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "core/table/fields.hpp"
+
+// The reader's hot loops take a fifth less time with the newer bit instructions.
+#if defined(__x86_64__) && defined(__GLIBC__) && __GNUC__ >= 12
+#define TALWEG_ALSO_FOR_AVX2 [[gnu::target_clones("arch=x86-64-v3", "default")]]
+#else
+#define TALWEG_ALSO_FOR_AVX2
+#endif
+
+namespace talweg {
+
+/// Where the fields of many lines end. With that known, a column can be read in one tight loop,
+/// and the processor works on several of its fields at once.
+class FieldIndex {
+ public:
+  /// How far past the text it may read.
+  static constexpr std::size_t kOverrun = 64;
+
+  /// `text` starts a record. It stops early at a quote that needs a FieldCursor to judge: one
+  /// inside a field, or one that runs over the end of a line.
+  void scan(std::string_view text, const Syntax& syntax);
+
+  /// How many of the first lines have exactly this many fields.
+  Index regular_rows(Index columns) const;
+
+  /// With any quotes, padding and carriage return.
+  [[gnu::always_inline]] std::string_view field(Index number) const {
+    return {text_ + starts_[number], text_ + starts_[number + 1] - 1};
+  }
+
+ private:
+  const char* text_ = nullptr;
+  std::vector<std::uint32_t> starts_;       ///< Of each field.
+  std::vector<std::uint32_t> line_starts_;  ///< Of each line after the first.
+  Index fields_ = 0;
+  Index lines_ = 0;
+};
+
+}  // namespace talweg
