@@ -13,7 +13,7 @@ MatrixView copy_matrix(const MatrixView& matrix, std::span<const Index> rows, in
   const Index count = std::ssize(rows);
   if (std::ssize(to) < count * matrix.columns) to = large_vector<T>(count * matrix.columns);
   const T* values = static_cast<const T*>(matrix.data);
-  if (matrix.column_stride == 1 && matrix.columns > 1) {
+  if (!matrix.sparse() && matrix.column_stride == 1 && matrix.columns > 1) {
 #pragma omp parallel for num_threads(threads) if (count * matrix.columns > 100'000)
     for (Index i = 0; i < count; ++i)
       std::copy_n(values + rows[i] * matrix.row_stride, matrix.columns, &to[i * matrix.columns]);
@@ -22,8 +22,9 @@ MatrixView copy_matrix(const MatrixView& matrix, std::span<const Index> rows, in
 
 #pragma omp parallel for num_threads(threads) if (count * matrix.columns > 100'000)
   for (Index j = 0; j < matrix.columns; ++j) {
-    const T* column = values + j * matrix.column_stride;
-    for (Index i = 0; i < count; ++i) to[j * count + i] = column[rows[i] * matrix.row_stride];
+    matrix.visit_column(j, [&](auto value) {
+      for (Index i = 0; i < count; ++i) to[j * count + i] = static_cast<T>(value(rows[i]));
+    });
   }
   return MatrixView::by_columns(to.data(), count, matrix.columns);
 }

@@ -6,7 +6,7 @@
 
 namespace talweg {
 
-/// A copy of some rows of a block, in the same precision and order of storage.
+/// A dense copy of some rows of a block, in the same precision and order of storage.
 class CopiedRows {
  public:
   /// Lasts until the next call, which reuses the memory.

@@ -9,20 +9,33 @@ namespace talweg {
 /// Calls visit(row, column, value) for every entry, in the order in which memory holds them.
 template <class Visit>
 void visit_entries(const MatrixView& matrix, Visit visit) {
+  if (matrix.sparse() || std::abs(matrix.row_stride) <= std::abs(matrix.column_stride)) {
+    for (Index column = 0; column < matrix.columns; ++column) {
+      matrix.visit_column(column, [&](auto value) {
+        for (Index row = 0; row < matrix.rows; ++row) visit(row, column, value(row));
+      });
+    }
+    return;
+  }
   matrix.visit([&](const auto* values) {
-    const auto at = [&](Index row, Index column) {
-      visit(row, column, values[row * matrix.row_stride + column * matrix.column_stride]);
-    };
-    if (std::abs(matrix.row_stride) <= std::abs(matrix.column_stride)) {
-      for (Index column = 0; column < matrix.columns; ++column) {
-        for (Index row = 0; row < matrix.rows; ++row) at(row, column);
-      }
-    } else {
-      for (Index row = 0; row < matrix.rows; ++row) {
-        for (Index column = 0; column < matrix.columns; ++column) at(row, column);
-      }
+    for (Index row = 0; row < matrix.rows; ++row) {
+      for (Index column = 0; column < matrix.columns; ++column)
+        visit(row, column, values[row * matrix.row_stride + column * matrix.column_stride]);
     }
   });
+}
+
+/// The same, but it leaves out the zeros that a sparse matrix does not store.
+template <class Visit>
+void visit_stored_entries(const MatrixView& matrix, Visit visit) {
+  if (!matrix.sparse()) return visit_entries(matrix, visit);
+  for (Index slot = 0; slot < matrix.slots; ++slot) {
+    for (Index row = 0; row < matrix.rows; ++row) {
+      const Index at = slot * matrix.column_stride + row * matrix.row_stride;
+      if (matrix.places[at] >= 0)
+        visit(row, matrix.places[at], static_cast<const double*>(matrix.data)[at]);
+    }
+  }
 }
 
 }  // namespace talweg

@@ -8,9 +8,11 @@ add_library(talweg_cpu OBJECT
   instruction_set.cpp
   residents.cpp
   row_passes.cpp
+  sparse_passes.cpp
   kernels/cross.cpp
   kernels/extended.cpp
   kernels/narrow.cpp
+  kernels/sparse.cpp
   kernels/steps.cpp
   kernels/sweep.cpp)
 # Only Highway's headers are used: see instruction_set.cpp.

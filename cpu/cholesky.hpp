@@ -6,6 +6,6 @@
 namespace talweg::cpu {
 
 /// HostBackend::cholesky.
-bool cholesky(const Machine& machine, double* matrix, Index size);
+bool cholesky(const Machine& machine, double* matrix, Index size, Precision precision);
 
 }  // namespace talweg::cpu

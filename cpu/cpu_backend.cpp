@@ -10,6 +10,7 @@
 #include "cpu/kernels/steps.hpp"
 #include "cpu/residents.hpp"
 #include "cpu/row_passes.hpp"
+#include "cpu/sparse_passes.hpp"
 
 namespace talweg::cpu {
 namespace {
@@ -55,26 +56,35 @@ class CpuBackend final : public HostBackend {
     const RowSource source(rows, basis);
     double* wanted = by_row.empty() ? nullptr : by_row.data();
     if (arithmetic == Arithmetic::double_double) {
-      return extended_audit(machine_, source, weights.data(), wanted);
+      return rows.columns.sparse()
+                 ? SparsePasses(machine_, source, {}).extended_audit(weights.data(), wanted)
+                 : extended_audit(machine_, source, weights.data(), wanted);
     }
     std::vector<double> gradient(weights.size());
-    const RowTotals totals =
-        RowPasses(machine_, source, loss).gradient(narrow(weights).data(), gradient.data(), wanted);
+    const auto pass = [&](auto passes) {
+      return passes.gradient(narrow(weights).data(), gradient.data(), wanted);
+    };
+    const RowTotals totals = rows.columns.sparse() ? pass(SparsePasses(machine_, source, loss))
+                                                   : pass(RowPasses(machine_, source, loss));
     return {totals, widen(gradient)};
   }
 
   TermMoments term_moments(const RowBlock& rows, const Basis& basis) override {
-    return RowPasses(machine_, RowSource(rows, basis), {}).term_moments();
+    const RowSource source(rows, basis);
+    return rows.columns.sparse() ? SparsePasses(machine_, source, {}).term_moments()
+                                 : RowPasses(machine_, source, {}).term_moments();
   }
 
   void step(Run& run, const Sums& sums) const override { step_once(machine_, run, sums); }
 
   std::vector<DoubleDouble> extended_gram(const RowBlock& rows, const Basis& basis) override {
-    return cpu::extended_gram(machine_, RowSource(rows, basis));
+    const RowSource source(rows, basis);
+    return rows.columns.sparse() ? SparsePasses(machine_, source, {}).extended_gram()
+                                 : cpu::extended_gram(machine_, source);
   }
 
-  bool cholesky(std::span<double> matrix, Index size) override {
-    return cpu::cholesky(machine_, matrix.data(), size);
+  bool cholesky(std::span<double> matrix, Index size, Precision precision) override {
+    return cpu::cholesky(machine_, matrix.data(), size, precision);
   }
 
   DoubleDouble dot(const DoubleDouble* a, const DoubleDouble* b, Index count) const override {

@@ -5,6 +5,7 @@
 #include "cpu/kernels/steps.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/row_passes.hpp"
+#include "cpu/sparse_passes.hpp"
 
 namespace talweg::cpu {
 namespace {
@@ -20,6 +21,7 @@ void step_by_step(const StepKernels& kernels, Run& run, Index steps, Evaluate ev
   std::copy_n(buffers.weights.data(), buffers.size, run.weights.begin());
 }
 
+template <class Passes>
 class CpuRows final : public ResidentRows {
  public:
   CpuRows(const Machine& machine, const RowBlock& rows, Basis basis, LossFunction loss)
@@ -49,7 +51,7 @@ class CpuRows final : public ResidentRows {
  private:
   const StepKernels& kernels_;
   Basis basis_;
-  RowPasses passes_;
+  Passes passes_;
 };
 
 class CpuQuadratic final : public Resident {
@@ -100,7 +102,9 @@ class CpuQuadratic final : public Resident {
 
 std::unique_ptr<ResidentRows> load_rows(const Machine& machine, const RowBlock& rows,
                                         const Basis& basis, LossFunction loss) {
-  return std::make_unique<CpuRows>(machine, rows, basis, loss);
+  if (rows.columns.sparse())
+    return std::make_unique<CpuRows<SparsePasses>>(machine, rows, basis, loss);
+  return std::make_unique<CpuRows<RowPasses>>(machine, rows, basis, loss);
 }
 
 std::unique_ptr<Resident> load_quadratic(const Machine& machine, const Quadratic& quadratic) {

@@ -17,14 +17,18 @@ __global__ void transpose(const T* by_columns, Index rows, Index columns, T* by_
 }
 
 bool stored_by_columns(const MatrixView& matrix) {
-  return matrix.row_stride == 1 && matrix.columns > 1;
+  return (matrix.row_stride == 1 || matrix.sparse()) && matrix.columns > 1;
 }
 
 /// Copies rows [first, first + count) in the order that suits the source.
 template <class T>
 void pack(const T* values, const MatrixView& matrix, Index first, Index count, T* to) {
   const T* corner = values + first * matrix.row_stride;
-  if (matrix.row_stride == 1) {
+  if (matrix.sparse()) {
+    for (Index j = 0; j < matrix.columns; ++j) {
+      for (Index i = 0; i < count; ++i) *to++ = static_cast<T>(matrix(first + i, j));
+    }
+  } else if (matrix.row_stride == 1) {
     for (Index j = 0; j < matrix.columns; ++j)
       std::copy_n(corner + j * matrix.column_stride, count, to + j * count);
   } else if (matrix.column_stride == 1 && matrix.row_stride == matrix.columns) {

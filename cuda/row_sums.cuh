@@ -53,7 +53,7 @@ struct TermSlot {
   double weight;
 };
 
-/// Up to 256 stored columns. `lanes` neighbouring lanes share a row, and lane l has terms l,
+/// Up to 256 linear terms. `lanes` neighbouring lanes share a row, and lane l has terms l,
 /// l + lanes, and so on, so that together they read whole cache lines.
 template <class T>
 struct ColumnTerms {

@@ -53,7 +53,10 @@ class Options {
 
   void require_all_taken() const {
     if (entries_.empty()) return;
-    throw nb::type_error(("there is no option '" + std::string(entries_[0].name) + "'").c_str());
+    const std::string name(entries_[0].name);
+    throw nb::type_error(
+        ("there is no option '" + name + (name.starts_with("lambda") ? "'; it is alpha" : "'"))
+            .c_str());
   }
 
  private:

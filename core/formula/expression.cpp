@@ -54,9 +54,9 @@ class Parser {
   void expect_end() {
     skip_spaces();
     if (next_ == source_.size()) return;
-    fail(source_[next_] == ')'
-             ? "this ) closes nothing"
-             : "expected an operator here (put a name with spaces or signs in `backticks`)");
+    fail(source_[next_] == ')' ? "this ) closes nothing"
+                               : "expected an operator here, such as * (put a name with spaces or "
+                                 "signs in `backticks`)");
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <string>
 #include <string_view>
 
 namespace talweg {
@@ -37,6 +38,13 @@ inline constexpr std::array<Function, 11> kFunctions{{
 inline const Function* find_function(std::string_view name) {
   const auto* found = std::ranges::find(kFunctions, name, &Function::name);
   return found == kFunctions.end() ? nullptr : found;
+}
+
+inline std::string function_names() {
+  std::string names;
+  for (const Function& function : kFunctions)
+    names.append(names.empty() ? "" : ", ").append(function.name);
+  return names;
 }
 
 /// `sign` is one of + - * / ^.

@@ -1,16 +1,12 @@
 #include "core/formula/recipe.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 #include <set>
 
-#include "core/memory.hpp"
-#include "core/table/column_store.hpp"
 #include "core/table/fields.hpp"
-#include "core/threads.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -28,83 +24,6 @@ void learn_scales(const Expression& expression, const TrainingRows& rows, Recipe
   if (scale.deviation <= 1e-15 * std::abs(scale.mean))
     scale = {0, scale.mean == 0 ? 1 : scale.mean};
   recipe.scales.emplace(key, scale);
-}
-
-/// The table's own memory, if the stored columns are raw and lie at even distances in it.
-std::optional<MatrixView> view_in_place(const Recipe& recipe, const RowSelection& rows) {
-  std::optional<MatrixView> whole;
-  for (const Monomial& monomial : recipe.columns) {
-    const Variable& variable = recipe.variables[monomial[0].variable];
-    if (monomial.size() > 1 || monomial[0].exponent > 1 || variable.category ||
-        variable.expression.kind != Expression::Kind::name) {
-      return std::nullopt;
-    }
-    const std::optional<MatrixView> next = rows.view(rows.column(variable.expression.text));
-    if (!next) return std::nullopt;
-    if (!whole) {
-      whole = next;
-      continue;
-    }
-    const auto distance = static_cast<Index>(reinterpret_cast<std::uintptr_t>(next->data) -
-                                             reinterpret_cast<std::uintptr_t>(whole->data));
-    if (whole->columns == 1) whole->column_stride = distance / whole->element_bytes();
-    if (next->precision != whole->precision || next->row_stride != whole->row_stride ||
-        distance <= 0 ||
-        distance != whole->columns * whole->column_stride * whole->element_bytes()) {
-      return std::nullopt;
-    }
-    ++whole->columns;
-  }
-  return whole;
-}
-
-std::vector<double> variable_values(const Recipe& recipe, Index index, const RowSelection& rows) {
-  constexpr std::size_t kListed = 10;
-  const Variable& variable = recipe.variables[index];
-  if (!variable.category) return rows.evaluate(variable.expression, recipe.scales);
-  const Levels& levels = recipe.levels[index];
-  std::vector<double> codes = rows.level_codes(rows.column(variable.expression.text), levels);
-  const auto unseen = std::ranges::find_if(codes, [](double code) { return std::isnan(code); });
-  if (unseen != codes.end()) {
-    const auto listed = std::span(levels.names).first(std::min(levels.names.size(), kListed));
-    rows.fail(unseen - codes.begin(), variable.expression,
-              fmt::format("the model knows only the levels {}{}, and cannot predict",
-                          fmt::join(listed, ", "),
-                          listed.size() < levels.names.size() ? " and others" : ""));
-  }
-  return codes;
-}
-
-/// A variable at a time, so that only one is held besides the result.
-void write_columns(const Recipe& recipe, const RowSelection& rows, double* corner, Index stride) {
-  const Index count = rows.size();
-  std::vector<std::vector<std::pair<Index, Power>>> uses(recipe.variables.size());
-  for (Index column = 0; column < std::ssize(recipe.columns); ++column) {
-    for (const Power& power : recipe.columns[column])
-      uses[power.variable].emplace_back(column, power);
-  }
-  std::vector<bool> started(recipe.columns.size());
-  const std::vector<double> ones(count, 1);
-  for (Index variable = 0; variable < std::ssize(uses); ++variable) {
-    const std::vector<double> values = variable_values(recipe, variable, rows);
-    for (const auto& [column, power] : uses[variable]) {
-      double* to = corner + column * stride;
-      const double* before = started[column] ? to : ones.data();
-      started[column] = true;
-      if (power.level != kNone) {
-        const auto level = static_cast<double>(power.level);
-        for (Index i = 0; i < count; ++i)
-          to[i] = before[i] * static_cast<double>(values[i] == level);
-        continue;
-      }
-      for (Index i = 0; i < count; ++i) {
-        to[i] = before[i] * (power.exponent == 1 ? values[i] : std::pow(values[i], power.exponent));
-        if (!std::isfinite(to[i]))
-          rows.fail(i, recipe.variables[variable].expression,
-                    recipe.name(recipe.columns[column]) + " overflows");
-      }
-    }
-  }
 }
 
 }  // namespace
@@ -197,22 +116,6 @@ Recipe learn_recipe(const Formula& formula, const TrainingRows& rows) {
   }
   for (const Expression& offset : formula.offsets) learn_scales(offset, rows, recipe);
   return recipe;
-}
-
-StoredColumns stored_columns(const Recipe& recipe, const RowSelection& rows, int threads) {
-  if (const std::optional<MatrixView> view = view_in_place(recipe, rows)) return {*view, nullptr};
-  const Index count = rows.size();
-  const Index columns = std::ssize(recipe.columns);
-  require_memory(8.0 * static_cast<double>(count) * static_cast<double>(columns),
-                 fmt::format("{} terms on {} rows", columns, count));
-  const auto storage = std::make_shared<ColumnStore>(columns, count, false);
-
-  constexpr Index kPart = 16384;
-  for_each_index((count + kPart - 1) / kPart, threads, [&](Index part) {
-    write_columns(recipe, rows.part(part * kPart, std::min(kPart, count - part * kPart)),
-                  storage->column(0) + part * kPart, count);
-  });
-  return {MatrixView::by_columns(storage->column(0), count, columns), storage};
 }
 
 }  // namespace talweg

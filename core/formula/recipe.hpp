@@ -87,12 +87,4 @@ struct TrainingRows {
 /// Learns the scales and levels of the variables that the formula's terms use.
 Recipe learn_recipe(const Formula& formula, const TrainingRows& rows);
 
-struct StoredColumns {
-  MatrixView view;
-  std::shared_ptr<const void> storage;  ///< Null if the view is of the table's own memory.
-};
-
-/// Throws InputError for an undefined value, or a level that the recipe lacks.
-StoredColumns stored_columns(const Recipe& recipe, const RowSelection& rows, int threads);
-
 }  // namespace talweg

@@ -9,7 +9,7 @@
 
 #include "core/formula/functions.hpp"
 #include "core/formula/recipe.hpp"
-#include "core/solve/loss_facts.hpp"
+#include "core/loss_facts.hpp"
 #include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
 
@@ -98,6 +98,11 @@ std::vector<double> RowSelection::level_codes(const Column& column, const Levels
   }
   std::unordered_map<std::string, double> known;
   for (const std::string& name : levels.names) known.emplace(folded(name), known.size());
+  // A file spells a truth value in words, and a frame as a number.
+  for (const auto& [word, number] : {std::pair{"false", "0"}, {"true", "1"}}) {
+    if (known.contains(word)) known.emplace(number, known.at(word));
+    if (known.contains(number) && levels.names.size() <= 2) known.emplace(word, known.at(number));
+  }
   std::vector<double> translated;
   for (const std::string& name : column.levels) {
     const auto found = known.find(folded(name));
@@ -117,9 +122,10 @@ std::vector<double> RowSelection::targets(const Expression& target, Loss loss,
       facts.of_residual ? result.end() : std::ranges::find_if_not(result, facts.admits);
   if (bad == result.end()) return result;
   fail(bad - result.begin(), target,
-       fmt::format("for {} loss the target must be {}, and it is not", facts.name,
-                   labelled ? fmt::format("{}", fmt::join(labels.names, " or "))
-                            : std::string(facts.range)));
+       labelled ? fmt::format("{} loss takes two labels, here {}, but there is a third", facts.name,
+                              fmt::join(labels.names, " and "))
+                : fmt::format("for {} loss the target must be {}, and it is not", facts.name,
+                              facts.range));
 }
 
 std::vector<double> RowSelection::offsets(const Recipe& recipe) const {

@@ -5,6 +5,7 @@
 
 #include <utility>
 #include "core/formula/split_levels.hpp"
+#include "core/formula/stored_columns.hpp"
 #include "core/memory.hpp"
 #include "core/table/fields.hpp"
 #include "core/table/stretches.hpp"
@@ -95,8 +96,10 @@ void TableDesigner::check_columns() {
     formula_.left_out.erase(used_columns_.emplace_back(names_.at(name)));
   std::ranges::sort(used_columns_);
   for (const Index j : formula_.left_out) {
-    notices_.push_back(fmt::format("left out column {}, which {}", table_.columns[j].name,
-                                   table_.columns[j].unfit));
+    const Column& column = table_.columns[j];
+    notices_.push_back(
+        fmt::format("left out column {}, which {}{}", column.name, column.unfit,
+                    column.kind == ColumnKind::date ? "; a formula can name it" : ""));
   }
 }
 
@@ -288,12 +291,12 @@ bool TableDesigner::learns_nothing() const {
 
 void TableDesigner::attach_rows(Design& design, const RowFilter& filter, Index count) const {
   const auto self = shared_from_this();
-  const auto make_block = [self, recipe = design.recipe](const RowSelection& rows) {
-    return OwnedBlock{stored_columns(*recipe, rows, self->table_.threads), self->targets(rows),
+  const ColumnLayout layout(*design.recipe);
+  const auto make_block = [self, layout, recipe = design.recipe](const RowSelection& rows) {
+    return OwnedBlock{layout.store(rows, self->table_.threads), self->targets(rows),
                       self->weights(rows), rows.offsets(*recipe), self->table_.storage};
   };
-  const Index columns = std::ssize(design.recipe->columns);
-  const double row_bytes = 8 * static_cast<double>(columns + 4);
+  const double row_bytes = layout.row_bytes() + 32;
   const double budget = memory_budget(table_.memory, row_bytes * static_cast<double>(table_.rows));
   const bool held = !table_.release &&
                     row_bytes * static_cast<double>(std::min(count, table_.rows)) <= budget / 2;
@@ -310,8 +313,8 @@ void TableDesigner::attach_rows(Design& design, const RowFilter& filter, Index c
     return;
   }
 
-  design.rows = {MatrixView::by_columns(static_cast<const double*>(nullptr), 0, columns)};
-  if (columns > 0)
+  design.rows = {layout.shape()};
+  if (design.rows.columns.columns > 0)
     design.rows.columns.precision = table_.columns[used_columns_.front()].values.precision;
   const auto block_rows = static_cast<Index>(std::max(64.0, stretch_bytes(budget) / row_bytes));
   design.stream = std::make_shared<RowStream>(RowStream{

@@ -168,7 +168,11 @@ class Binder {
     for_each_node(expression, [&](Expression& node) {
       if (node.kind == Kind::name) {
         const Column& column = column_named(node);
-        if (!column.fault.empty()) throw InputError(column.fault);
+        const bool two_words = column.levels.size() == 2 &&
+                               std::ranges::none_of(column.levels, [](const std::string& level) {
+                                 return level.find_first_of("0123456789") != std::string::npos;
+                               });
+        if (!column.fault.empty() && !two_words) throw InputError(column.fault);
         if (column.kind == ColumnKind::text) {
           fail(node,
                fmt::format("column {} holds text, such as '{:.40}', where numbers are needed{}",
@@ -184,9 +188,9 @@ class Binder {
         fail(node, fmt::format("{}() cannot stand inside a function or the target", node.text));
       } else if (node.kind == Kind::call) {
         if (node.text != "scale" && find_function(node.text) == nullptr) {
-          fail(node,
-               fmt::format("there is no function {} (put a name with brackets in `backticks`)",
-                           node.text));
+          fail(node, fmt::format("there is no function {}; there are poly, factor, scale, offset, "
+                                 "{} (put a name with brackets in `backticks`)",
+                                 node.text, function_names()));
         }
         if (node.arguments.size() != 1)
           fail(node, fmt::format("{}() takes one argument", node.text));

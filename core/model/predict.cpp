@@ -1,8 +1,10 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include "core/formula/stored_columns.hpp"
 #include "core/formula/table_design.hpp"
+#include "core/loss_facts.hpp"
 #include "core/model/scorer.hpp"
-#include "core/solve/loss_facts.hpp"
 #include "talweg/error.hpp"
 #include "talweg/predictor.hpp"
 
@@ -73,6 +75,11 @@ std::optional<TableTerms> terms_of(const Model& model) {
   return model.recipe ? std::optional(model.recipe->terms) : std::nullopt;
 }
 
+std::optional<std::string> transformed_target(const Model& model) {
+  if (!model.recipe || model.recipe->target.kind == Expression::Kind::name) return std::nullopt;
+  return spell(model.recipe->target, Spelling::label);
+}
+
 std::vector<std::string> missing_of(const Model& model) {
   return model.recipe ? model.recipe->missing : std::vector<std::string>();
 }
@@ -81,6 +88,7 @@ struct Predictor::State {
   const Model& model;
   int threads;
   Recipe recipe = recipe_of(model);
+  ColumnLayout layout{recipe};
   std::map<std::string, ColumnUse> needs = needs_of(recipe);
   std::set<std::string> target_names =
       model.recipe ? names_in(recipe.target) : std::set<std::string>();
@@ -124,6 +132,14 @@ void Predictor::prepare(ReadOptions& options) const {
         uses[names.at(name)] =
             labels.names.size() > labels.numbers.size() ? ColumnUse::text : ColumnUse::number;
     }
+    std::vector<std::string> absent;
+    for (const auto& need : state.needs) {
+      if (!names.find(need.first)) absent.push_back(need.first);
+    }
+    if (absent.size() > 1)
+      throw InputError(fmt::format(
+          "the model needs columns {:.40}, which the table lacks",
+          fmt::join(std::span(absent).first(std::min<std::size_t>(absent.size(), 12)), ", ")));
     for (const auto& [name, use] : state.needs) uses[find_needed(names, name)] = use;
     return uses;
   };
@@ -140,15 +156,15 @@ std::vector<double> Predictor::predict(const Table& table) {
     if (use == ColumnUse::number) require_numbers(column);
   }
   std::vector<double> predictions(table.rows, NAN);
-  // Categories can make the stored columns far larger than the table.
+  // Interactions can make the stored columns far larger than the table.
   const Index stretch =
-      std::max<Index>(256, (Index{1} << 22) / (std::ssize(state.recipe.columns) + 1));
+      std::max<Index>(256, static_cast<Index>(32e6 / (state.layout.row_bytes() + 8)));
   for (Index first = 0; first < table.rows; first += stretch) {
     const std::vector<Index> rows =
         complete_rows(table, columns, first, std::min(stretch, table.rows - first));
     if (rows.empty()) continue;
     const RowSelection selection(table, names, rows);
-    const StoredColumns stored = stored_columns(state.recipe, selection, state.threads);
+    const StoredColumns stored = state.layout.store(selection, state.threads);
     const std::vector<double> offsets = selection.offsets(state.recipe);
     const std::vector<double> margins =
         margins_of(state.model, {stored.view, {}, {}, offsets}, state.threads);

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "core/backends.hpp"
+#include "core/loss_facts.hpp"
+#include "core/margins.hpp"
 #include "core/scalar_maths.hpp"
-#include "core/solve/loss_facts.hpp"
-#include "core/solve/problem.hpp"
 
 namespace talweg {
 namespace {

@@ -5,9 +5,7 @@
 namespace talweg {
 
 std::string summary(const Fit& fit) {
-  const bool answered =
-      fit.status != Status::diverged && fit.status != Status::no_optimum && !fit.terms.empty();
-  return (answered ? aligned(coefficient_table(fit, fit.terms.size())) + "\n" : "") +
+  return (answered(fit) ? aligned(coefficient_table(fit, fit.terms.size())) + "\n" : "") +
          aligned(fact_table(fit));
 }
 

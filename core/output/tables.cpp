@@ -6,6 +6,8 @@
 #include <map>
 #include <numeric>
 
+#include "core/loss_facts.hpp"
+
 namespace talweg {
 namespace {
 
@@ -78,13 +80,11 @@ TextTable metric_table(const std::vector<Metric>& metrics) {
 }
 
 TextTable fact_table(const Fit& fit) {
-  const bool answered =
-      fit.status != Status::diverged && fit.status != Status::no_optimum && !fit.terms.empty();
-  TextTable table = metric_table(answered ? fit.metrics : std::vector<Metric>());
+  TextTable table = metric_table(answered(fit) ? fit.metrics : std::vector<Metric>());
   auto& rows = table.rows;
   rows.insert(rows.begin(), {"status", fmt::format("{}: {}", name_of(fit.status), fit.message)});
   if (fit.terms.empty()) return table;
-  if (answered) {
+  if (answered(fit)) {
     rows.push_back({"objective", fit.objective ? format_number(fit.objective, 12)
                                                : "beyond the range of float64"});
     rows.push_back({"from optimum", describe_gap(fit)});
@@ -108,8 +108,7 @@ TextTable candidate_table(const Tuning& tuning) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {},
                            [&](std::size_t k) { return all[k].error.value_or(HUGE_VAL); });
-  const bool squares =
-      tuning.fit.options.loss == Loss::squared || tuning.fit.options.loss == Loss::huber;
+  const bool squares = facts_of(tuning.fit.options.loss).of_residual;
   const bool stepped = tuning.fit.options.method == Method::plain;
   TextTable table{{{"rank", "degree", "λ", "p", "l1 ratio", "step",
                     squares ? "held-out MSE" : "held-out deviance", "std. error", ""}},

@@ -5,6 +5,11 @@
 
 namespace talweg {
 
+/// It has coefficients that are worth showing, if not usable ones.
+inline bool answered(const Fit& fit) {
+  return fit.status != Status::diverged && fit.status != Status::no_optimum && !fit.terms.empty();
+}
+
 /// Past `most` terms, it shows the first that are not zero.
 TextTable coefficient_table(const Fit& fit, std::size_t most);
 TextTable metric_table(const std::vector<Metric>& metrics);

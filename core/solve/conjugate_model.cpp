@@ -36,8 +36,7 @@ class ConjugateModel final : public LocalModel {
       norms[j] *= term.deviation;
       rank -= term.constant ? 1 : 0;
       if (term.constant) continue;
-      ridge_[j] = problem.penalty.lambda * problem.divisor() * term.scale * term.scale;
-      if (!std::isfinite(ridge_[j])) throw penalty_overflow(problem, j);
+      ridge_[j] = ridge_of(problem, frame, j);
       inverse_ridge_[j] = 1 / ridge_[j];
       inverse_diagonal_[j] = 1 / (norms[j] * norms[j] + ridge_[j]);
       condition = std::max(condition, inverse_ridge_[j] / inverse_diagonal_[j]);
@@ -119,8 +118,8 @@ class ConjugateModel final : public LocalModel {
 bool conjugate_gradients_pay(const Problem& problem) {
   // With more rows for each term, a sample's Hessian is cheap and good. A path shares its Hessians.
   return problem.penalty.active() && problem.penalty.quadratic() && !problem.on_path &&
-         !problem.streamed() && problem.on_host() && problem.design.terms.linear() &&
-         std::min(problem.size(), problem.used_rows) >= 128 &&
+         !problem.streamed() && !problem.rows().columns.sparse() && problem.on_host() &&
+         problem.design.terms.linear() && std::min(problem.size(), problem.used_rows) >= 128 &&
          problem.design.row_count() < 500 * problem.size();
 }
 

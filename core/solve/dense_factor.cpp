@@ -70,7 +70,8 @@ class DenseFactor final : public Factor {
 
 }  // namespace
 
-std::unique_ptr<Factor> dense_factor(HostBackend& host, std::vector<double> matrix, Index size) {
+std::unique_ptr<Factor> dense_factor(HostBackend& host, std::vector<double> matrix, Index size,
+                                     Precision precision) {
   Eigen::VectorXd scales(size);
   for (Index j = 0; j < size; ++j) {
     const double diagonal = matrix[j * size + j];
@@ -81,7 +82,7 @@ std::unique_ptr<Factor> dense_factor(HostBackend& host, std::vector<double> matr
     for (Index i = 0; i < j; ++i) matrix[j * size + i] *= scales[i] * scales[j];
     matrix[j * size + j] = 1;
   }
-  if (!host.cholesky(matrix, size)) return nullptr;
+  if (!host.cholesky(matrix, size, precision)) return nullptr;
   return std::make_unique<DenseFactor>(std::move(matrix), std::move(scales));
 }
 

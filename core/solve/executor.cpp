@@ -57,6 +57,10 @@ void Executor::choose(const FitOptions& options, const Workload& work) {
   // Faster than any card, so that CUDA is started only where some card could win.
   constexpr Throughput kBestCard{5e13, 1e13, 6e10, 5e-8, 5e-6};
   may_fall_back_ = true;
+  if (work.sparse && work.gram_steps == 0) {
+    reason_ = "only the CPU skips the zeros of many levels";
+    return;
+  }
   const double on_cpu = estimated_seconds(work, host_->throughput());
   if (on_cpu <= kCudaStartSeconds) {
     reason_ = "too small for a GPU";

@@ -19,6 +19,7 @@ struct Workload {
   double row_steps = 0;   ///< Passes over the rows, for each run.
   double gram_steps = 0;  ///< Steps from a Gram matrix, for each run.
   double runs = 1;
+  bool sparse = false;
 };
 
 double estimated_seconds(const Workload& work, const Throughput& rates);

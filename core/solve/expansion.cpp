@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/margins.hpp"
 #include "core/memory.hpp"
 #include "core/scalar_maths.hpp"
 #include "core/solve/conjugate_model.hpp"
@@ -88,10 +89,10 @@ void Expansion::renew_model(Pass& pass) {
   }
   for (;;) {
     if (gram_.empty() && extended_gram_.empty()) pass = pass_at(optimum_.state, true);
-    optimum_.model =
-        extended()
-            ? extended_gram_model(problem_, frame, std::exchange(extended_gram_, {}))
-            : dense_gram_model(problem_, frame, std::exchange(gram_, {}), rough() ? 1e4 : 1e9);
+    optimum_.model = extended()
+                         ? extended_gram_model(problem_, frame, std::exchange(extended_gram_, {}))
+                         : dense_gram_model(problem_, frame, std::exchange(gram_, {}), kind_,
+                                            rough() ? 1e4 : 1e9);
     if (optimum_.model) return;
     if (!rough()) optimum_.arithmetic = Arithmetic::double_double;
     kind_ = Gram::full;

@@ -24,7 +24,7 @@ class Expansion {
   void demand_audits() { audits_ = true; }
 
   /// Models need no Hessian, and are cheap enough to renew at every step.
-  bool conjugate() const { return conjugate_pays_ && !optimum_.needs_hessians; }
+  bool conjugate() const { return conjugate_pays_ && !optimum_.needs_hessians && !extended(); }
   bool rough() const { return kind_ == Gram::rough; }
   bool extended() const { return optimum_.arithmetic == Arithmetic::double_double; }
   /// The last pass was the CPU's.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/margins.hpp"
 #include "core/memory.hpp"
 #include "core/solve/dense_factor.hpp"
 #include "core/solve/row_curvatures.hpp"

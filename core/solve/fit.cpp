@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/loss_facts.hpp"
 #include "core/solve/answer.hpp"
-#include "core/solve/loss_facts.hpp"
 #include "core/solve/plain.hpp"
 
 namespace talweg {
@@ -31,7 +31,8 @@ Workload workload_of(const Design& design, const FitOptions& options) {
                 .rows = static_cast<double>(rows),
                 .terms = static_cast<double>(design.terms.size()),
                 .grams = squared ? 1.0 : 3.0,
-                .row_steps = squared ? 0.0 : 8.0};
+                .row_steps = squared ? 0.0 : 8.0,
+                .sparse = columns.sparse()};
   if (options.method == Method::plain) {
     ++work.grams;
     const auto steps = static_cast<double>(options.plain.fast_forward ? 0 : plain_steps(options));
@@ -73,6 +74,10 @@ Fit fit(const Design& design, const FitOptions& options) {
   validate(options);
   Executor executor(options, workload_of(design, options));
   Fit result = fit_on(executor, design, options);
+  if (options.lambda == 0 && (options.p != 2 || options.l1_ratio != 0))
+    result.notices.emplace_back(
+        "there is no penalty: p and the l1 ratio act only with a lambda (in Python, alpha) above "
+        "0");
   result.seconds = clock.seconds();
   return result;
 }

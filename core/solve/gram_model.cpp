@@ -33,8 +33,7 @@ class GramModel final : public LocalModel {
       }
       norms[j] = std::sqrt(narrow(gram[j * size + j]));
       if (strength == 0) continue;
-      ridge_[j] = strength * term.scale * term.scale;
-      if (!std::isfinite(ridge_[j])) throw penalty_overflow(problem, j);
+      ridge_[j] = ridge_of(problem, frame, j);
       gram[j * size + j] += Number{ridge_[j]};
     }
   }
@@ -117,7 +116,8 @@ class GramModel final : public LocalModel {
 }  // namespace
 
 std::unique_ptr<LocalModel> dense_gram_model(const Problem& problem, const Frame& frame,
-                                             std::vector<double> gram, double most_condition) {
+                                             std::vector<double> gram, Gram kind,
+                                             double most_condition) {
   const bool penalised = problem.penalty.active();
   if (penalised && !frame.statistics.accurate) return nullptr;
   if (needs_proximal_model(problem))
@@ -130,7 +130,9 @@ std::unique_ptr<LocalModel> dense_gram_model(const Problem& problem, const Frame
     if (model->norms[j] == 0) return nullptr;
     most_noise = std::max(most_noise, frame.statistics.terms[j].noise);
   }
-  std::unique_ptr<Factor> factor = dense_factor(problem.host(), std::move(gram), problem.size());
+  std::unique_ptr<Factor> factor = dense_factor(
+      problem.host(), std::move(gram), problem.size(),
+      kind == Gram::rough && problem.size() > 600 ? Precision::float32 : Precision::float64);
   if (!factor || !(factor->condition() <= most_condition)) return nullptr;
   if (!penalised &&
       2 * problem.rank_tolerance() * most_noise * std::sqrt(factor->condition()) > 1) {

@@ -12,7 +12,8 @@ inline bool needs_proximal_model(const Problem& problem) {
 /// The model from a float64 Gram matrix of the frame's basis. Null if the matrix is
 /// too ill-conditioned for `most_condition`, or too near singular to tell.
 std::unique_ptr<LocalModel> dense_gram_model(const Problem& problem, const Frame& frame,
-                                             std::vector<double> gram, double most_condition);
+                                             std::vector<double> gram, Gram kind,
+                                             double most_condition);
 
 /// The same from a double-double Gram matrix, at any rank. Throws InputError if a ridge penalty is
 /// too small to be told from none.

@@ -64,4 +64,12 @@ inline InputError penalty_overflow(const Problem& problem, Index term) {
                     " overflows; rescale its columns or lower --lambda"};
 }
 
+/// A ridge penalty's curvature in a slope of the state, beside the sum of losses.
+inline double ridge_of(const Problem& problem, const Frame& frame, Index term) {
+  const double scale = frame.statistics.terms[term].scale;
+  const double ridge = problem.penalty.lambda * problem.divisor() * scale * scale;
+  if (!std::isfinite(ridge)) throw penalty_overflow(problem, term);
+  return ridge;
+}
+
 }  // namespace talweg

@@ -1,9 +1,9 @@
 #include "core/solve/newton.hpp"
 
 #include <utility>
+#include "core/loss_facts.hpp"
 #include "core/solve/gram_model.hpp"
 #include "core/solve/line_search.hpp"
-#include "core/solve/loss_facts.hpp"
 #include "core/solve/proximal_model.hpp"
 #include "core/solve/separation.hpp"
 
@@ -58,10 +58,12 @@ void Newton::descend(Index last_step) {
         proposal.fresh_start || !std::isfinite(last_gap) ? NAN : proposal.gap / last_gap;
     last_gap = proposal.gap;
 
-    const double floor = gap_floor(proposal);
+    const double rounding = rounding_floor();
+    const double floor = rounding + proposal.gap_floor;
     const bool closed =
         !estimated_ && proposal.gap <= tol_ * std::abs(counted_loss() + proposal.penalty) + floor;
-    const Verdict verdict = judge(proposal, contraction, closed, floor);
+    const Verdict verdict =
+        judge(proposal, contraction, closed, problem_.penalty.quadratic() ? rounding : floor);
     if (verdict != Verdict::go_on) {
       optimum_.status = verdict == Verdict::converged ? Status::converged : Status::no_optimum;
       if (verdict == Verdict::no_optimum) return;
@@ -104,15 +106,14 @@ void Newton::descend(Index last_step) {
   }
 }
 
-double Newton::gap_floor(const Proposal& proposal) const {
+double Newton::rounding_floor() const {
   double reach = std::sqrt(problem_.total_weight) *
                  (optimum_.loss.kind == Loss::huber ? optimum_.loss.delta : 1);
   for (Index j = 0; j < problem_.size(); ++j)
     reach += std::abs(optimum_.state[j].hi) * optimum_.model->norms[j] *
              (expansion_.extended() ? 1e-12 : 1);
-  return proposal.gap_floor +
-         64 * kEpsilon * kEpsilon *
-             (reach * reach + bulk() * std::min(optimum_.model->condition, 1e12));
+  return 64 * kEpsilon * kEpsilon *
+         (reach * reach + bulk() * std::min(optimum_.model->condition, 1e12));
 }
 
 Newton::Verdict Newton::judge(const Proposal& proposal, double contraction, bool closed,
@@ -126,10 +127,8 @@ Newton::Verdict Newton::judge(const Proposal& proposal, double contraction, bool
   // The step is taken too, and leaves about the gap times the contraction. Its root is the error in
   // the coefficients.
   const double left = proposal.gap * (contraction < 1 ? contraction : 1);
-  const bool polished =
-      left <= 100 * tol_ * tol_ * (cheap_hessian_ ? 1e-6 : 1) * bulk() ||
-      proposal.gap <= floor - (problem_.penalty.quadratic() ? proposal.gap_floor : 0) ||
-      contraction > 0.25;
+  const bool polished = left <= 100 * tol_ * tol_ * (cheap_hessian_ ? 1e-6 : 1) * bulk() ||
+                        proposal.gap <= floor || contraction > 0.25;
   if (!closed || !polished || !expansion_.audited() || (wants_inference(problem_) && !settled_))
     return Verdict::go_on;
   if (!can_run_off_) return Verdict::converged;

@@ -21,7 +21,8 @@ class Newton {
  private:
   enum class Verdict { go_on, converged, no_optimum };
 
-  double gap_floor(const Proposal& proposal) const;
+  /// What the passes' rounding alone puts in the gap.
+  double rounding_floor() const;
   Verdict judge(const Proposal& proposal, double contraction, bool closed, double floor);
   bool runs_off(const Proposal& proposal);
   bool lost_rank() const;

@@ -1,7 +1,6 @@
 // Where Newton's method starts, and how Huber's δ is found.
 #include <fmt/format.h>
 
-#include "core/across_ranks.hpp"
 #include "core/copied_rows.hpp"
 #include "core/solve/newton.hpp"
 #include "core/solve/proximal_model.hpp"
@@ -44,7 +43,8 @@ std::optional<SampleOptimum> sample_optimum(const Problem& problem, const Optimu
   constexpr Index kRun = 8;  // Neighbouring rows share cache lines.
   const Index rows = problem.design.row_count();
   const Index count = std::max({rows / 50, 100 * problem.size(), Index{4000}}) / kRun * kRun;
-  if (problem.streamed() || count > rows / 6) return std::nullopt;
+  if (problem.streamed() || problem.rows().columns.sparse() || count > rows / 6)
+    return std::nullopt;
   std::vector<Index> picked(count);
   for (Index k = 0; k < count; ++k) picked[k] = (k - k % kRun) * (rows / count) + k % kRun;
   CopiedRows copy;

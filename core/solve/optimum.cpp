@@ -85,8 +85,8 @@ class Search {
     if (!describe_terms(problem_, frame, sums.loss,
                         [&](Index i, Index j) { return sums.gram[i * size + j]; }))
       return false;
-    optimum_.model =
-        dense_gram_model(problem_, frame, std::move(sums.gram), most_condition(problem_, kind));
+    optimum_.model = dense_gram_model(problem_, frame, std::move(sums.gram), kind,
+                                      most_condition(problem_, kind));
     return descend(Pass{{{.loss = sums.loss}, widen(sums.gradient)}, {}});
   }
 
@@ -128,8 +128,8 @@ bool rough_gram_pays(const Problem& problem) {
   const auto rows = static_cast<double>(problem.design.row_count());
   const auto terms = static_cast<double>(problem.size());
   const double side = std::min(rows, terms);
-  return side >= 40 && rows * terms * side >= 5e7 &&
-         (problem.wide() || problem.design.terms.linear());
+  return side >= 40 && !(problem.rows().columns.sparse() && !problem.wide()) &&
+         rows * terms * side >= 5e7 && (problem.wide() || problem.design.terms.linear());
 }
 
 Optimum find_optimum(const Problem& problem, std::optional<Index> most_steps, Optimum previous) {

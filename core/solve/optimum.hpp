@@ -16,7 +16,7 @@ struct Optimum {
   WideVector state;
   Index steps = 0;
   Arithmetic arithmetic = Arithmetic::float64;  ///< Of the last pass.
-  bool needs_hessians = false;                  ///< Conjugate gradients were tried, and were slow.
+  bool needs_hessians = false;                  ///< Conjugate gradients proved slow or unsafe.
   RowTotals totals;                             ///< From the last pass.
   std::vector<double> margins;                  ///< From the last pass, if it kept them.
   double penalty = 0;

@@ -7,8 +7,8 @@
 #include <random>
 
 #include <utility>
-#include "core/model/checkpoint.hpp"
 #include "core/solve/answer.hpp"
+#include "core/solve/checkpoint.hpp"
 #include "core/solve/descent.hpp"
 #include "core/solve/fast_forward.hpp"
 #include "core/solve/plain_runs.hpp"

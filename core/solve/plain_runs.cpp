@@ -1,9 +1,9 @@
 #include "core/solve/plain_runs.hpp"
 
+#include "core/loss_facts.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/curvature.hpp"
 #include "core/solve/descent.hpp"
-#include "core/solve/loss_facts.hpp"
 #include "core/solve/plain.hpp"
 
 namespace talweg {

@@ -6,7 +6,7 @@
 
 #include <array>
 #include "core/across_ranks.hpp"
-#include "core/solve/loss_facts.hpp"
+#include "core/loss_facts.hpp"
 #include "core/visit_entries.hpp"
 
 namespace talweg {
@@ -71,7 +71,7 @@ double Problem::rank_tolerance() const {
 
 void Problem::require_finite() const {
   if (streamed()) return;  // A table's values were checked as they were read.
-  visit_entries(rows().columns, [&](Index row, Index column, double value) {
+  visit_stored_entries(rows().columns, [&](Index row, Index column, double value) {
     if (!std::isfinite(value)) {
       throw InputError(fmt::format("row {} of column {} is {}, but every value must be finite",
                                    row + 1, design.column_names[column], value));
@@ -117,16 +117,6 @@ WideVector Problem::extended_gram(const Basis& basis) const {
              basis.size() * basis.size(),
              [&](const RowBlock& block) { return Audit{{}, host().extended_gram(block, basis)}; })
       .gradient;
-}
-
-std::vector<double> margins_of(HostBackend& host, RowBlock rows, const Basis& basis,
-                               std::span<const DoubleDouble> weights, Arithmetic arithmetic) {
-  // With a target of zero, the residual is the margin.
-  std::vector<double> margins(rows.columns.rows);
-  rows.target = {};
-  if (!margins.empty())
-    host.audit(rows, {basis.terms, 0, basis.target_scale}, {}, weights, arithmetic, margins);
-  return margins;
 }
 
 }  // namespace talweg

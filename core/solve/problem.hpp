@@ -85,9 +85,4 @@ struct Problem {
   WideVector extended_gram(const Basis& basis) const;
 };
 
-/// Each row's η, in the basis's units.
-std::vector<double> margins_of(HostBackend& host, RowBlock rows, const Basis& basis,
-                               std::span<const DoubleDouble> weights,
-                               Arithmetic arithmetic = Arithmetic::float64);
-
 }  // namespace talweg

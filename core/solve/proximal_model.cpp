@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/solve/loss_facts.hpp"
+#include "core/loss_facts.hpp"
 #include "core/solve/separable.hpp"
 
 namespace talweg {

@@ -1,7 +1,8 @@
 #include "core/solve/separation.hpp"
 
 #include "core/across_ranks.hpp"
-#include "core/solve/loss_facts.hpp"
+#include "core/loss_facts.hpp"
+#include "core/margins.hpp"
 
 namespace talweg {
 

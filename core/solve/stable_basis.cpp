@@ -6,7 +6,7 @@
 
 #include <numeric>
 #include "core/across_ranks.hpp"
-#include "core/solve/loss_facts.hpp"
+#include "core/loss_facts.hpp"
 #include "core/visit_entries.hpp"
 
 namespace talweg {
@@ -90,7 +90,7 @@ std::vector<Placement> place_columns(const Problem& problem, const RowBlock& row
     for (Index column = 0; column < matrix.columns; ++column) place_column(column);
   }
   if (scan == Scan::all_rows) {
-    visit_entries(matrix, [&](Index row, Index column, double value) {
+    visit_stored_entries(matrix, [&](Index row, Index column, double value) {
       Placement& placement = placements[column];
       if (!counted(rows, row)) return;
       placement.half_reach = std::max(placement.half_reach, half_distance(value, placement.shift));
@@ -107,7 +107,7 @@ std::vector<double> stretch_extremes(const Problem& problem, const RowBlock& row
   const MatrixView& matrix = rows.columns;
   std::vector<double> extremes(2 * kStretches);
   matrix.visit([&](const auto* values) {
-    const auto* first = values + column * matrix.column_stride;
+    const auto* first = values + matrix.offset_of(column);  // A column with powers shares no slot.
 #pragma omp parallel for num_threads(problem.host().threads()) if (matrix.rows > 200'000)
     for (Index stretch = 0; stretch < kStretches; ++stretch) {
       const Index begin = matrix.rows * stretch / kStretches;

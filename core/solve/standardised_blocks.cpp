@@ -17,19 +17,18 @@ constexpr Index kGroup = 16;
 void write_monomial(const Problem& problem, const Coordinates& coordinates, Index j, double* to) {
   const MatrixView& matrix = problem.rows().columns;
   const std::vector<Term>& terms = problem.design.terms.terms;
-  matrix.visit([&](const auto* values) {
-    for (Index k = j; k != kNone; k = terms[k].parent) {
-      const Index parent = terms[k].parent;
-      const auto* from = values + terms[k].column * matrix.column_stride;
-      const double scale = std::ldexp(
-          1.0, coordinates.exponent(k) - (parent == kNone ? 0 : coordinates.exponent(parent)));
+  for (Index k = j; k != kNone; k = terms[k].parent) {
+    const Index parent = terms[k].parent;
+    const double scale = std::ldexp(
+        1.0, coordinates.exponent(k) - (parent == kNone ? 0 : coordinates.exponent(parent)));
+    matrix.visit_column(terms[k].column, [=, rows = matrix.rows](auto value) {
       if (k == j) {
-        for (Index i = 0; i < matrix.rows; ++i) to[i] = from[i * matrix.row_stride] * scale;
+        for (Index i = 0; i < rows; ++i) to[i] = value(i) * scale;
       } else {
-        for (Index i = 0; i < matrix.rows; ++i) to[i] *= from[i * matrix.row_stride] * scale;
+        for (Index i = 0; i < rows; ++i) to[i] *= value(i) * scale;
       }
-    }
-  });
+    });
+  }
 }
 
 void for_each_standardised_block(const Problem& problem, Frame& frame,

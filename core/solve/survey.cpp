@@ -1,7 +1,5 @@
 #include "core/solve/survey.hpp"
 
-#include <algorithm>
-
 #include "core/across_ranks.hpp"
 #include "core/solve/loaded_rows.hpp"
 #include "core/solve/stable_basis.hpp"

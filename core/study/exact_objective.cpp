@@ -1,5 +1,6 @@
 #include "core/study/exact_objective.hpp"
 
+#include "core/loss_facts.hpp"
 #include "core/moments.hpp"
 #include "core/solve/plain.hpp"
 #include "core/study/exact_rows.hpp"
@@ -119,7 +120,7 @@ Long ExactObjective::proximal(Long value, Long strength) const {
 double ExactObjective::reach(const Model& model) const {
   double sum = 0;
   for (const double weight : model.weights) sum += std::abs(weight);
-  const double unit = model.loss == Loss::logistic || model.loss == Loss::poisson ? 1 : spread_;
+  const double unit = facts_of(model.loss).of_residual ? spread_ : 1;
   return 1 + (sum / model.basis.target_scale) / unit;
 }
 

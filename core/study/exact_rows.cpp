@@ -33,14 +33,13 @@ void fill_block(const RowBlock& part, const Basis& basis, WideMatrix& block) {
       to[i] = roots[i].hi == 0 ? DoubleDouble{} : factors[i] * value(i);
   };
   if (basis.intercept()) std::ranges::copy(roots, block.column(0));
-  part.columns.visit([&, stride = part.columns.row_stride](const auto* values) {
-    for (Index j = basis.first_slope(); j < size; ++j) {
-      const Term term = basis.terms[j];
-      const auto* column = values + term.column * part.columns.column_stride;
+  for (Index j = basis.first_slope(); j < size; ++j) {
+    const Term term = basis.terms[j];
+    part.columns.visit_column(term.column, [&](auto value) {
       fill(j, term.parent == kNone ? roots.data() : block.column(term.parent),
-           [=](Index i) { return mapped(column[i * stride], term.shift, term.scale); });
-    }
-  });
+           [=](Index i) { return mapped(value(i), term.shift, term.scale); });
+    });
+  }
   fill(size, roots.data(), [&](Index i) {
     return mapped(part.target[i], basis.target_shift, basis.target_scale) -
            widen(part.offsets.empty() ? 0 : part.offsets[i] * basis.target_scale);

@@ -1,6 +1,7 @@
 #include "core/study/fit_checks.hpp"
 
 #include "core/formula/recipe.hpp"
+#include "core/loss_facts.hpp"
 #include "core/model/scorer.hpp"
 
 namespace talweg {
@@ -55,7 +56,7 @@ std::vector<Check> compare_fits(const Problem& problem, const ExactObjective& ex
                          std::minus());
   const Moments moments = Moments::of(apart, problem.rows().weights);
   const Loss loss = problem.options.loss;
-  const double unit = loss == Loss::logistic || loss == Loss::poisson ? 1 : exact.spread();
+  const double unit = facts_of(loss).of_residual ? exact.spread() : 1;
   checks.push_back(
       {"predictions",
        if_finite(std::hypot(moments.average(), moments.deviation()) / unit).value_or(HUGE_VAL),

@@ -8,7 +8,6 @@
 namespace talweg {
 
 struct GramFold;
-struct Problem;
 
 /// Fits and scores the candidates of one degree in every fold.
 class FoldRunner {

@@ -42,7 +42,6 @@ LambdaPath::LambdaPath(const Problem& problem)
 }
 
 std::vector<double> LambdaPath::values(double p, double l1_ratio) const {
-  constexpr int kCount = 100;
   const double share = Penalty{1, p, l1_ratio}.l1_share();
   // The l1 part holds every coefficient at 0, or the other part holds them at a thousandth.
   const double sparse_top = share > 0 ? steepest_ / share : HUGE_VAL;
@@ -50,9 +49,10 @@ std::vector<double> LambdaPath::values(double p, double l1_ratio) const {
       share < 1 ? steepest_ / std::pow(1e-3 * steepest_ / curvature_, p - 1) / (1 - share)
                 : HUGE_VAL;
   const double decades = decades_ + (share == 0 ? 5 * (p - 1) : std::min(-std::log10(share), 4.0));
-  std::vector<double> lambdas(kCount);
-  for (int k = 0; k < kCount; ++k)
-    lambdas[k] = std::min(sparse_top, smooth_top) * std::pow(10.0, -decades * k / (kCount - 1));
+  std::vector<double> lambdas(kPathLength);
+  for (int k = 0; k < kPathLength; ++k)
+    lambdas[k] =
+        std::min(sparse_top, smooth_top) * std::pow(10.0, -decades * k / (kPathLength - 1));
   return lambdas;
 }
 

@@ -4,7 +4,9 @@
 
 namespace talweg {
 
-/// Chooses 100 values of λ that run from next to no fit down to next to no penalty.
+inline constexpr int kPathLength = 100;
+
+/// Chooses that many values of λ that run from next to no fit down to next to no penalty.
 class LambdaPath {
  public:
   explicit LambdaPath(const Problem& problem);

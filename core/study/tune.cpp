@@ -12,8 +12,6 @@
 namespace talweg {
 namespace {
 
-constexpr std::size_t kPathLength = 100;
-
 /// Sorted, without repeats, and never empty.
 template <class T>
 std::vector<T> distinct(std::vector<T> values, T otherwise) {
@@ -36,7 +34,7 @@ struct Grid {
 
   std::size_t for_each_degree() const {
     return ps.size() * l1_ratios.size() * steps.size() *
-           (lambdas.empty() ? kPathLength : lambdas.size());
+           (lambdas.empty() ? std::size_t{kPathLength} : lambdas.size());
   }
 
   void add_candidates(int degree, const Problem& whole, std::vector<Candidate>& candidates) const {

@@ -275,6 +275,7 @@ class Assembler {
                 column, table_);
     } else if (const auto stray = std::ranges::find(strays_, j, &Word::column);
                stray != strays_.end()) {
+      column.complete = false;
       column.fault = stray_word_fault(place_as_read_(stray->row), column.name, stray->text,
                                       layout_.syntax.decimal);
     }

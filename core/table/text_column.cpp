@@ -83,6 +83,14 @@ class Interpreter {
         numbers.push_back(parse_number(text, decimal_).value_or(0));
       return translate(numbers, ColumnKind::number);
     }
+    const auto is_true = [](const std::string& text) { return folded(text) == "true"; };
+    if (use == ColumnUse::number && std::ranges::all_of(texts_, [&](const std::string& text) {
+          return is_true(text) || folded(text) == "false";
+        })) {
+      std::vector<double> truths(texts_.size());
+      std::ranges::transform(texts_, truths.begin(), is_true);
+      return translate(truths, ColumnKind::number);
+    }
     if (2 * share_of(looks_like_date).rows > filled_) return as_dates();
 
     const Index numbers = std::ssize(texts_) - words.texts;

@@ -45,9 +45,13 @@ struct RowLosses {
     return terms;
   }
 
+  TALWEG_SHARED RowTotals totals() const {
+    return {sum_lanes(weight), sum_lanes(value), sum_lanes(absolute), sum_lanes(target_sum),
+            sum_lanes(target_squares)};
+  }
+
   TALWEG_SHARED void save(const RowSource& source, SweepSpace& space) const {
-    space.totals += {sum_lanes(weight), sum_lanes(value), sum_lanes(absolute),
-                     sum_lanes(target_sum), sum_lanes(target_squares)};
+    space.totals += totals();
     if (source.basis.intercept())
       store(load(space.lane_sums.data()) + slope, space.lane_sums.data());
   }

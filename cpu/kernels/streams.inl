@@ -1,8 +1,7 @@
 // The pass over a wide matrix stored by rows. Included inside each Highway target.
 //
 // It takes rows from four distant stretches at a time. Each stretch is then read strictly in order,
-// and the processor's own prefetcher keeps memory busy. Neighbouring rows took nearly twice as
-// long, with any software prefetch.
+// which is how memory serves it best. Neighbouring rows took nearly twice as long.
 
 template <class T, bool Shifted>
 class Streams {

@@ -277,7 +277,7 @@ Index choose_tile_rows(const RowSource& source, Reading reading) {
     return static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(most)));
   };
   // Each column is a stream of its own, which memory serves best in long runs.
-  if (reading == Reading::by_columns && matrix.columns > 16)
+  if (reading == Reading::by_columns && !source.narrow)
     return std::clamp<Index>(power_of_two(matrix.rows), 256, 1024);
   const Index least =
       reading == Reading::multiplied && source.basis.size() > 512 ? kTileUnit : 2 * kTileUnit;

@@ -17,6 +17,12 @@ struct MatrixView {
   Index row_stride = 0;
   Index column_stride = 0;
 
+  /// A design with many levels is sparse: `data` has only this many float64 columns, and `places`,
+  /// with the same strides, says which column each value belongs to, if any. Zero means dense.
+  Index slots = 0;
+  const std::int32_t* places = nullptr;
+  const std::int32_t* slot_of = nullptr;  ///< The one slot that can hold each column.
+
   template <class T>
   static MatrixView by_rows(const T* values, Index rows, Index columns) {
     return {values, precision_of(values), rows, columns, columns, 1};
@@ -34,10 +40,31 @@ struct MatrixView {
     return function(static_cast<const double*>(data));
   }
 
-  double operator()(Index row, Index column) const {
-    return visit([&](const auto* values) -> double {
-      return values[row * row_stride + column * column_stride];
+  bool sparse() const { return slots > 0 && columns > 0; }
+
+  /// Where a column's values, or its slot's, start in `data`.
+  Index offset_of(Index column) const {
+    return (slots > 0 ? slot_of[column] : column) * column_stride;
+  }
+
+  /// Calls `function` with a function that gives the column's value in a row.
+  template <class Function>
+  decltype(auto) visit_column(Index column, Function&& function) const {
+    const Index offset = offset_of(column);
+    if (slots > 0) {
+      return function([=, *this](Index row) {
+        const Index at = offset + row * row_stride;
+        return static_cast<const double*>(data)[at] * static_cast<double>(places[at] == column);
+      });
+    }
+    return visit([&](const auto* values) {
+      return function(
+          [=, stride = row_stride](Index row) -> double { return values[offset + row * stride]; });
     });
+  }
+
+  double operator()(Index row, Index column) const {
+    return visit_column(column, [row](auto value) { return value(row); });
   }
 
   /// Rows [first, first + count).
@@ -45,6 +72,7 @@ struct MatrixView {
     MatrixView part = *this;
     if (data != nullptr)
       part.data = static_cast<const char*>(data) + first * row_stride * element_bytes();
+    if (places != nullptr) part.places += first * row_stride;
     part.rows = count;
     return part;
   }

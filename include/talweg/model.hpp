@@ -26,6 +26,9 @@ std::vector<double> predict(const Model& model, const MatrixView& columns, int t
 
 /// The terms that were asked for, if the model was fitted to a table.
 std::optional<TableTerms> terms_of(const Model& model);
+/// What the predictions are of, such as log(price), if that is not a column.
+std::optional<std::string> transformed_target(const Model& model);
+
 /// The extra spellings of a missing value that its table was read with.
 std::vector<std::string> missing_of(const Model& model);
 

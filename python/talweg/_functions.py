@@ -11,6 +11,10 @@ from ._results import Comparison, Minimum, Result, TuneResult, check
 
 
 def _with_defaults(formula: str | None, options: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(formula, str | None):
+        raise TypeError(
+            'give a table and then a formula, such as "y ~ x"; for X and y, use Regressor'
+        )
     return {"formula": formula, "standard_errors": options.get("method") != "plain", **options}
 
 

@@ -40,7 +40,9 @@ def _text_column(codes: Any, texts: Any, category: bool) -> Column:
 
 
 def _from_array(values: Any) -> Column:
-    array = np.asarray(values)
+    array = np.atleast_1d(values)
+    if array.ndim > 1:
+        raise ValueError(f"a column must have 1 dimension, but one has the shape {array.shape}")
     if array.dtype.kind == "M":
         days = (array - np.datetime64(0, "D")) / np.timedelta64(1, "D")
         return Column(as_values(days), [], date=True)

@@ -80,19 +80,22 @@ TEST_P(Host, FactorisesAtAnySize) {
     const Design design = sample.design(1, false);
     const Vector matrix =
         host().load(design.rows, design.terms, {})->evaluate(Vector(size), Gram::full).gram;
-    Vector factor = matrix;
-    ASSERT_TRUE(host().cholesky(factor, size));
-    Vector product(size * size);
-    for (Index i = 0; i < size; ++i) {
-      for (Index j = 0; j < size; ++j) {
-        for (Index k = 0; k <= std::min(i, j); ++k)
-          product[j * size + i] += factor[i * size + k] * factor[j * size + k];
+    for (const Precision precision : {Precision::float64, Precision::float32}) {
+      Vector factor = matrix;
+      ASSERT_TRUE(host().cholesky(factor, size, precision));
+      Vector product(size * size);
+      for (Index i = 0; i < size; ++i) {
+        for (Index j = 0; j < size; ++j) {
+          for (Index k = 0; k <= std::min(i, j); ++k)
+            product[j * size + i] += factor[i * size + k] * factor[j * size + k];
+        }
       }
+      EXPECT_LT(relative_error(product, matrix), precision == Precision::float64 ? 1e-14 : 1e-6)
+          << size;
+      factor = matrix;
+      factor.back() = -1;
+      EXPECT_FALSE(host().cholesky(factor, size, precision));
     }
-    EXPECT_LT(relative_error(product, matrix), 1e-14) << size;
-    factor = matrix;
-    factor.back() = -1;
-    EXPECT_FALSE(host().cholesky(factor, size));
   }
 }
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import talweg
-from program import HOUSES, close, fit, predictions, result, run
+from program import HOUSES, close, fit, predictions, result, run, write
 
 FORMULA = "price ~ area*town + poly(age, 2) + log(distance)"
 
@@ -108,3 +108,22 @@ def test_a_level_in_one_row_of_a_long_polars_frame_is_kept():
     groups = np.where(np.arange(50_000) == 31_337, "rare", "usual")
     frame = pl.DataFrame({"g": groups, "y": 5.0 * (groups == "usual")})
     assert talweg.fit(frame, target="y").coefficients == close([0, 5])
+
+
+@pytest.mark.parametrize("formula", ["y ~ b", "y ~ factor(b)"])
+def test_truth_values_mean_the_same_in_a_file_and_a_frame(formula):
+    path = write("b,y\nTrue,3\nFalse,1\nTrue,3\nFalse,1\n")
+    forms = [path, pd.read_csv(path), pl.read_csv(path)]
+    for fitted in forms:
+        for given in forms:
+            assert talweg.fit(fitted, formula).predict(given) == close([3, 1, 3, 1])
+
+
+def test_a_mapping_of_single_values_is_one_row():
+    data = {"g": ["A", "B", "AB"] * 2, "x": [0, 0, 0, 1, 1, 1], "y": [1, 2, 9, 2, 3, 10]}
+    found = talweg.fit(data, target="y")
+    assert found.predict({"g": "AB", "x": 4}) == close([13])
+    with pytest.raises(ValueError, match="1 dimension"):
+        found.predict({"g": ["A"], "x": [[1, 2]]})
+    with pytest.raises(TypeError, match="then a formula"):
+        talweg.fit("y ~ x", data)

@@ -133,6 +133,21 @@ TEST_P(Objective, WideLogisticAgreesBetweenBackends) {
   EXPECT_LT(relative_error(result.coefficients, fit(sample.design(), options).coefficients), 1e-9);
 }
 
+TEST_P(Objective, SparseLevelsFitAsOnTheCpu) {
+  std::string text = "g,x,y\n";
+  Random random(8);
+  for (int row = 0; row < 400; ++row)
+    text += fmt::format("g{},{},{}\n", row % 23, random.normal(), random.normal());
+  const Design design = design_of(text, {.formula = "y ~ g*x"});
+  ASSERT_TRUE(design.rows.columns.sparse());
+  for (const FitOptions& options : {FitOptions{.loss = Loss::huber, .huber_delta = 1.5},
+                                    FitOptions{.method = Method::plain, .steps = 5}}) {
+    EXPECT_LT(
+        relative_error(fit_here(design, options).coefficients, fit(design, options).coefficients),
+        1e-10);
+  }
+}
+
 TEST(ManyTerms, RidgeReachesTheOptimumWhetherOrNotConjugateGradientsAreQuick) {
   for (const Loss loss : {Loss::huber, Loss::logistic, Loss::poisson}) {
     for (const double kept : {0.0, 0.99}) {

@@ -80,3 +80,10 @@ def test_explore_gives_exact_medians_of_long_columns(random):
     np.save("data.npy", columns)
     found = result("explore", "data.npy", "--target", "c1")["columns"]
     assert [column["median"] for column in found] == close(np.median(columns, axis=0), 1e-15)
+
+
+def test_explore_counts_a_stray_word_in_a_long_column_as_missing(random):
+    x = random.normal(size=60_000)
+    data = write({"x": [*x, "oops"], "y": [*x, 1]})
+    column = result("explore", data, "--target", "y")["columns"][0]
+    assert (column["missing"], column["mean"]) == (1, close(x.mean()))

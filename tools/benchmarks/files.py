@@ -17,7 +17,7 @@ import talweg
 
 from . import tables
 from .fits import normal_equations
-from .interfaces import command, fit_command
+from .interfaces import command, fit_command, fitting
 from .timing import Report, timed
 
 FORMULA = "price ~ area*kind + town + poly(age, 2)"
@@ -76,6 +76,29 @@ def formulas(report: Report, folder: Path) -> None:
     peers = {"Polars and NumPy": (timed(lambda: by_hand(frame)), 2), "glum": (timed(with_glum), 2)}
     ours = timed(lambda: talweg.fit(frame, FORMULA).coefficients)
     report.compare(f"{work}, frame", ours, peers, 1e-8, in_any_order)
+
+
+def many_levels(report: Report, _: Path) -> None:
+    rows, levels = 300_007, 601
+    random = np.random.default_rng(rows)
+    area, town = random.standard_normal(rows), random.integers(levels, size=rows)
+    signal = np.sin(town) + area
+    frame = pd.DataFrame({"area": area, "town": pd.Categorical(town)})
+
+    def ours(data: pd.DataFrame, loss: str) -> np.ndarray:
+        return talweg.fit(data, target="y", loss=loss, standard_errors=False).coefficients
+
+    for loss, family, y in (
+        ("squared", "normal", signal + random.standard_normal(rows)),
+        ("logistic", "binomial", 1.0 * (signal + random.logistic(size=rows) > 0)),
+    ):
+        peer = glum.GeneralizedLinearRegressor(family=family, drop_first=True, gradient_tol=1e-8)
+        report.compare(
+            f"A category of {levels} levels, {rows:,} rows, {loss}, frame",
+            timed(partial(ours, frame.assign(y=y), loss)),
+            {"glum": (fitting(peer, frame, y), 2)},
+            1e-6,
+        )
 
 
 def predicting(report: Report, folder: Path) -> None:
@@ -161,5 +184,5 @@ def studying(report: Report, folder: Path) -> None:
 
 def run(report: Report) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for part in (reading, formulas, predicting, studying):
+        for part in (reading, formulas, many_levels, predicting, studying):
             part(report, Path(folder))

@@ -5,7 +5,6 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cmath>
-#include <limits>
 
 #include "talweg/devices.hpp"
 
@@ -88,6 +87,10 @@ int to_int(std::string_view text) {
 }
 
 int dispatch(const std::vector<Subcommand>& subcommands, std::vector<std::string> words) {
+  if (words.size() > 1 && words[1] == "help") {
+    words.erase(words.begin() + 1);
+    words.emplace_back("--help");
+  }
   const std::string named = words.size() > 1 ? words[1] : "";
   CLI::App app("Regression by gradient descent, on the CPU or an NVIDIA GPU.", "talweg");
   app.set_version_flag("--version", "talweg " + version());
@@ -101,6 +104,8 @@ int dispatch(const std::vector<Subcommand>& subcommands, std::vector<std::string
     Arguments arguments(command);
     run = subcommand.declare(arguments);
   }
+  if (!run && !named.empty() && !named.starts_with('-'))
+    throw InputError("there is no command '" + named + "'\n\n" + app.help());
   // CLI11 would take an expression such as -x^2 for an option, but not after a space.
   for (std::size_t k = 2; k < words.size() && named == "minimize"; ++k) {
     if (words[k].starts_with('-') && !words[k].starts_with("--") && words[k] != "-h" &&

@@ -159,6 +159,9 @@ void ProblemOptions::declare(Arguments& arguments, TuneOptions* lists) {
 }
 
 Table ProblemOptions::read() {
+  // Before the files, since a target without its option passes for one.
+  if (terms.target.empty() && terms.formula.empty())
+    throw InputError("give either --target NAME or --formula F");
   if (mpi) {
     const auto& ranks = file.read.ranks = process().ranks = join_mpi();
     fit.device += ranks->local_rank();

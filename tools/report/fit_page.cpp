@@ -14,10 +14,7 @@ constexpr const char* kDashes = "lines lw 2 dt 2 lc rgb '#222222'";
 
 /// The comparator's own answer where that is quick, and otherwise the optimum of a plain run.
 void add_optimum(Figure& figure, const Fit& fit, const Design& design, const RowSample& sample) {
-  FitOptions options = fit.options;
-  options.method = Method::automatic;
-  options.plain = {};
-  options.steps.reset();
+  FitOptions options = to_optimum(fit.options);
   options.backend = BackendChoice::cpu;
   const bool closed = options.loss == Loss::squared &&
                       (options.lambda == 0 || (options.p == 2 && options.l1_ratio == 0));
@@ -34,18 +31,17 @@ void add_optimum(Figure& figure, const Fit& fit, const Design& design, const Row
   }
 }
 
-void add_fit_figures(Page& page, const Fit& fit, const Design& design, const RowSample& sample,
-                     bool answered) {
+void add_fit_figures(Page& page, const Fit& fit, const Design& design, const RowSample& sample) {
   if (sample.has_one_predictor()) {
-    Figure figure("fit", (answered ? "The data and the fitted curve."
-                                   : "The data, and where the descent should have gone.") +
+    Figure figure("fit", (answered(fit) ? "The data and the fitted curve."
+                                        : "The data, and where the descent should have gone.") +
                              sample.note());
     sample.draw(figure);
-    if (answered) figure.add(sample.curve(fit.model), "lines lw 2.5 " + colour(1), "fit");
+    if (answered(fit)) figure.add(sample.curve(fit.model), "lines lw 2.5 " + colour(1), "fit");
     add_optimum(figure, fit, design, sample);
     page.figure(std::move(figure));
   }
-  if (!answered || sample.size() == 0) return;
+  if (!answered(fit) || sample.size() == 0) return;
   const std::vector<double> predictions = sample.predictions(fit.model);
   Points actual(predictions.size());
   Points residuals(predictions.size());
@@ -135,16 +131,15 @@ Figure coefficient_figure(const Fit& fit, const Design& design, const RowSample&
 }  // namespace
 
 Page fit_page(const Fit& fit, const Design& design) {
-  const bool answered = fit.status != Status::diverged && fit.status != Status::no_optimum;
   const RowSample sample(design, std::clamp<Index>(4'000'000 / design.terms.size(), 100, 3000));
   Page page("A fit of " + design.target_name);
   page.table(fact_table(fit));
   for (const std::string& warning : fit.warnings) page.paragraph("Warning: " + warning);
   for (const std::string& notice : fit.notices) page.paragraph("Note: " + notice);
   page.heading("The fit and the descent");
-  add_fit_figures(page, fit, design, sample, answered);
+  add_fit_figures(page, fit, design, sample);
   page.figure(descent_figure(fit));
-  if (!answered) return page;
+  if (!answered(fit)) return page;
   page.figure(coefficient_figure(fit, design, sample));
   page.heading("Coefficients");
   page.table(coefficient_table(fit, 500));

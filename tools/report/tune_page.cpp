@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "core/loss_facts.hpp"
 #include "core/output/tables.hpp"
 #include "tools/report/reports.hpp"
 #include "tools/report/row_sample.hpp"
@@ -66,9 +67,8 @@ Figure error_figure(const Axis& axis, const Tuning& tuning, const Candidate& win
     points.push_back({value, error, std::max(error - spread, error / 10), error + spread});
   }
   const Loss loss = tuning.fit.options.loss;
-  figure.axes(axis.label, loss == Loss::squared || loss == Loss::huber
-                              ? "held-out mean squared error"
-                              : "held-out deviance");
+  figure.axes(axis.label,
+              facts_of(loss).of_residual ? "held-out mean squared error" : "held-out deviance");
   const auto [least, most] =
       std::ranges::minmax(points, {}, [](const auto& point) { return point[1]; });
   if (least[1] > 0 && most[1] > 30 * least[1]) make_logarithmic(figure, "y");
@@ -97,10 +97,7 @@ Figure path_figure(const Tuning& tuning, const Candidate& winner, const Design& 
   for (const auto& entry : best_along(kLambda, tuning, winner))
     lambdas.insert(lambdas.begin(), entry.first);
   if (lambdas.size() < 2) return figure;
-  FitOptions options = tuning.fit.options;
-  options.method = Method::automatic;
-  options.plain = {};
-  options.steps.reset();
+  const FitOptions options = to_optimum(tuning.fit.options);
   const std::vector<std::vector<double>> path = coefficient_path(design, options, lambdas);
   const std::vector<double> deviations = RowSample(design, 2000).deviations();
   std::vector<Index> terms(design.terms.size() - design.terms.first_slope());

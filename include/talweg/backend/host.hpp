@@ -61,8 +61,8 @@ class HostBackend : public Backend {
   virtual std::vector<DoubleDouble> extended_gram(const RowBlock& rows, const Basis& basis) = 0;
 
   /// Overwrites the upper triangle of a column-major matrix with R, where matrix = RᵀR.
-  /// Returns false if it is not positive definite.
-  virtual bool cholesky(std::span<double> matrix, Index size) = 0;
+  /// Returns false if it is not positive definite. Products are made in the given precision.
+  virtual bool cholesky(std::span<double> matrix, Index size, Precision precision) = 0;
 
   virtual DoubleDouble dot(const DoubleDouble* a, const DoubleDouble* b, Index count) const = 0;
   /// y += factor × x

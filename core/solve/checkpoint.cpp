@@ -1,4 +1,4 @@
-#include "core/model/checkpoint.hpp"
+#include "core/solve/checkpoint.hpp"
 
 #include <fmt/format.h>
 

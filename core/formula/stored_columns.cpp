@@ -1,0 +1,174 @@
+#include "core/formula/stored_columns.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/memory.hpp"
+#include "core/table/column_store.hpp"
+#include "core/threads.hpp"
+#include "talweg/backend/large_vector.hpp"
+
+namespace talweg {
+namespace {
+
+/// The table's own memory, if the stored columns are raw and lie at even distances in it.
+std::optional<MatrixView> view_in_place(const Recipe& recipe, const RowSelection& rows) {
+  std::optional<MatrixView> whole;
+  for (const Monomial& monomial : recipe.columns) {
+    const Variable& variable = recipe.variables[monomial[0].variable];
+    if (monomial.size() > 1 || monomial[0].exponent > 1 || variable.category ||
+        variable.expression.kind != Expression::Kind::name) {
+      return std::nullopt;
+    }
+    const std::optional<MatrixView> next = rows.view(rows.column(variable.expression.text));
+    if (!next) return std::nullopt;
+    if (!whole) {
+      whole = next;
+      continue;
+    }
+    const auto distance = static_cast<Index>(reinterpret_cast<std::uintptr_t>(next->data) -
+                                             reinterpret_cast<std::uintptr_t>(whole->data));
+    if (whole->columns == 1) whole->column_stride = distance / whole->element_bytes();
+    if (next->precision != whole->precision || next->row_stride != whole->row_stride ||
+        distance <= 0 ||
+        distance != whole->columns * whole->column_stride * whole->element_bytes()) {
+      return std::nullopt;
+    }
+    ++whole->columns;
+  }
+  return whole;
+}
+
+std::vector<double> variable_values(const Recipe& recipe, Index index, const RowSelection& rows) {
+  constexpr std::size_t kListed = 10;
+  const Variable& variable = recipe.variables[index];
+  if (!variable.category) return rows.evaluate(variable.expression, recipe.scales);
+  const Levels& levels = recipe.levels[index];
+  std::vector<double> codes = rows.level_codes(rows.column(variable.expression.text), levels);
+  const auto unseen = std::ranges::find_if(codes, [](double code) { return std::isnan(code); });
+  if (unseen != codes.end()) {
+    const auto listed = std::span(levels.names).first(std::min(levels.names.size(), kListed));
+    rows.fail(unseen - codes.begin(), variable.expression,
+              fmt::format("the model knows only the levels {}{}, and cannot predict (--missing "
+                          "LEVEL leaves such rows empty)",
+                          fmt::join(listed, ", "),
+                          listed.size() < levels.names.size() ? " and others" : ""));
+  }
+  return codes;
+}
+
+}  // namespace
+
+ColumnLayout::ColumnLayout(const Recipe& recipe) : recipe_(recipe) {
+  std::map<Monomial, std::int32_t> slots;
+  for (Monomial pattern : recipe.columns) {
+    for (Power& power : pattern) power.level = std::min<Index>(power.level, 0);
+    slot_of_.push_back(slots.emplace(std::move(pattern), slots.size()).first->second);
+  }
+  // A sparse term costs several times what a dense one does.
+  sparse_ = recipe.columns.size() >= 4 * slots.size() + 4;
+  if (!sparse_) std::iota(slot_of_.begin(), slot_of_.end(), 0);
+  for (Index column = 0; column < std::ssize(recipe.columns); ++column) {
+    if (slot_of_[column] == std::ssize(slots_)) slots_.push_back({column});
+    if (!sparse_) continue;
+    std::size_t combination = 0;
+    std::size_t combinations = 1;
+    for (const Power& power : recipe.columns[column]) {
+      if (power.level == kNone) continue;
+      const std::size_t levels = recipe.levels[power.variable].names.size();
+      combination = combination * levels + power.level;
+      combinations *= levels;
+    }
+    require_memory(4 * static_cast<double>(combinations), "the combinations of levels");
+    std::vector<std::int32_t>& by_levels = slots_[slot_of_[column]].by_levels;
+    by_levels.resize(combinations, kNone);
+    by_levels[combination] = static_cast<std::int32_t>(column);
+  }
+}
+
+MatrixView ColumnLayout::shape() const {
+  MatrixView view =
+      MatrixView::by_columns(static_cast<const double*>(nullptr), 0, std::ssize(slot_of_));
+  view.slots = sparse_ ? std::ssize(slots_) : 0;
+  return view;
+}
+
+/// A variable at a time, so that only one is held besides the result.
+void ColumnLayout::write(const RowSelection& rows, double* values, std::int32_t* places,
+                         Index stride) const {
+  const Index count = rows.size();
+  std::vector<std::vector<std::pair<Index, Power>>> uses(recipe_.variables.size());
+  for (Index slot = 0; slot < std::ssize(slots_); ++slot) {
+    for (const Power& power : recipe_.columns[slots_[slot].first])
+      uses[power.variable].emplace_back(slot, power);
+  }
+  std::vector<bool> started(slots_.size());
+  const std::vector<double> ones(count, 1);
+  for (Index variable = 0; variable < std::ssize(uses); ++variable) {
+    const std::vector<double> factors = variable_values(recipe_, variable, rows);
+    for (const auto& [slot, power] : uses[variable]) {
+      if (power.level != kNone && sparse_) {
+        const auto levels = static_cast<std::int32_t>(recipe_.levels[variable].names.size());
+        std::int32_t* to = places + slot * stride;
+        for (Index i = 0; i < count; ++i)
+          to[i] = to[i] * levels + static_cast<std::int32_t>(factors[i]);
+        continue;
+      }
+      double* to = values + slot * stride;
+      const double* before = started[slot] ? to : ones.data();
+      started[slot] = true;
+      if (power.level != kNone) {
+        const auto level = static_cast<double>(power.level);
+        for (Index i = 0; i < count; ++i)
+          to[i] = before[i] * static_cast<double>(factors[i] == level);
+        continue;
+      }
+      for (Index i = 0; i < count; ++i) {
+        to[i] =
+            before[i] * (power.exponent == 1 ? factors[i] : std::pow(factors[i], power.exponent));
+        if (!std::isfinite(to[i]))
+          rows.fail(i, recipe_.variables[variable].expression,
+                    recipe_.name(recipe_.columns[slots_[slot].first]) + " overflows");
+      }
+    }
+  }
+  for (Index slot = 0; slot < std::ssize(slots_) && sparse_; ++slot) {
+    if (!started[slot]) std::ranges::copy(ones, values + slot * stride);
+    for (std::int32_t& place : std::span(places + slot * stride, count))
+      place = slots_[slot].by_levels[place];
+  }
+}
+
+StoredColumns ColumnLayout::store(const RowSelection& rows, int threads) const {
+  if (const std::optional<MatrixView> view = view_in_place(recipe_, rows)) return {*view, nullptr};
+  const Index count = rows.size();
+  require_memory(row_bytes() * static_cast<double>(count),
+                 fmt::format("{} terms on {} rows", slot_of_.size(), count));
+  struct Storage {
+    ColumnStore values;
+    std::vector<std::int32_t> places;
+    std::vector<std::int32_t> slot_of;
+  };
+  const auto storage = std::make_shared<Storage>(
+      Storage{{std::ssize(slots_), count, false},
+              large_vector<std::int32_t>(sparse_ ? slots_.size() * count : 0),
+              slot_of_});
+  constexpr Index kPart = 16384;
+  for_each_index((count + kPart - 1) / kPart, threads, [&](Index part) {
+    const Index first = part * kPart;
+    write(rows.part(first, std::min(kPart, count - first)), storage->values.column(0) + first,
+          sparse_ ? &storage->places[first] : nullptr, count);
+  });
+  MatrixView view = MatrixView::by_columns(storage->values.column(0), count, std::ssize(slot_of_));
+  if (sparse_) {
+    view.slots = std::ssize(slots_);
+    view.places = storage->places.data();
+    view.slot_of = storage->slot_of.data();
+  }
+  return {view, storage};
+}
+
+}  // namespace talweg

@@ -1,0 +1,76 @@
+#include "core/output/prediction_csv.hpp"
+
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <utility>
+
+#include "core/table/cells.hpp"
+#include "core/table/names.hpp"
+#include "core/threads.hpp"
+
+namespace talweg {
+namespace {
+
+/// A spreadsheet would run a field that starts like a formula, so that gets an apostrophe first.
+void append_field(std::string& line, std::string_view text) {
+  const bool runs = !text.empty() &&
+                    std::string_view("=+-@\t\r").find(text[0]) != std::string_view::npos &&
+                    !parse_number(text, '.') && !parse_number(text, ',');
+  const bool quoted = text.find_first_of(",;\t\"\r\n") != std::string_view::npos;
+  line += quoted ? "\"" : "";
+  line += runs ? "'" : "";
+  for (const char letter : text) line.append(letter == '"' ? 2 : 1, letter);
+  line += quoted ? "\"" : "";
+}
+
+}  // namespace
+
+std::string PredictionCsv::rows(const Table& table, std::span<const double> predictions) {
+  constexpr Index kPart = 2048;
+  const ColumnNames names(table);
+  std::vector<const Column*> columns(kept_.size());
+  for (std::size_t k = 0; k < kept_.size(); ++k) columns[k] = &table.columns[names.at(kept_[k])];
+  std::vector<std::string> parts((table.rows + kPart - 1) / kPart);
+  for_each_index(std::ssize(parts), threads_, [&](Index part) {
+    std::string text;
+    for (Index row = part * kPart; row < std::min(table.rows, (part + 1) * kPart); ++row)
+      append_row(text, columns, row, predictions[row]);
+    parts[part] = std::move(text);
+  });
+  std::string text = std::exchange(headed_, true) ? "" : header(columns);
+  for (const std::string& part : parts) text += part;
+  return text;
+}
+
+std::string PredictionCsv::header(std::span<const Column* const> columns) const {
+  std::string line;
+  for (const Column* column : columns) {
+    const bool taken =
+        column->name == "prediction" || (column->name == "label" && !labels_.empty());
+    append_field(line, taken ? column->name + "_kept" : column->name);
+    line += ',';
+  }
+  return line + (labels_.empty() ? "prediction\n" : "prediction,label\n");
+}
+
+void PredictionCsv::append_row(std::string& text, std::span<const Column* const> columns, Index row,
+                               double prediction) const {
+  for (const Column* column : columns) {
+    append_field(text, column->verbatim[row]);
+    text += ',';
+  }
+  if (!std::isnan(prediction)) {
+    std::array<char, 32> digits{};
+    text.append(digits.data(),
+                std::to_chars(digits.data(), digits.data() + digits.size(), prediction).ptr);
+  } else if (columns.empty() && labels_.empty()) {
+    text += "\"\"";  // Most readers would skip an empty line, and lose count of the rows.
+  }
+  if (!labels_.empty()) text += ',';
+  if (!labels_.empty() && !std::isnan(prediction))
+    append_field(text, labels_[prediction > 0.5 ? 1 : 0]);
+  text += '\n';
+}
+
+}  // namespace talweg

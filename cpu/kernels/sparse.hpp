@@ -1,0 +1,49 @@
+#pragma once
+
+#include "cpu/instruction_set.hpp"
+#include "cpu/kernels/sparse_terms.hpp"
+#include "talweg/backend/host.hpp"
+
+namespace talweg::cpu {
+
+/// What a pass adds up besides the gradient.
+enum class SecondOrder {
+  none,
+  moments,  ///< Σ w ℓ″ φ for each term, and then Σ w ℓ″ φ².
+  gram,     ///< Each pair of terms goes to either triangle.
+};
+
+/// One thread's scratch space, and its sums since they were last taken.
+template <class Number>
+struct SparseSpace {
+  struct Entry {
+    Index term;
+    Number value;
+  };
+
+  RowTotals totals;
+  std::vector<Number> gradient;
+  std::vector<Number> second;
+  Buffer<Entry> entries;  ///< For kTileUnit rows.
+};
+
+/// As SweepKernels::sweep. Only squared loss has double-double arithmetic.
+template <class Number>
+struct SparsePass {
+  const RowSource& source;
+  const SparseTerms& terms;
+  LossFunction loss;
+  const Number* weights;
+  SecondOrder second;
+  double* residuals;
+};
+
+struct SparseKernels {
+  void (*sweep)(const SparsePass<double>& pass, Index begin, Index end, SparseSpace<double>& space);
+  void (*extended_sweep)(const SparsePass<DoubleDouble>& pass, Index begin, Index end,
+                         SparseSpace<DoubleDouble>& space);
+};
+
+const SparseKernels& sparse_kernels(InstructionSet set);
+
+}  // namespace talweg::cpu

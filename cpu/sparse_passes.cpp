@@ -1,0 +1,106 @@
+#include "cpu/sparse_passes.hpp"
+
+#include <utility>
+
+#include "cpu/parallel.hpp"
+#include "cpu/row_passes.hpp"
+
+namespace talweg::cpu {
+namespace {
+
+template <class Number>
+void move_sums(std::vector<Number>& from, std::vector<Number>& to) {
+  for (std::size_t k = 0; k < to.size(); ++k) to[k] += std::exchange(from[k], {});
+}
+
+template <class Number>
+std::vector<Number> join_triangles(std::vector<Number> gram, Index size) {
+  for (Index j = 0; j < size; ++j) {
+    for (Index i = 0; i < j; ++i) gram[i * size + j] = gram[j * size + i] += gram[i * size + j];
+  }
+  return gram;
+}
+
+}  // namespace
+
+template <class Number>
+SparseSpace<Number> SparsePasses::add_up(const Number* weights, SecondOrder second,
+                                         double* residuals) const {
+  const Index rows = source_.rows.columns.rows;
+  const Index size = source_.basis.size();
+  const Index count =
+      second == SecondOrder::none ? 0 : (second == SecondOrder::gram ? size : 2) * size;
+  const auto make_space = [&] {
+    return SparseSpace<Number>{
+        {},
+        std::vector<Number>(size),
+        large_vector<Number>(count),
+        Buffer<typename SparseSpace<Number>::Entry>(kTileUnit * terms_.most_in_row())};
+  };
+  const SparsePass<Number> pass{source_, terms_, loss_, weights, second, residuals};
+  const auto sweep = [&](Index begin, Index end, SparseSpace<Number>& space) {
+    if constexpr (std::is_same_v<Number, double>) {
+      sparse_kernels(machine_.set).sweep(pass, begin, end, space);
+    } else {
+      sparse_kernels(machine_.set).extended_sweep(pass, begin, end, space);
+    }
+  };
+
+  // A term costs about as much as forty dense multiply-adds, and a chunk must outweigh its sums.
+  const Index operations = 40 * terms_.most_in_row();
+  const Index chunk = std::max(chunk_rows(rows, operations, kTileUnit), (size + count) / 4);
+  const Index chunks = divide_up(rows, chunk);
+  SparseSpace<Number> total = make_space();
+  if (chunks <= 1) {
+    sweep(0, rows, total);
+    return total;
+  }
+  const int threads =
+      useful_threads(machine_.threads, chunks, static_cast<double>(rows * operations));
+  std::vector<SparseSpace<Number>> spaces;
+  while (std::ssize(spaces) < std::min<Index>(slots_for(threads), chunks))
+    spaces.push_back(make_space());
+  reduce_in_order(
+      chunks, threads, static_cast<int>(spaces.size()),
+      [&](Index task, int slot) {
+        sweep(task * chunk, std::min(rows, (task + 1) * chunk), spaces[slot]);
+      },
+      [&](int slot) {
+        total.totals += std::exchange(spaces[slot].totals, {});
+        move_sums(spaces[slot].gradient, total.gradient);
+        move_sums(spaces[slot].second, total.second);
+      });
+  return total;
+}
+
+RowTotals SparsePasses::gradient(const double* weights, double* gradient, double* residuals) const {
+  const SparseSpace<double> sums = add_up(weights, SecondOrder::none, residuals);
+  std::ranges::copy(sums.gradient, gradient);
+  return sums.totals;
+}
+
+Sums SparsePasses::with_gram(const double* weights, Precision) const {
+  SparseSpace<double> sums = add_up(weights, SecondOrder::gram, nullptr);
+  return {sums.totals.loss, std::move(sums.gradient),
+          join_triangles(std::move(sums.second), source_.basis.size())};
+}
+
+TermMoments SparsePasses::term_moments() const {
+  SparseSpace<double> sums = add_up<double>(nullptr, SecondOrder::moments, nullptr);
+  const auto middle = sums.second.begin() + source_.basis.size();
+  return {{sums.totals.loss, std::move(sums.gradient), {}},
+          {sums.second.begin(), middle},
+          {middle, sums.second.end()}};
+}
+
+Audit SparsePasses::extended_audit(const DoubleDouble* weights, double* residuals) const {
+  SparseSpace<DoubleDouble> sums = add_up(weights, SecondOrder::none, residuals);
+  return {sums.totals, std::move(sums.gradient)};
+}
+
+std::vector<DoubleDouble> SparsePasses::extended_gram() const {
+  return join_triangles(add_up<DoubleDouble>(nullptr, SecondOrder::gram, nullptr).second,
+                        source_.basis.size());
+}
+
+}  // namespace talweg::cpu
