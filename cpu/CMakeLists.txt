@@ -11,6 +11,7 @@ add_library(talweg_cpu OBJECT
   sparse_passes.cpp
   kernels/cross.cpp
   kernels/extended.cpp
+  kernels/families.cpp
   kernels/narrow.cpp
   kernels/sparse.cpp
   kernels/steps.cpp

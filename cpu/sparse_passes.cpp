@@ -30,14 +30,15 @@ SparseSpace<Number> SparsePasses::add_up(const Number* weights, SecondOrder seco
   const Index size = source_.basis.size();
   const Index count =
       second == SecondOrder::none ? 0 : (second == SecondOrder::gram ? size : 2) * size;
+  const Index entries = SparseSpace<Number>::kRows * std::ssize(families_);
   const auto make_space = [&] {
-    return SparseSpace<Number>{
-        {},
-        std::vector<Number>(size),
-        large_vector<Number>(count),
-        Buffer<typename SparseSpace<Number>::Entry>(kTileUnit * terms_.most_in_row())};
+    return SparseSpace<Number>{{},
+                               std::vector<Number>(size),
+                               large_vector<Number>(count),
+                               Buffer<std::int32_t>(entries),
+                               Buffer<Number>(entries)};
   };
-  const SparsePass<Number> pass{source_, terms_, loss_, weights, second, residuals};
+  const SparsePass<Number> pass{source_, families_, loss_, weights, second, residuals};
   const auto sweep = [&](Index begin, Index end, SparseSpace<Number>& space) {
     if constexpr (std::is_same_v<Number, double>) {
       sparse_kernels(machine_.set).sweep(pass, begin, end, space);
@@ -46,9 +47,10 @@ SparseSpace<Number> SparsePasses::add_up(const Number* weights, SecondOrder seco
     }
   };
 
-  // A term costs about as much as forty dense multiply-adds, and a chunk must outweigh its sums.
-  const Index operations = 40 * terms_.most_in_row();
-  const Index chunk = std::max(chunk_rows(rows, operations, kTileUnit), (size + count) / 4);
+  // A family costs about as much as twenty dense multiply-adds, and a chunk must outweigh its sums.
+  const Index operations = 20 * std::ssize(families_);
+  const Index chunk =
+      std::max(chunk_rows(rows, operations, SparseSpace<Number>::kRows), (size + count) / 4);
   const Index chunks = divide_up(rows, chunk);
   SparseSpace<Number> total = make_space();
   if (chunks <= 1) {

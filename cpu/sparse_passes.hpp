@@ -9,10 +9,7 @@ namespace talweg::cpu {
 class SparsePasses {
  public:
   SparsePasses(const Machine& machine, const RowSource& source, LossFunction loss)
-      : machine_(machine),
-        source_(source),
-        terms_(source.rows.columns, source.basis),
-        loss_(loss) {}
+      : machine_(machine), source_(source), families_(families_of(source)), loss_(loss) {}
 
   RowTotals gradient(const double* weights, double* gradient, double* residuals) const;
   /// It is always in float64, which costs no more.
@@ -27,7 +24,7 @@ class SparsePasses {
 
   Machine machine_;
   RowSource source_;
-  SparseTerms terms_;
+  std::vector<Family> families_;
   LossFunction loss_;
 };
 

@@ -68,8 +68,8 @@ ColumnLayout::ColumnLayout(const Recipe& recipe) : recipe_(recipe) {
     for (Power& power : pattern) power.level = std::min<Index>(power.level, 0);
     slot_of_.push_back(slots.emplace(std::move(pattern), slots.size()).first->second);
   }
-  // A sparse term costs several times what a dense one does.
-  sparse_ = recipe.columns.size() >= 4 * slots.size() + 4;
+  // A slot costs more than a dense column does.
+  sparse_ = recipe.columns.size() >= 2 * slots.size() + 8;
   if (!sparse_) std::iota(slot_of_.begin(), slot_of_.end(), 0);
   for (Index column = 0; column < std::ssize(recipe.columns); ++column) {
     if (slot_of_[column] == std::ssize(slots_)) slots_.push_back({column});

@@ -1,8 +1,6 @@
 // The pass over sparse rows, whose cost goes with the terms that are not zero in each.
 #include "cpu/kernels/sparse.hpp"
 
-#include <utility>
-
 #include "cpu/kernels/dispatch.hpp"
 #include "cpu/kernels/sweep.hpp"
 
@@ -24,8 +22,7 @@ namespace {
 
 #include "cpu/kernels/row_losses.inl"
 
-template <class Number>
-using Entry = typename SparseSpace<Number>::Entry;
+constexpr Index kRows = SparseSpace<double>::kRows;
 
 /// x × scale + offset. The product never rounds.
 template <class Number>
@@ -37,91 +34,170 @@ TALWEG_SHARED Number mapped(double x, double scale, double offset) {
   }
 }
 
-/// Writes a row's terms from `first` on, and returns their end.
-template <class Number>
-TALWEG_SHARED Entry<Number>* expand(const SparsePass<Number>& pass, Index row,
-                                    Entry<Number>* first) {
-  const MatrixView& matrix = pass.source.rows.columns;
-  const double* values = static_cast<const double*>(matrix.data) + row * matrix.row_stride;
-  const std::int32_t* places = matrix.places + row * matrix.row_stride;
-  const double* scales = pass.source.scales();
-  const double* offsets = pass.source.offsets();
-  Entry<Number>* end = first;
-  if (pass.source.basis.intercept()) *end++ = {0, Number{1}};
-  const Entry<Number>* next = end;
-  for (Entry<Number> parent{kNone, Number{1}};; parent = *next++) {
-    for (const SparseTerms::Branch& branch : pass.terms.branches(parent.term)) {
-      const std::int32_t held = places[branch.offset];
-      const std::int32_t column = branch.shifted ? branch.first : held;
-      const Index term = pass.terms.child(branch, column);
-      if (term == kNone) continue;
-      const double x = column == held ? values[branch.offset] : 0;
-      *end++ = {term, parent.value * mapped<Number>(x, scales[term], offsets[term])};
-    }
-    if (next == end) return end;
+TALWEG_SHARED double dot(const double* a, const double* b, Index count) {
+  Real sums[2] = {};
+  Index i = 0;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    sums[0] = mul_add(load(a + i), load(b + i), sums[0]);
+    sums[1] = mul_add(load(a + i + kLanes), load(b + i + kLanes), sums[1]);
   }
+  double sum = sum_lanes(sums[0] + sums[1]);
+  for (; i < count; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+TALWEG_SHARED DoubleDouble dot(const DoubleDouble* a, const DoubleDouble* b, Index count) {
+  DoubleDouble sum{};
+  for (Index i = 0; i < count; ++i) scalar::accumulate(sum, a[i], b[i]);
+  return scalar::two_sum(sum.hi, sum.lo);
 }
 
 template <class Number>
-TALWEG_SHARED Number margin_of(const SparsePass<Number>& pass, Index row,
-                               std::span<const Entry<Number>> entries) {
-  const RowSource& source = pass.source;
-  Number margin{source.rows.offsets.empty() ? 0
-                                            : source.rows.offsets[row] * source.basis.target_scale};
-  if (pass.weights == nullptr) return margin;
-  for (const Entry<Number>& entry : entries) margin += entry.value * pass.weights[entry.term];
-  return margin;
-}
-
-template <class Number>
-TALWEG_SHARED void add_row(SecondOrder order, std::span<const Entry<Number>> entries, Number slope,
-                           double curvature, SparseSpace<Number>& space) {
-  const Index size = std::ssize(space.gradient);
-  Number* gradient = space.gradient.data();
-  Number* second = space.second.data();
-  for (const Entry<Number>& entry : entries) {
-    gradient[entry.term] += entry.value * slope;
-    if (order == SecondOrder::none) continue;
-    const Number weighted = entry.value * curvature;
-    if (order == SecondOrder::moments) {
-      second[entry.term] += weighted;
-      second[size + entry.term] += weighted * entry.value;
-      continue;
-    }
-    Number* column = second + entry.term * size;
-    for (const Entry<Number>* other = entries.data(); other <= &entry; ++other)
-      column[other->term] += weighted * other->value;
+class SparseTile {
+ public:
+  /// Makes the terms of rows [first, first + count).
+  SparseTile(const SparsePass<Number>& pass, Index first, Index count, SparseSpace<Number>& space)
+      : pass_(pass), first_(first), count_(count), space_(space) {
+    const Index intercepts = pass.source.basis.first_slope();
+    std::fill_n(terms(0), intercepts * count, 0);
+    std::fill_n(values(0), intercepts * count, Number{1});
+    for (Index f = intercepts; f < std::ssize(pass.families); ++f) make(f);
   }
-}
+
+  void find_margins(Number* margins) const {
+    const RowSource& source = pass_.source;
+    const Index count = count_;
+    std::fill_n(margins, kRows, Number{});
+    for (Index i = 0; i < count && !source.rows.offsets.empty(); ++i)
+      margins[i] = Number{source.rows.offsets[first_ + i] * source.basis.target_scale};
+    const Number* weights = pass_.weights;
+    for (Index f = 0; f < std::ssize(pass_.families) && weights != nullptr; ++f) {
+      const Number* value = values(f);
+      const std::int32_t* term = terms(f);
+      if (pass_.families[f].single()) {
+        const Number weight = weights[term[0]];
+        for (Index i = 0; i < count; ++i) margins[i] += value[i] * weight;
+      } else {
+        for (Index i = 0; i < count; ++i) margins[i] += value[i] * weights[term[i]];
+      }
+    }
+  }
+
+  void add_sums(const Number* slopes, const Number* curvatures) const {
+    const Index size = std::ssize(space_.gradient);
+    const Index count = count_;
+    Number* second = space_.second.data();
+    for (Index f = 0; f < std::ssize(pass_.families); ++f) {
+      add_products(f, values(f), slopes, space_.gradient.data(), 1);
+      if (pass_.second == SecondOrder::none) continue;
+      Number weighted[kRows];
+      const Number* value = values(f);
+      for (Index i = 0; i < count; ++i) weighted[i] = value[i] * curvatures[i];
+      if (pass_.second == SecondOrder::moments) {
+        add_products(f, value, curvatures, second, 1);
+        add_products(f, value, weighted, second + size, 1);
+        continue;
+      }
+      for (Index g = 0; g <= f; ++g) add_pairs(f, g, weighted);
+    }
+  }
+
+ private:
+  std::int32_t* terms(Index family) const { return &space_.terms[family * kRows]; }
+  Number* values(Index family) const { return &space_.values[family * kRows]; }
+
+  void make(Index f) const {
+    const Family& family = pass_.families[f];
+    const MatrixView& matrix = pass_.source.rows.columns;
+    const double* x = static_cast<const double*>(matrix.data) + family.offset + first_;
+    const std::int32_t* places = matrix.places + family.offset + first_;
+    const auto shifted = static_cast<std::int32_t>(family.shifted_column);
+    const Family::Child* children = family.children.data();
+    const Index count = count_;
+    std::int32_t* term = terms(f);
+    Number* value = values(f);
+    const auto make_rows = [&](auto list_of) TALWEG_INLINE_LAMBDA {
+      for (Index i = 0; i < count; ++i) {
+        const Family::Children list = list_of(i);
+        const std::int32_t column = shifted == kNone ? places[i] : shifted;
+        const Family::Child& child =
+            children[list.start + std::min<std::uint32_t>(column - list.first, list.count)];
+        term[i] = child.term;
+        value[i] = mapped<Number>(column == places[i] ? x[i] : 0, child.scale, child.offset);
+      }
+    };
+    if (family.by_parent.size() > 1) {
+      make_rows([lists = family.by_parent.data(), first = family.first_parent,
+                 parents = terms(family.parent)](Index i) { return lists[parents[i] - first]; });
+    } else if (family.single()) {
+      const Family::Children list = family.by_parent[0];
+      const Family::Child child = children[list.start];
+      std::fill_n(term, count, child.term);
+      for (Index i = 0; i < count; ++i)
+        value[i] =
+            mapped<Number>(x[i] * static_cast<double>(static_cast<int>(places[i] == list.first)),
+                           child.scale, child.offset);
+    } else {
+      make_rows([list = family.by_parent[0]](Index) { return list; });
+    }
+    if (family.parent == kNone) return;
+    const Number* parent = values(family.parent);
+    for (Index i = 0; i < count; ++i) value[i] = value[i] * parent[i];
+  }
+
+  /// sums[stride × the family's term in each row] += a × b
+  TALWEG_SHARED void add_products(Index f, const Number* a, const Number* b, Number* sums,
+                                  Index stride) const {
+    const std::int32_t* term = terms(f);
+    if (pass_.families[f].single()) {
+      sums[stride * term[0]] += dot(a, b, count_);
+      return;
+    }
+    for (Index i = 0, count = count_; i < count; ++i) sums[stride * term[i]] += a[i] * b[i];
+  }
+
+  /// A term that varies picks the column, so that one row's sums share cache lines.
+  void add_pairs(Index f, Index g, const Number* weighted) const {
+    const Index size = std::ssize(space_.gradient);
+    Number* gram = space_.second.data();
+    const Number* other = values(g);
+    if (pass_.families[g].single())
+      return add_products(f, weighted, other, gram + terms(g)[0], size);
+    if (pass_.families[f].single())
+      return add_products(g, weighted, other, gram + terms(f)[0], size);
+    const std::int32_t* columns = terms(f);
+    const std::int32_t* rows = terms(g);
+    for (Index i = 0, count = count_; i < count; ++i)
+      gram[size * columns[i] + rows[i]] += weighted[i] * other[i];
+  }
+
+  const SparsePass<Number>& pass_;
+  Index first_;
+  Index count_;
+  SparseSpace<Number>& space_;
+};
 
 void sweep(const SparsePass<double>& pass, Index begin, Index end, SparseSpace<double>& space) {
   const RowSource& source = pass.source;
   RowLosses losses = RowLosses::of(source, pass.loss);
-  std::span<const Entry<double>> entries[kTileUnit];
-  double scratch[4][kTileUnit] = {};
+  double scratch[4][kRows];
   double* const margins = scratch[0];
   double* const curvatures = scratch[1];
-  for (Index first = begin; first < end; first += kTileUnit) {
-    const TileShape shape = tile_shape(first, end, kTileUnit);
+  for (Index first = begin; first < end; first += kRows) {
+    const TileShape shape = tile_shape(first, end, kRows);
     const double* targets = gather_vector(source.rows.target, 0, shape, scratch[2]);
     const double* row_weights = gather_vector(source.rows.weights, 1, shape, scratch[3]);
-    Entry<double>* next = space.entries.data();
-    for (Index i = 0; i < shape.rows; ++i) {
-      Entry<double>* const start = std::exchange(next, expand(pass, first + i, next));
-      entries[i] = {start, next};
-      margins[i] = margin_of(pass, first + i, entries[i]);
-      if (pass.residuals != nullptr)
-        pass.residuals[first + i] = source.reported(pass.loss.kind, margins[i], targets[i]);
-    }
-    for (Index i = 0; i < kTileUnit; i += kLanes) {
+    const SparseTile<double> tile(pass, first, shape.rows, space);
+    tile.find_margins(margins);
+    for (Index i = 0; i < shape.rows && pass.residuals != nullptr; ++i)
+      pass.residuals[first + i] = source.reported(pass.loss.kind, margins[i], targets[i]);
+    for (Index i = 0; i < shape.padded_rows; i += kLanes) {
       const LossTerms terms =
           losses.add(load(margins + i), load(targets + i), load(row_weights + i));
       store(terms.slope, margins + i);
       store(terms.curvature, curvatures + i);
     }
-    for (Index i = 0; i < shape.rows; ++i) {
-      if (row_weights[i] > 0) add_row(pass.second, entries[i], margins[i], curvatures[i], space);
-    }
+    tile.add_sums(margins, curvatures);
   }
   space.totals += losses.totals();
 }
@@ -129,20 +205,26 @@ void sweep(const SparsePass<double>& pass, Index begin, Index end, SparseSpace<d
 void extended_sweep(const SparsePass<DoubleDouble>& pass, Index begin, Index end,
                     SparseSpace<DoubleDouble>& space) {
   const RowSource& source = pass.source;
-  for (Index row = begin; row < end; ++row) {
-    const std::span<const Entry<DoubleDouble>> entries(space.entries.data(),
-                                                       expand(pass, row, space.entries.data()));
-    const auto target =
-        mapped<DoubleDouble>(source.rows.target.empty() ? 0 : source.rows.target[row],
-                             source.basis.target_scale, source.target_offset());
-    const DoubleDouble residual = margin_of(pass, row, entries) - target;
-    if (pass.residuals != nullptr) pass.residuals[row] = residual.hi;
-    const double weight = source.rows.weight(row);
-    if (weight == 0) continue;
-    const DoubleDouble slope = residual * weight;
-    space.totals += {weight, slope.hi * residual.hi / 2, std::abs(slope.hi), weight * target.hi,
-                     weight * target.hi * target.hi};
-    add_row(pass.second, entries, slope, weight, space);
+  DoubleDouble slopes[kRows];
+  DoubleDouble curvatures[kRows];
+  for (Index first = begin; first < end; first += kRows) {
+    const Index count = std::min(kRows, end - first);
+    const SparseTile<DoubleDouble> tile(pass, first, count, space);
+    tile.find_margins(slopes);
+    for (Index i = 0; i < count; ++i) {
+      const Index row = first + i;
+      const auto target =
+          mapped<DoubleDouble>(source.rows.target.empty() ? 0 : source.rows.target[row],
+                               source.basis.target_scale, source.target_offset());
+      const DoubleDouble residual = slopes[i] - target;
+      const double weight = source.rows.weight(row);
+      if (pass.residuals != nullptr) pass.residuals[row] = residual.hi;
+      slopes[i] = residual * weight;
+      curvatures[i] = widen(weight);
+      space.totals += {weight, slopes[i].hi * residual.hi / 2, std::abs(slopes[i].hi),
+                       weight * target.hi, weight * target.hi * target.hi};
+    }
+    tile.add_sums(slopes, curvatures);
   }
 }
 

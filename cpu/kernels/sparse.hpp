@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cpu/instruction_set.hpp"
-#include "cpu/kernels/sparse_terms.hpp"
+#include "cpu/kernels/families.hpp"
 #include "talweg/backend/host.hpp"
 
 namespace talweg::cpu {
@@ -16,22 +16,21 @@ enum class SecondOrder {
 /// One thread's scratch space, and its sums since they were last taken.
 template <class Number>
 struct SparseSpace {
-  struct Entry {
-    Index term;
-    Number value;
-  };
+  static constexpr Index kRows = 4 * kTileUnit;
 
   RowTotals totals;
   std::vector<Number> gradient;
   std::vector<Number> second;
-  Buffer<Entry> entries;  ///< For kTileUnit rows.
+  /// For each family, and each row of a tile.
+  Buffer<std::int32_t> terms;
+  Buffer<Number> values;
 };
 
 /// As SweepKernels::sweep. Only squared loss has double-double arithmetic.
 template <class Number>
 struct SparsePass {
   const RowSource& source;
-  const SparseTerms& terms;
+  std::span<const Family> families;
   LossFunction loss;
   const Number* weights;
   SecondOrder second;

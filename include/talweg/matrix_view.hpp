@@ -17,8 +17,9 @@ struct MatrixView {
   Index row_stride = 0;
   Index column_stride = 0;
 
-  /// A design with many levels is sparse: `data` has only this many float64 columns, and `places`,
-  /// with the same strides, says which column each value belongs to, if any. Zero means dense.
+  /// A design with many levels is sparse: `data` has only this many contiguous float64 columns, and
+  /// `places`, with the same strides, says which column each value belongs to, if any. Zero means
+  /// dense.
   Index slots = 0;
   const std::int32_t* places = nullptr;
   const std::int32_t* slot_of = nullptr;  ///< The one slot that can hold each column.
