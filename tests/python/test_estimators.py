@@ -104,6 +104,8 @@ def test_pipeline_grid_search_and_pickle():
 
 
 def test_ctrl_c_stops_a_fit_while_other_threads_run():
+    # A shell's background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         talweg.Regressor(method="plain", steps=1e15).fit(X, Y)
