@@ -61,7 +61,7 @@ class CpuBackend final : public HostBackend {
                  : extended_audit(machine_, source, weights.data(), wanted);
     }
     std::vector<double> gradient(weights.size());
-    const auto pass = [&](auto passes) {
+    const auto pass = [&](auto&& passes) {
       return passes.gradient(narrow(weights).data(), gradient.data(), wanted);
     };
     const RowTotals totals = rows.columns.sparse() ? pass(SparsePasses(machine_, source, loss))

@@ -29,9 +29,11 @@ class FieldIndex {
   /// How many of the first lines have exactly this many fields.
   Index regular_rows(Index columns) const;
 
+  [[gnu::always_inline]] const char* start(Index number) const { return text_ + starts_[number]; }
+
   /// With any quotes, padding and carriage return.
   [[gnu::always_inline]] std::string_view field(Index number) const {
-    return {text_ + starts_[number], text_ + starts_[number + 1] - 1};
+    return {start(number), start(number + 1) - 1};
   }
 
  private:

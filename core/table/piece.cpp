@@ -127,7 +127,7 @@ class PieceParser {
     const Index regular = index_.regular_rows(columns);
     Index rows = std::min<Index>(regular, 1);
     for (FieldCursor probe = cursor_; rows < regular; ++rows) {
-      probe.skip_to(index_.field(rows * columns).data(), 0);
+      probe.skip_to(index_.start(rows * columns), 0);
       if (skip_if_not_data(probe)) break;
     }
     // Where few rows are ordinary, little is scanned in vain.
@@ -138,8 +138,7 @@ class PieceParser {
     }
     misses_ = 0;
     for (Index j = 0; j < columns; ++j) parse_column(j, rows);
-    const std::string_view last = index_.field(rows * columns - 1);
-    cursor_.skip_to(last.data() + last.size() + 1, rows);
+    cursor_.skip_to(index_.start(rows * columns), rows);
     batch_bytes_ =
         std::clamp<std::size_t>(2 * (cursor_.position() - start), kLeastBytes, kMostBytes);
     return rows;
@@ -183,8 +182,9 @@ class PieceParser {
          (value = std::find_if(value, values.end(), unsettled)) != values.end(); ++value) {
       const Index row = value - values.begin();
       const std::string_view field = index_.field(row * columns + column);
-      const char* const end = field.data() + field.size() - (field.ends_with('\r') ? 1 : 0);
-      const auto [stop, error] = fast_float::from_chars_advanced(field.data(), end, *value, format);
+      const char* const start = index_.start(row * columns + column);
+      const char* const end = start + field.size() - (field.ends_with('\r') ? 1 : 0);
+      const auto [stop, error] = fast_float::from_chars_advanced(start, end, *value, format);
       if (stop != end || error != std::errc() || !std::isfinite(*value) || missing_.has(*value))
         store_written(field, column, piece_.rows + row);
     }
