@@ -83,7 +83,8 @@ def many_levels(report: Report, _: Path) -> None:
     random = np.random.default_rng(rows)
     area, town = random.standard_normal(rows), random.integers(levels, size=rows)
     signal = np.sin(town) + area
-    frame = pd.DataFrame({"area": area, "town": pd.Categorical(town)})
+    names = pd.Index([f"town {k:03}" for k in range(levels)])  # Both sides keep this order.
+    frame = pd.DataFrame({"area": area, "town": pd.Categorical.from_codes(town, names)})
 
     def ours(data: pd.DataFrame, loss: str) -> np.ndarray:
         return talweg.fit(data, target="y", loss=loss, standard_errors=False).coefficients
