@@ -13,6 +13,18 @@
 
 namespace talweg {
 
+namespace {
+
+bool same_file(const std::string& a, const std::string& b) {
+  std::error_code missing;
+  if (std::filesystem::exists(a, missing))
+    return std::filesystem::is_regular_file(a) && std::filesystem::equivalent(a, b, missing);
+  return std::filesystem::absolute(a).lexically_normal() ==
+         std::filesystem::absolute(b).lexically_normal();
+}
+
+}  // namespace
+
 AtomicFile::AtomicFile(const std::string& path) : name_(path) {
   struct stat older{};
   const bool exists = stat(path.c_str(), &older) == 0;
@@ -37,6 +49,13 @@ void AtomicFile::fail() const {
 }
 
 void AtomicFile::write(std::string_view bytes) {
+  // The disk starts on a long file early, so that `commit` has little to wait for.
+  constexpr std::size_t kStretch = std::size_t{2} << 20U;
+  if (unsent_ >= kStretch && !draft_.empty()) {
+    sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
+    unsent_ = 0;
+  }
+  unsent_ += bytes.size();
   while (!bytes.empty()) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) fail();
@@ -54,6 +73,20 @@ void write_file(const std::string& path, std::string_view contents) {
   AtomicFile file(path);
   file.write(contents);
   file.commit();
+}
+
+void require_writable(const std::vector<std::string>& outputs, std::vector<std::string> taken) {
+  for (const std::string& output : outputs) {
+    if (output.empty()) continue;
+    for (const std::string& other : taken) {
+      if (same_file(output, other))
+        throw InputError(fmt::format(
+            "writing {} would overwrite {}, which this command also uses; name another file",
+            output, other));
+    }
+    taken.push_back(output);
+    if (!std::filesystem::is_fifo(output)) const AtomicFile trial(output);
+  }
 }
 
 }  // namespace talweg

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace talweg {
 
@@ -24,8 +25,13 @@ class AtomicFile {
   std::filesystem::path path_;
   std::filesystem::path draft_;  ///< Empty for a device or a pipe, which is written directly.
   int descriptor_ = -1;
+  std::size_t unsent_ = 0;
 };
 
 void write_file(const std::string& path, std::string_view contents);
+
+/// Throws InputError, before any work is lost, if an output cannot be written, or is the same file
+/// as another or as one of those `taken`. Empty names are let be.
+void require_writable(const std::vector<std::string>& outputs, std::vector<std::string> taken);
 
 }  // namespace talweg

@@ -13,7 +13,7 @@ MatrixView copy_matrix(const MatrixView& matrix, std::span<const Index> rows, in
   const Index count = std::ssize(rows);
   if (std::ssize(to) < count * matrix.columns) to = large_vector<T>(count * matrix.columns);
   const T* values = static_cast<const T*>(matrix.data);
-  if (!matrix.sparse() && matrix.column_stride == 1 && matrix.columns > 1) {
+  if (matrix.column_stride == 1 && matrix.columns > 1) {
 #pragma omp parallel for num_threads(threads) if (count * matrix.columns > 100'000)
     for (Index i = 0; i < count; ++i)
       std::copy_n(values + rows[i] * matrix.row_stride, matrix.columns, &to[i * matrix.columns]);
@@ -38,8 +38,24 @@ std::span<const double> copy_vector(std::span<const double> values, std::span<co
 
 }  // namespace
 
+MatrixView CopiedRows::copy_slots(const MatrixView& from, std::span<const Index> rows) {
+  const Index count = std::ssize(rows);
+  columns_.resize(from.slots * count);
+  places_.resize(from.slots * count);
+  for (Index slot = 0; slot < from.slots; ++slot) {
+    for (Index i = 0; i < count; ++i) {
+      const Index at = slot * from.column_stride + rows[i];
+      columns_[slot * count + i] = static_cast<const double*>(from.data)[at];
+      places_[slot * count + i] = from.places[at];
+    }
+  }
+  return {columns_.data(), Precision::float64, count,          from.columns, 1,
+          count,           from.slots,         places_.data(), from.slot_of};
+}
+
 RowBlock CopiedRows::copy(const RowBlock& from, std::span<const Index> rows, int threads) {
-  return {from.columns.precision == Precision::float32
+  return {from.columns.sparse() ? copy_slots(from.columns, rows)
+          : from.columns.precision == Precision::float32
               ? copy_matrix(from.columns, rows, threads, single_columns_)
               : copy_matrix(from.columns, rows, threads, columns_),
           copy_vector(from.target, rows, target_), copy_vector(from.weights, rows, weights_),

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <exception>
+#include <thread>
 #include <vector>
 
 #include "talweg/matrix_view.hpp"
@@ -33,5 +34,14 @@ void for_each_index(Index count, int threads, Work work) {
     if (failure) std::rethrow_exception(failure);
   }
 }
+
+/// The thread that made it. A caller's callback may be tied to that one.
+class CallingThread {
+ public:
+  bool here() const { return std::this_thread::get_id() == id_; }
+
+ private:
+  std::thread::id id_ = std::this_thread::get_id();
+};
 
 }  // namespace talweg

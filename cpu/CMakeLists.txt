@@ -6,6 +6,7 @@ add_library(talweg_cpu OBJECT
   cpu_backend.cpp
   extended_passes.cpp
   instruction_set.cpp
+  passes.cpp
   residents.cpp
   row_passes.cpp
   sparse_passes.cpp

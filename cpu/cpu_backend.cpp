@@ -5,12 +5,10 @@
 #include <algorithm>
 
 #include "cpu/cholesky.hpp"
-#include "cpu/extended_passes.hpp"
 #include "cpu/kernels/extended.hpp"
 #include "cpu/kernels/steps.hpp"
+#include "cpu/passes.hpp"
 #include "cpu/residents.hpp"
-#include "cpu/row_passes.hpp"
-#include "cpu/sparse_passes.hpp"
 
 namespace talweg::cpu {
 namespace {
@@ -53,34 +51,23 @@ class CpuBackend final : public HostBackend {
   Audit audit(const RowBlock& rows, const Basis& basis, LossFunction loss,
               std::span<const DoubleDouble> weights, Arithmetic arithmetic,
               std::span<double> by_row) override {
-    const RowSource source(rows, basis);
+    const std::unique_ptr<Passes> passes = passes_over(machine_, rows, basis, loss);
     double* wanted = by_row.empty() ? nullptr : by_row.data();
-    if (arithmetic == Arithmetic::double_double) {
-      return rows.columns.sparse()
-                 ? SparsePasses(machine_, source, {}).extended_audit(weights.data(), wanted)
-                 : extended_audit(machine_, source, weights.data(), wanted);
-    }
+    if (arithmetic == Arithmetic::double_double)
+      return passes->extended_audit(weights.data(), wanted);
     std::vector<double> gradient(weights.size());
-    const auto pass = [&](auto&& passes) {
-      return passes.gradient(narrow(weights).data(), gradient.data(), wanted);
-    };
-    const RowTotals totals = rows.columns.sparse() ? pass(SparsePasses(machine_, source, loss))
-                                                   : pass(RowPasses(machine_, source, loss));
+    const RowTotals totals = passes->gradient(narrow(weights).data(), gradient.data(), wanted);
     return {totals, widen(gradient)};
   }
 
   TermMoments term_moments(const RowBlock& rows, const Basis& basis) override {
-    const RowSource source(rows, basis);
-    return rows.columns.sparse() ? SparsePasses(machine_, source, {}).term_moments()
-                                 : RowPasses(machine_, source, {}).term_moments();
+    return passes_over(machine_, rows, basis)->term_moments();
   }
 
   void step(Run& run, const Sums& sums) const override { step_once(machine_, run, sums); }
 
   std::vector<DoubleDouble> extended_gram(const RowBlock& rows, const Basis& basis) override {
-    const RowSource source(rows, basis);
-    return rows.columns.sparse() ? SparsePasses(machine_, source, {}).extended_gram()
-                                 : cpu::extended_gram(machine_, source);
+    return passes_over(machine_, rows, basis)->extended_gram();
   }
 
   bool cholesky(std::span<double> matrix, Index size, Precision precision) override {

@@ -3,12 +3,13 @@
 #include <omp.h>
 
 #include <algorithm>
-#include <atomic>
+
 #include <condition_variable>
 #include <mutex>
 #include <numeric>
 #include <vector>
 
+#include "talweg/backend/late_threads.hpp"
 #include "talweg/matrix_view.hpp"
 
 namespace talweg::cpu {
@@ -16,11 +17,7 @@ namespace talweg::cpu {
 /// Threads worth waking for `tasks` tasks that hold about `operations` multiply-adds in all.
 inline int useful_threads(int available, Index tasks, double operations) {
   constexpr double kOperationsPerThread = 2e5;
-  // The first threads can take milliseconds to start, so they wait until that much work was done.
-  constexpr double kOperationsBeforeThreads = 2e7;
-  static std::atomic<double> done = 0;
-  if (done < kOperationsBeforeThreads) done += operations;
-  if (done < kOperationsBeforeThreads) return 1;
+  if (!may_start_threads(operations)) return 1;
   return static_cast<int>(
       std::max(1.0, std::min({static_cast<double>(available), static_cast<double>(tasks),
                               operations / kOperationsPerThread})));

@@ -4,8 +4,7 @@
 
 #include "cpu/kernels/steps.hpp"
 #include "cpu/parallel.hpp"
-#include "cpu/row_passes.hpp"
-#include "cpu/sparse_passes.hpp"
+#include "cpu/passes.hpp"
 
 namespace talweg::cpu {
 namespace {
@@ -21,29 +20,28 @@ void step_by_step(const StepKernels& kernels, Run& run, Index steps, Evaluate ev
   std::copy_n(buffers.weights.data(), buffers.size, run.weights.begin());
 }
 
-template <class Passes>
 class CpuRows final : public ResidentRows {
  public:
   CpuRows(const Machine& machine, const RowBlock& rows, Basis basis, LossFunction loss)
       : kernels_(step_kernels(machine.set)),
         basis_(std::move(basis)),
-        passes_(machine, RowSource(rows, basis_), loss) {}
+        passes_(passes_over(machine, rows, basis_, loss)) {}
 
   Sums evaluate(std::span<const double> weights, Gram gram) override {
     if (gram != Gram::none) {
-      return passes_.with_gram(weights.data(),
-                               gram == Gram::rough ? Precision::float32 : Precision::float64);
+      return passes_->with_gram(weights.data(),
+                                gram == Gram::rough ? Precision::float32 : Precision::float64);
     }
     Sums sums;
     sums.gradient.resize(weights.size());
-    sums.loss = passes_.gradient(weights.data(), sums.gradient.data(), nullptr).loss;
+    sums.loss = passes_->gradient(weights.data(), sums.gradient.data(), nullptr).loss;
     return sums;
   }
 
   void advance(std::span<Run> runs, Index steps) override {
     for (Run& run : runs) {
       step_by_step(kernels_, run, steps, [&](RunBuffers& buffers) {
-        return passes_.gradient(buffers.weights.data(), buffers.gradient.data(), nullptr).loss;
+        return passes_->gradient(buffers.weights.data(), buffers.gradient.data(), nullptr).loss;
       });
     }
   }
@@ -51,7 +49,7 @@ class CpuRows final : public ResidentRows {
  private:
   const StepKernels& kernels_;
   Basis basis_;
-  Passes passes_;
+  std::unique_ptr<Passes> passes_;
 };
 
 class CpuQuadratic final : public Resident {
@@ -102,9 +100,7 @@ class CpuQuadratic final : public Resident {
 
 std::unique_ptr<ResidentRows> load_rows(const Machine& machine, const RowBlock& rows,
                                         const Basis& basis, LossFunction loss) {
-  if (rows.columns.sparse())
-    return std::make_unique<CpuRows<SparsePasses>>(machine, rows, basis, loss);
-  return std::make_unique<CpuRows<RowPasses>>(machine, rows, basis, loss);
+  return std::make_unique<CpuRows>(machine, rows, basis, loss);
 }
 
 std::unique_ptr<Resident> load_quadratic(const Machine& machine, const Quadratic& quadratic) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "cpu/banded_gram.hpp"
+#include "cpu/extended_passes.hpp"
 #include "cpu/kernels/cross.hpp"
 #include "cpu/parallel.hpp"
 
@@ -54,15 +55,21 @@ struct RowPasses::GramTotals {
   std::vector<double> by_term;
 };
 
-RowPasses::RowPasses(const Machine& machine, const RowSource& source, LossFunction loss)
+RowPasses::RowPasses(const Machine& machine, RowSource source, LossFunction loss)
     : machine_(machine),
       kernels_(sweep_kernels(machine.set)),
       narrow_(narrow_kernel(machine.set)),
-      source_(source),
+      source_(std::move(source)),
       loss_(loss),
-      rows_(source.rows.columns.rows),
-      size_(source.basis.size()) {
-  prepare(1);
+      rows_(source_.rows.columns.rows),
+      size_(source_.basis.size()) {}
+
+Audit RowPasses::extended_audit(const DoubleDouble* weights, double* residuals) {
+  return cpu::extended_audit(machine_, source_, weights, residuals);
+}
+
+std::vector<DoubleDouble> RowPasses::extended_gram() {
+  return cpu::extended_gram(machine_, source_);
 }
 
 void RowPasses::prepare(int slots) {
@@ -82,6 +89,7 @@ const double* RowPasses::unless_zero(const double* weights) const {
 
 template <class Sweep, class Merge>
 void RowPasses::in_chunks(double operations_per_row, Sweep sweep, Merge merge) {
+  prepare(1);
   const Index chunk = chunk_rows(rows_, size_, spaces_.front().tile_rows);
   const Index chunks = divide_up(rows_, chunk);
   const int threads =
@@ -174,9 +182,9 @@ Sums RowPasses::with_gram(const double* weights, Precision precision) {
 
 /// Staging a float32 panel adds up the moments. No one reads this one, so its columns overlap.
 TermMoments RowPasses::term_moments() {
+  make_room_for_moments();
   const Index height = spaces_.front().tile_rows;
   const Buffer<float> discarded(slots_for(machine_.threads) * height);
-  make_room_for_moments();
   GramTotals totals{{}, std::vector<double>(3 * size_)};
   in_chunks(
       static_cast<double>(4 * size_),

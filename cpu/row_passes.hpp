@@ -4,20 +4,21 @@
 
 #include "cpu/kernels/narrow.hpp"
 #include "cpu/machine.hpp"
+#include "cpu/passes.hpp"
 
 namespace talweg::cpu {
 
 /// Spreads float64 passes over threads. The rows are cut into chunks by their shape alone, and the
 /// chunks' sums are added in order.
-class RowPasses {
+class RowPasses final : public Passes {
  public:
-  RowPasses(const Machine& machine, const RowSource& source, LossFunction loss);
+  RowPasses(const Machine& machine, RowSource source, LossFunction loss);
 
-  /// Overwrites `gradient`. `residuals` may be null.
-  RowTotals gradient(const double* weights, double* gradient, double* residuals);
-
-  Sums with_gram(const double* weights, Precision precision);
-  TermMoments term_moments();
+  RowTotals gradient(const double* weights, double* gradient, double* residuals) override;
+  Sums with_gram(const double* weights, Precision precision) override;
+  TermMoments term_moments() override;
+  Audit extended_audit(const DoubleDouble* weights, double* residuals) override;
+  std::vector<DoubleDouble> extended_gram() override;
 
  private:
   struct GramTotals;

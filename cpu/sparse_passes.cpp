@@ -38,7 +38,8 @@ SparseSpace<Number> SparsePasses::add_up(const Number* weights, SecondOrder seco
                                Buffer<std::int32_t>(entries),
                                Buffer<Number>(entries)};
   };
-  const SparsePass<Number> pass{source_, families_, loss_, weights, second, residuals};
+  const SparsePass<Number> pass{
+      source_, families_, loss_, weights, second, residuals, extended_kernels(machine_.set)};
   const auto sweep = [&](Index begin, Index end, SparseSpace<Number>& space) {
     if constexpr (std::is_same_v<Number, double>) {
       sparse_kernels(machine_.set).sweep(pass, begin, end, space);
@@ -75,19 +76,19 @@ SparseSpace<Number> SparsePasses::add_up(const Number* weights, SecondOrder seco
   return total;
 }
 
-RowTotals SparsePasses::gradient(const double* weights, double* gradient, double* residuals) const {
+RowTotals SparsePasses::gradient(const double* weights, double* gradient, double* residuals) {
   const SparseSpace<double> sums = add_up(weights, SecondOrder::none, residuals);
   std::ranges::copy(sums.gradient, gradient);
   return sums.totals;
 }
 
-Sums SparsePasses::with_gram(const double* weights, Precision) const {
+Sums SparsePasses::with_gram(const double* weights, Precision) {
   SparseSpace<double> sums = add_up(weights, SecondOrder::gram, nullptr);
   return {sums.totals.loss, std::move(sums.gradient),
           join_triangles(std::move(sums.second), source_.basis.size())};
 }
 
-TermMoments SparsePasses::term_moments() const {
+TermMoments SparsePasses::term_moments() {
   SparseSpace<double> sums = add_up<double>(nullptr, SecondOrder::moments, nullptr);
   const auto middle = sums.second.begin() + source_.basis.size();
   return {{sums.totals.loss, std::move(sums.gradient), {}},
@@ -95,12 +96,12 @@ TermMoments SparsePasses::term_moments() const {
           {middle, sums.second.end()}};
 }
 
-Audit SparsePasses::extended_audit(const DoubleDouble* weights, double* residuals) const {
+Audit SparsePasses::extended_audit(const DoubleDouble* weights, double* residuals) {
   SparseSpace<DoubleDouble> sums = add_up(weights, SecondOrder::none, residuals);
   return {sums.totals, std::move(sums.gradient)};
 }
 
-std::vector<DoubleDouble> SparsePasses::extended_gram() const {
+std::vector<DoubleDouble> SparsePasses::extended_gram() {
   return join_triangles(add_up<DoubleDouble>(nullptr, SecondOrder::gram, nullptr).second,
                         source_.basis.size());
 }

@@ -2,21 +2,24 @@
 
 #include "cpu/kernels/sparse.hpp"
 #include "cpu/machine.hpp"
+#include "cpu/passes.hpp"
 
 namespace talweg::cpu {
 
-/// As RowPasses and the extended passes, for sparse rows.
-class SparsePasses {
+class SparsePasses final : public Passes {
  public:
-  SparsePasses(const Machine& machine, const RowSource& source, LossFunction loss)
-      : machine_(machine), source_(source), families_(families_of(source)), loss_(loss) {}
+  SparsePasses(const Machine& machine, RowSource source, LossFunction loss)
+      : machine_(machine),
+        source_(std::move(source)),
+        families_(families_of(source_)),
+        loss_(loss) {}
 
-  RowTotals gradient(const double* weights, double* gradient, double* residuals) const;
+  RowTotals gradient(const double* weights, double* gradient, double* residuals) override;
   /// It is always in float64, which costs no more.
-  Sums with_gram(const double* weights, Precision) const;
-  TermMoments term_moments() const;
-  Audit extended_audit(const DoubleDouble* weights, double* residuals) const;
-  std::vector<DoubleDouble> extended_gram() const;
+  Sums with_gram(const double* weights, Precision) override;
+  TermMoments term_moments() override;
+  Audit extended_audit(const DoubleDouble* weights, double* residuals) override;
+  std::vector<DoubleDouble> extended_gram() override;
 
  private:
   template <class Number>

@@ -21,8 +21,6 @@ struct PassKernels {
   }
 };
 
-constexpr Index kLongestChain = 32;
-
 template <class T>
 PassKernels choose_pass(Index size, bool chain) {
   if (chain && size <= 16) return PassKernels::of<RegisterPass<ChainTerms<T, 16>>>();

@@ -3,8 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind REQUIRED CONFIG)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS conversions.cpp module.cpp)
-target_link_libraries(_core PRIVATE talweg talweg_settings OpenMP::OpenMP_CXX)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE conversions.cpp module.cpp)
+target_link_libraries(_core PRIVATE talweg_report)
 set_target_properties(_core PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/talweg INSTALL_RPATH $ORIGIN/lib)
 

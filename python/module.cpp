@@ -1,7 +1,11 @@
+#include <nanobind/stl/filesystem.h>
 #include <omp.h>
 #include <pthread.h>
 
+#include "core/atomic_file.hpp"
 #include "python/conversions.hpp"
+#include "tools/report/gnuplot.hpp"
+#include "tools/report/reports.hpp"
 
 namespace talweg::python {
 namespace {
@@ -35,15 +39,30 @@ struct MatrixProblem {
   std::span<const double> target;
 };
 
+/// Empty if there is to be none. It is checked before any work.
+std::string take_report(Options& options, nb::handle data) {
+  std::filesystem::path path;
+  if (!options.take("report", path)) return "";
+  require_writable({path.string()}, nb::isinstance<nb::list>(data)
+                                        ? nb::cast<std::vector<std::string>>(data)
+                                        : std::vector<std::string>());
+  report::require_gnuplot();
+  return path.string();
+}
+
+Table read_for(const TableTerms& terms, nb::handle data, Options& options, int threads) {
+  ReadOptions read = take_read_options(options);
+  options.require_all_taken();
+  read.threads = threads;
+  read.select = [&](const std::vector<std::string>& names) { return columns_used(terms, names); };
+  return table_of(data, read);
+}
+
 struct TableProblem {
   TableProblem(nb::handle data, Options& options)
       : fit(take_fit_options(options)), terms(take_table_terms(options)) {
-    ReadOptions read = take_read_options(options);
-    options.require_all_taken();
     terms.loss = fit.loss;
-    read.threads = fit.threads;
-    read.select = [&](const std::vector<std::string>& names) { return columns_used(terms, names); };
-    table = table_of(data, read);
+    table = read_for(terms, data, options, fit.threads);
   }
 
   Design design() const { return make_design(table, terms); }
@@ -52,6 +71,40 @@ struct TableProblem {
   TableTerms terms;
   Table table;
 };
+
+Exploration explore_table(nb::handle data, const nb::dict& given) {
+  Options options(given);
+  const std::string page = take_report(options, data);
+  TableTerms terms{.loss = Loss::logistic};  // So that the target may hold labels.
+  options.take("target", terms.target);
+  options.take("ignore", terms.ignore);
+  const Table table = read_for(terms, data, options, 0);
+  Exploration result = unlocked([&] { return explore(table, terms.target); });
+  if (page.empty()) return result;
+  const std::string call = std::string("talweg.fit(data, ") +
+                           nb::repr(nb::cast(result.formula)).c_str() +
+                           (result.loss == Loss::logistic ? ", loss='logistic', alpha=1e-4)" : ")");
+  const nb::gil_scoped_release release;
+  report::explore_page(result, table, call).save(page, "");
+  return result;
+}
+
+/// Raises `Error` with the options in its message spelt as in Python.
+template <class Error>
+void bind_error(nb::module_& module, const char* name, nb::handle base) {
+  const nb::exception<Error> type(module, name, base);
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* raised) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Error& error) {
+          const nb::object reword = nb::module_::import_("talweg._messages").attr("reworded");
+          PyErr_SetObject(static_cast<PyObject*>(raised),
+                          reword(nb::bytes(error.what()).attr("decode")("utf-8", "replace")).ptr());
+        }
+      },
+      type.ptr());
+}
 
 template <class Result>
 nb::class_<Result> bind_result(nb::module_& module, const char* name) {
@@ -64,8 +117,12 @@ void bind_fit(nb::module_& module) {
   bind_result<Fit>(module, "Fit")
       .def_prop_ro("usable", [](const Fit& fit) { return usable(fit.status); })
       .def_ro("message", &Fit::message)
-      .def_ro("warnings", &Fit::warnings)
-      .def_ro("notices", &Fit::notices)
+      .def_prop_ro("remarks",
+                   [](const Fit& fit) {
+                     std::vector<std::string> all = fit.notices;
+                     all.insert(all.end(), fit.warnings.begin(), fit.warnings.end());
+                     return all;
+                   })
       .def_prop_ro("from_table", [](const Fit& fit) { return fit.model.recipe != nullptr; })
       .def("coefficients", [](const Fit& fit) { return array_of(fit.coefficients); })
       .def("model_text", model_text)
@@ -95,8 +152,10 @@ void bind_fit(nb::module_& module) {
         return array_of(unlocked([&] {
           std::vector<double> all;
           for (const std::string& path : paths)
-            stream_table(path, read, [&](const Table& table) {
-              std::ranges::copy(predictor.predict(table), std::back_inserter(all));
+            predictor.predict_file(path, read, [&](const Table&, std::vector<double> found) {
+              return [&all, part = std::move(found)](std::span<const std::string>) {
+                all.insert(all.end(), part.begin(), part.end());
+              };
             });
           return all;
         }));
@@ -137,15 +196,30 @@ void bind_work(nb::module_& module) {
   });
   module.def("fit_table", [](nb::handle data, const nb::dict& given) {
     Options options(given);
-    const TableProblem problem(data, options);
-    return unlocked([&] { return fit(problem.design(), problem.fit); });
+    const std::string page = take_report(options, data);
+    TableProblem problem(data, options);
+    problem.fit.history = !page.empty();
+    return unlocked([&] {
+      const Design design = problem.design();
+      Fit result = fit(design, problem.fit);
+      if (!page.empty() && result.status != Status::interrupted)
+        report::fit_page(result, design).save(page, "");
+      return result;
+    });
   });
   module.def("tune_table", [](nb::handle data, const nb::dict& given) {
     Options options(given);
+    const std::string page = take_report(options, data);
     const TuneOptions lists = take_tune_options(options);
     const TableProblem problem(data, options);
-    return unlocked([&] { return tune(problem.table, problem.terms, problem.fit, lists); });
+    return unlocked([&] {
+      Tuning result = tune(problem.table, problem.terms, problem.fit, lists);
+      if (!page.empty() && result.fit.status != Status::interrupted)
+        report::tune_page(result, problem.table, problem.terms).save(page, "");
+      return result;
+    });
   });
+  module.def("explore_table", explore_table);
   module.def("compare_table", [](nb::handle data, const nb::dict& given) {
     Options options(given);
     const CompareOptions wanted = take_compare_options(options);
@@ -169,11 +243,12 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   // A forked child has none of OpenMP's threads, and would wait for them for ever.
   pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 
-  const nb::exception<InputError> input_error(module, "InputError", PyExc_ValueError);
-  const nb::exception<BackendError> backend_error(module, "BackendError", PyExc_RuntimeError);
+  bind_error<InputError>(module, "InputError", PyExc_ValueError);
+  bind_error<BackendError>(module, "BackendError", PyExc_RuntimeError);
   bind_fit(module);
   bind_result<Tuning>(module, "Tuning").def("fit", [](const Tuning& tuning) { return tuning.fit; });
   bind_result<Comparison>(module, "Comparison");
+  bind_result<Exploration>(module, "Exploration").def_ro("notices", &Exploration::notices);
   bind_result<Minimum>(module, "Minimum");
   bind_work(module);
   module.def("devices", [] { return to_json(devices()); });

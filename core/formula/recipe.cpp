@@ -74,7 +74,7 @@ std::map<double, Index> TrainingRows::counts(const std::string& column) const {
     const Column& source = rows.column(column);
     if (source.kind == ColumnKind::text && std::ssize(source.levels) <= kMaxLevels) {
       std::vector<Index> by_level(source.levels.size());
-      for (const double level : rows.values(source)) ++by_level[static_cast<Index>(level)];
+      rows.for_each_value(source, [&](double level) { ++by_level[static_cast<Index>(level)]; });
       for (Index level = 0; level < std::ssize(by_level); ++level) {
         if (by_level[level] > 0) found[static_cast<double>(level)] += by_level[level];
       }

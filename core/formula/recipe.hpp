@@ -38,6 +38,12 @@ class RowSelection {
     return {table_, names_, rows_.subspan(first, count)};
   }
   const Column& column(const std::string& name) const { return table_.columns[names_.at(name)]; }
+  template <class Visit>
+  void for_each_value(const Column& column, Visit visit) const {
+    column.values.visit_column(0, [&](auto value) {
+      for (const Index row : rows_) visit(value(row));
+    });
+  }
   std::vector<double> values(const Column& column) const;
 
   /// The rows' values in place, if the rows are neighbours.

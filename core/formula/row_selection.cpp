@@ -26,10 +26,7 @@ void combine(std::vector<double>& left, char sign, const std::vector<double>& ri
 
 std::vector<double> RowSelection::values(const Column& column) const {
   std::vector<double> picked = large_vector<double>(rows_.size());
-  column.values.visit([&](const auto* all) {
-    for (std::size_t i = 0; i < rows_.size(); ++i)
-      picked[i] = all[rows_[i] * column.values.row_stride];
-  });
+  for_each_value(column, [to = picked.data()](double value) mutable { *to++ = value; });
   return picked;
 }
 

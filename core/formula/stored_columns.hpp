@@ -15,6 +15,8 @@ class ColumnLayout {
  public:
   explicit ColumnLayout(const Recipe& recipe);
 
+  const Recipe& recipe() const { return recipe_; }
+
   /// A matrix with no rows, that shows the columns.
   MatrixView shape() const;
   double row_bytes() const { return (sparse_ ? 12 : 8) * static_cast<double>(slots_.size()); }

@@ -15,20 +15,12 @@
 namespace talweg {
 namespace {
 
+/// With its target, weight, offset and place.
+double row_bytes(const ColumnLayout& layout) { return layout.row_bytes() + 32; }
+
 std::string in_words(Index count) {
   return fmt::format("{} {}", count, count == 1 ? "row" : "rows");
 }
-
-/// A block with the memory that it points into.
-struct OwnedBlock {
-  StoredColumns columns;
-  std::vector<double> target;
-  std::vector<double> weights;
-  std::vector<double> offsets;
-  std::shared_ptr<const void> table;
-
-  RowBlock view() const { return {columns.view, target, weights, offsets}; }
-};
 
 RowFilter both(RowFilter first, RowFilter second) {
   return [first = std::move(first), second = std::move(second)](Index stretch,
@@ -106,8 +98,11 @@ void TableDesigner::check_columns() {
 void TableDesigner::count_usable_rows() {
   std::vector<Index> missing(used_columns_.size());
   Index complete = 0;
+  const bool no_gaps =
+      std::ranges::all_of(used_columns_, [&](Index j) { return table_.columns[j].complete; });
   in_stretches(table_, [&](Index first, Index count) {
-    complete += std::ssize(complete_rows(table_, used_columns_, first, count, missing));
+    complete +=
+        no_gaps ? count : std::ssize(complete_rows(table_, used_columns_, first, count, missing));
   });
   missing = added(ranks(), std::move(missing));
   complete = total_of(ranks(), complete);
@@ -278,33 +273,61 @@ Design TableDesigner::design_like(const Design& trained, RowFilter filter) const
   return design;
 }
 
-bool TableDesigner::learns_nothing() const {
+bool TableDesigner::learns_only_levels() const {
   bool learns = terms_.drop_outliers.has_value();
   const auto look = [&](const Expression& node) { learns = learns || node.is_call("scale"); };
-  for (const Variable& variable : formula_.variables) {
-    learns = learns || variable.category;
-    for_each_node(variable.expression, look);
-  }
+  for (const Variable& variable : formula_.variables) for_each_node(variable.expression, look);
   for (const Expression& offset : formula_.offsets) for_each_node(offset, look);
   return !learns;
 }
 
+/// A block with the memory that it points into.
+struct TableDesigner::OwnedBlock {
+  StoredColumns columns;
+  std::vector<double> target;
+  std::vector<double> weights;
+  std::vector<double> offsets;
+  std::shared_ptr<const void> table;
+
+  RowBlock view() const { return {columns.view, target, weights, offsets}; }
+};
+
+TableDesigner::OwnedBlock TableDesigner::make_block(const ColumnLayout& layout,
+                                                    const RowSelection& rows) const {
+  return {layout.store(rows, table_.threads), targets(rows), weights(rows),
+          rows.offsets(layout.recipe()), table_.storage};
+}
+
+double TableDesigner::budget_for(const ColumnLayout& layout) const {
+  return memory_budget(table_.memory, row_bytes(layout) * static_cast<double>(table_.rows));
+}
+
+Index TableDesigner::block_rows(const ColumnLayout& layout) const {
+  return static_cast<Index>(std::max(64.0, stretch_bytes(budget_for(layout)) / row_bytes(layout)));
+}
+
+void TableDesigner::for_each_block(
+    const ColumnLayout& layout, Index most_rows, const RowFilter& filter,
+    const std::function<void(Index, const RowSelection&, Index, const RowBlock&)>& visit) const {
+  for_each_stretch(filter, [&](Index stretch, const RowSelection& rows) {
+    for (Index first = 0; first < rows.size(); first += most_rows) {
+      const RowSelection part = rows.part(first, std::min(most_rows, rows.size() - first));
+      visit(stretch, rows, first, make_block(layout, part).view());
+    }
+  });
+}
+
 void TableDesigner::attach_rows(Design& design, const RowFilter& filter, Index count) const {
-  const auto self = shared_from_this();
   const ColumnLayout layout(*design.recipe);
-  const auto make_block = [self, layout, recipe = design.recipe](const RowSelection& rows) {
-    return OwnedBlock{layout.store(rows, self->table_.threads), self->targets(rows),
-                      self->weights(rows), rows.offsets(*recipe), self->table_.storage};
-  };
-  const double row_bytes = layout.row_bytes() + 32;
-  const double budget = memory_budget(table_.memory, row_bytes * static_cast<double>(table_.rows));
-  const bool held = !table_.release &&
-                    row_bytes * static_cast<double>(std::min(count, table_.rows)) <= budget / 2;
+
+  const bool held =
+      !table_.release && row_bytes(layout) * static_cast<double>(std::min(count, table_.rows)) <=
+                             budget_for(layout) / 2;
 
   std::shared_ptr<OwnedBlock> whole;
   if (held)
     for_each_stretch(filter, [&](Index, const RowSelection& rows) {
-      whole = std::make_shared<OwnedBlock>(make_block(rows));
+      whole = std::make_shared<OwnedBlock>(make_block(layout, rows));
     });
   design.storage = whole;
   design.stream = nullptr;
@@ -316,15 +339,14 @@ void TableDesigner::attach_rows(Design& design, const RowFilter& filter, Index c
   design.rows = {layout.shape()};
   if (design.rows.columns.columns > 0)
     design.rows.columns.precision = table_.columns[used_columns_.front()].values.precision;
-  const auto block_rows = static_cast<Index>(std::max(64.0, stretch_bytes(budget) / row_bytes));
   design.stream = std::make_shared<RowStream>(RowStream{
-      [=](const BlockVisitor& visit) {
+      [=, self = shared_from_this(), recipe = design.recipe,
+       most_rows = block_rows(layout)](const BlockVisitor& visit) {
         if (whole) visit(whole->view());
         if (held) return;
-        self->for_each_stretch(filter, [&](Index, const RowSelection& rows) {
-          for (Index first = 0; first < rows.size(); first += block_rows)
-            visit(make_block(rows.part(first, std::min(block_rows, rows.size() - first))).view());
-        });
+        self->for_each_block(
+            layout, most_rows, filter,
+            [&](Index, const RowSelection&, Index, const RowBlock& block) { visit(block); });
       },
       count, table_.ranks});
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/formula/recipe.hpp"
+#include "core/formula/stored_columns.hpp"
 
 namespace talweg {
 
@@ -39,8 +40,15 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   /// dropped.
   Design design_like(const Design& trained, RowFilter filter) const;
 
-  /// No design depends on which rows it is made from.
-  bool learns_nothing() const;
+  /// Levels are all that a design learns from its rows.
+  bool learns_only_levels() const;
+
+  /// How many rows a streamed block has room for.
+  Index block_rows(const ColumnLayout& layout) const;
+  /// Makes the rows' blocks, one at a time. Each is of the stretch's rows from `first` on.
+  void for_each_block(const ColumnLayout& layout, Index most_rows, const RowFilter& filter,
+                      const std::function<void(Index stretch, const RowSelection&, Index first,
+                                               const RowBlock&)>& visit) const;
 
  private:
   void check_columns();
@@ -49,6 +57,9 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   RowFilter without_outliers(const RowFilter& filter) const;
   Index count_rows(const RowFilter& filter) const;
   std::vector<double> weights(const RowSelection& rows) const;
+  struct OwnedBlock;
+  OwnedBlock make_block(const ColumnLayout& layout, const RowSelection& rows) const;
+  double budget_for(const ColumnLayout& layout) const;
   void attach_rows(Design& design, const RowFilter& filter, Index count) const;
 
   Table table_;

@@ -5,6 +5,7 @@
 #include "core/formula/table_design.hpp"
 #include "core/loss_facts.hpp"
 #include "core/model/scorer.hpp"
+#include "core/table/stream_table.hpp"
 #include "talweg/error.hpp"
 #include "talweg/predictor.hpp"
 
@@ -55,6 +56,12 @@ void require_numbers(const Column& column) {
   }
 }
 
+/// How well some rows were predicted.
+struct Score {
+  Scorer scorer;
+  std::string target_fault;
+};
+
 }  // namespace
 
 std::vector<double> predict(const Model& model, const MatrixView& columns, int threads,
@@ -92,8 +99,7 @@ struct Predictor::State {
   std::map<std::string, ColumnUse> needs = needs_of(recipe);
   std::set<std::string> target_names =
       model.recipe ? names_in(recipe.target) : std::set<std::string>();
-  Scorer scorer{model.loss, threads};
-  std::string target_fault;
+  Score total{{model.loss, threads}};
 
   bool has_target(const ColumnNames& names) const {
     return !target_names.empty() && std::ranges::all_of(target_names, [&](const std::string& name) {
@@ -101,12 +107,15 @@ struct Predictor::State {
     });
   }
 
-  void score(const Table& table, const ColumnNames& names, std::vector<Index> rows,
-             std::vector<double> margins) {
+  std::vector<double> predict(const Table& table, int team, Score& score) const;
+
+  void add_rows(const Table& table, const ColumnNames& names, std::vector<Index> rows,
+                std::vector<double> margins, Scorer& scorer) const {
     for (const std::string& name : target_names) {
       const Column& column = table.columns[names.at(name)];
       if (column.kind == ColumnKind::unread) return;
       if (model.labels.names.empty() || !model.labels.numbers.empty()) require_numbers(column);
+      if (column.complete) continue;
       std::size_t next = 0;
       std::erase_if(margins, [&](double) { return std::isnan(column.values(rows[next++], 0)); });
       std::erase_if(rows, [&](Index row) { return std::isnan(column.values(row, 0)); });
@@ -145,11 +154,10 @@ void Predictor::prepare(ReadOptions& options) const {
   };
 }
 
-std::vector<double> Predictor::predict(const Table& table) {
-  State& state = *state_;
+std::vector<double> Predictor::State::predict(const Table& table, int team, Score& score) const {
   const ColumnNames names(table);
   std::vector<Index> columns;
-  for (const auto& [name, use] : state.needs) {
+  for (const auto& [name, use] : needs) {
     const Column& column = table.columns[columns.emplace_back(find_needed(names, name))];
     if (column.kind == ColumnKind::unread)
       throw InputError(fmt::format("the model needs column {}, which was not read", name));
@@ -157,38 +165,55 @@ std::vector<double> Predictor::predict(const Table& table) {
   }
   std::vector<double> predictions(table.rows, NAN);
   // Interactions can make the stored columns far larger than the table.
-  const Index stretch =
-      std::max<Index>(256, static_cast<Index>(32e6 / (state.layout.row_bytes() + 8)));
+  const Index stretch = std::max<Index>(256, static_cast<Index>(32e6 / (layout.row_bytes() + 8)));
   for (Index first = 0; first < table.rows; first += stretch) {
     const std::vector<Index> rows =
         complete_rows(table, columns, first, std::min(stretch, table.rows - first));
     if (rows.empty()) continue;
     const RowSelection selection(table, names, rows);
-    const StoredColumns stored = state.layout.store(selection, state.threads);
-    const std::vector<double> offsets = selection.offsets(state.recipe);
-    const std::vector<double> margins =
-        margins_of(state.model, {stored.view, {}, {}, offsets}, state.threads);
+    const StoredColumns stored = layout.store(selection, team);
+    const std::vector<double> offsets = selection.offsets(recipe);
+    const std::vector<double> margins = margins_of(model, {stored.view, {}, {}, offsets}, team);
     for (Index i = 0; i < std::ssize(rows); ++i) {
-      predictions[rows[i]] = facts_of(state.model.loss).mean(margins[i]);
+      predictions[rows[i]] = facts_of(model.loss).mean(margins[i]);
       if (!std::isfinite(predictions[rows[i]]))
         throw InputError(table.place(rows[i]) + ": the prediction overflows");
     }
     try {
-      if (state.target_fault.empty() && state.has_target(names))
-        state.score(table, names, rows, margins);
+      if (score.target_fault.empty() && has_target(names))
+        add_rows(table, names, rows, margins, score.scorer);
     } catch (const InputError& error) {
-      state.target_fault = error.what();
+      score.target_fault = error.what();
     }
     if (table.release) table.release(first, std::min(stretch, table.rows - first));
   }
   return predictions;
 }
 
-std::vector<Metric> Predictor::metrics() const {
-  if (!state_->target_fault.empty() || state_->scorer.errors(nullptr).weight == 0) return {};
-  return state_->scorer.metrics(nullptr);
+std::vector<double> Predictor::predict(const Table& table) {
+  return state_->predict(table, state_->threads, state_->total);
 }
 
-const std::string& Predictor::target_fault() const { return state_->target_fault; }
+void Predictor::predict_file(const std::string& path, const ReadOptions& options,
+                             const PieceWork& work) {
+  stream_in_parallel(path, options, state_->model.basis.size(), [&](const Table& table) {
+    Score score{{state_->model.loss, table.threads}};
+    auto finish = work(table, state_->predict(table, table.threads, score));
+    return [&total = state_->total, score = std::move(score),
+            finish = std::move(finish)](std::span<const std::string> notices) {
+      total.scorer += score.scorer;
+      if (total.target_fault.empty()) total.target_fault = score.target_fault;
+      finish(notices);
+    };
+  });
+}
+
+std::vector<Metric> Predictor::metrics() const {
+  if (!state_->total.target_fault.empty() || state_->total.scorer.errors(nullptr).weight == 0)
+    return {};
+  return state_->total.scorer.metrics(nullptr);
+}
+
+const std::string& Predictor::target_fault() const { return state_->total.target_fault; }
 
 }  // namespace talweg

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/backends.hpp"
+#include "core/if_finite.hpp"
 #include "core/loss_facts.hpp"
 #include "core/margins.hpp"
 #include "core/scalar_maths.hpp"
@@ -42,6 +43,14 @@ void Ranking::add(double margin, bool positive, double weight) {
                          : groups_.emplace_back();
   group.margin = margin;
   group.weights[positive ? 1 : 0] += weight;
+}
+
+Ranking& Ranking::operator+=(const Ranking& other) {
+  for (const Group& group : other.groups_) {
+    if (group.weights[0] > 0) add(group.margin, false, group.weights[0]);
+    if (group.weights[1] > 0) add(group.margin, true, group.weights[1]);
+  }
+  return *this;
 }
 
 std::optional<double> Ranking::area(Ranks* ranks) const {
@@ -96,6 +105,15 @@ void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
   for (const Moments& part : parts) errors_ += part;
   if (all_metrics_ && facts_of(loss_).of_residual)
     targets_ += Moments::of(rows.target, rows.weights);
+}
+
+Scorer& Scorer::operator+=(const Scorer& other) {
+  errors_ += other.errors_;
+  targets_ += other.targets_;
+  absolute_ += other.absolute_;
+  correct_ += other.correct_;
+  ranking_ += other.ranking_;
+  return *this;
 }
 
 std::vector<Metric> Scorer::metrics(Ranks* ranks) const {

@@ -12,6 +12,7 @@ namespace talweg {
 class Ranking {
  public:
   void add(double margin, bool positive, double weight);
+  Ranking& operator+=(const Ranking& other);
   /// The area under the ROC curve, if there are both classes.
   std::optional<double> area(Ranks* ranks) const;
 
@@ -36,6 +37,7 @@ class Scorer {
 
   /// `margins` are each row's η, in the data's units.
   void add(const RowBlock& rows, std::span<const double> margins);
+  Scorer& operator+=(const Scorer& other);
 
   /// Of each row's squared error, or deviance.
   Moments errors(Ranks* ranks) const { return merged(ranks, errors_); }
@@ -54,9 +56,5 @@ class Scorer {
 
 /// Each row's η, in the data's units.
 std::vector<double> margins_of(const Model& model, const RowBlock& rows, int threads);
-
-inline std::optional<double> if_finite(double value) {
-  return std::isfinite(value) ? std::optional(value) : std::nullopt;
-}
 
 }  // namespace talweg

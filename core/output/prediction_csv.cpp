@@ -1,6 +1,7 @@
 #include "core/output/prediction_csv.hpp"
 
 #include <array>
+
 #include <charconv>
 #include <cmath>
 #include <utility>
@@ -26,26 +27,32 @@ void append_field(std::string& line, std::string_view text) {
 
 }  // namespace
 
-std::string PredictionCsv::rows(const Table& table, std::span<const double> predictions) {
-  constexpr Index kPart = 2048;
+std::vector<const Column*> PredictionCsv::kept_columns(const Table& table) const {
+  if (kept_.empty()) return {};
   const ColumnNames names(table);
   std::vector<const Column*> columns(kept_.size());
   for (std::size_t k = 0; k < kept_.size(); ++k) columns[k] = &table.columns[names.at(kept_[k])];
+  return columns;
+}
+
+std::string PredictionCsv::rows(const Table& table, std::span<const double> predictions) const {
+  const std::vector<const Column*> columns = kept_columns(table);
+  constexpr Index kPart = 4096;
   std::vector<std::string> parts((table.rows + kPart - 1) / kPart);
-  for_each_index(std::ssize(parts), threads_, [&](Index part) {
+  for_each_index(std::ssize(parts), table.threads, [&](Index part) {
     std::string text;
     for (Index row = part * kPart; row < std::min(table.rows, (part + 1) * kPart); ++row)
       append_row(text, columns, row, predictions[row]);
     parts[part] = std::move(text);
   });
-  std::string text = std::exchange(headed_, true) ? "" : header(columns);
+  std::string text;
   for (const std::string& part : parts) text += part;
   return text;
 }
 
-std::string PredictionCsv::header(std::span<const Column* const> columns) const {
+std::string PredictionCsv::header(const Table& table) const {
   std::string line;
-  for (const Column* column : columns) {
+  for (const Column* column : kept_columns(table)) {
     const bool taken =
         column->name == "prediction" || (column->name == "label" && !labels_.empty());
     append_field(line, taken ? column->name + "_kept" : column->name);

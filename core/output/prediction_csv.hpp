@@ -9,20 +9,19 @@ namespace talweg {
 class PredictionCsv {
  public:
   PredictionCsv(const Model& model, const ReadOptions& read)
-      : labels_(model.labels.names), kept_(read.verbatim), threads_(read.threads) {}
+      : labels_(model.labels.names), kept_(read.verbatim) {}
 
-  /// The first call's text starts with the header.
-  std::string rows(const Table& table, std::span<const double> predictions);
+  std::string header(const Table& table) const;
+
+  std::string rows(const Table& table, std::span<const double> predictions) const;
 
  private:
-  std::string header(std::span<const Column* const> columns) const;
+  std::vector<const Column*> kept_columns(const Table& table) const;
   void append_row(std::string& text, std::span<const Column* const> columns, Index row,
                   double prediction) const;
 
   const std::vector<std::string>& labels_;
   const std::vector<std::string>& kept_;
-  int threads_;
-  bool headed_ = false;
 };
 
 }  // namespace talweg

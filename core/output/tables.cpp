@@ -112,7 +112,7 @@ TextTable candidate_table(const Tuning& tuning) {
   const bool stepped = tuning.fit.options.method == Method::plain;
   TextTable table{{{"rank", "degree", "λ", "p", "l1 ratio", "step",
                     squares ? "held-out MSE" : "held-out deviance", "std. error", ""}},
-                  stepped ? ">>>>>>>><" : ">>>>>>><"};
+                  ">>>>>>>><"};
   std::size_t failed = 0;
   for (std::size_t rank = 0; rank < order.size(); ++rank) {
     const Candidate& candidate = all[order[rank]];
@@ -127,9 +127,12 @@ TextTable candidate_table(const Tuning& tuning) {
                           : usable(candidate.status) ? ""
                                                      : std::string(name_of(candidate.status))});
   }
-  for (auto& row : table.rows) {
-    if (!stepped) row.erase(row.begin() + 5);
-  }
+  const auto drop_column = [&](Index column) {
+    table.alignment.erase(column, 1);
+    for (auto& row : table.rows) row.erase(row.begin() + column);
+  };
+  if (!stepped) drop_column(5);
+  if (std::ranges::count(all, 1, &Candidate::degree) == std::ssize(all)) drop_column(1);
   return table;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/if_finite.hpp"
 #include "core/solve/inference.hpp"
 
 namespace talweg {

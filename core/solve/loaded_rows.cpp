@@ -13,13 +13,26 @@ void add_sums(Sums& total, Sums part) {
   std::ranges::transform(total.gram, part.gram, total.gram.begin(), std::plus());
 }
 
+Sums added(Ranks* ranks, Sums sums, Index terms, Gram gram) {
+  sums.gradient.resize(terms);
+  if (gram != Gram::none) sums.gram.resize(terms * terms);
+  if (ranks == nullptr) return sums;
+  sums.gradient.push_back(sums.loss);
+  sums.gradient = added(ranks, std::move(sums.gradient));
+  sums.loss = sums.gradient.back();
+  sums.gradient.pop_back();
+  if (gram != Gram::none) sums.gram = added(ranks, std::move(sums.gram));
+  return sums;
+}
+
 void LoadedRows::plan_for(Backend& backend) {
   if (planned_for_ == &backend) return;
   kept_.clear();
   all_kept_ = false;
   const MatrixView& columns = problem_.rows().columns;
   const auto terms = static_cast<double>(basis_.size());
-  const bool made_in_passing = basis_.linear() || (basis_.chain() && terms <= 32);
+  const bool made_in_passing =
+      basis_.linear() || (basis_.chain() && basis_.size() <= kLongestChain);
   const double row_bytes = static_cast<double>(columns.columns * columns.element_bytes()) + 24 +
                            (made_in_passing ? 0 : 8 * terms);
   // The rest is left for the Gram matrix and scratch space.
@@ -63,19 +76,10 @@ Sums LoadedRows::evaluate_here(Backend& backend, std::span<const double> weights
 }
 
 Sums LoadedRows::evaluate(std::span<const double> weights, Gram gram) {
-  Sums sums = problem_.executor.run(
-      [&](Backend& backend) { return evaluate_here(backend, weights, gram); });
-  Ranks* ranks = problem_.ranks();
-  if (ranks == nullptr) return sums;
-  sums.gradient.resize(weights.size());  // A rank may have no rows.
-  sums.gradient.push_back(sums.loss);
-  sums.gradient = added(ranks, std::move(sums.gradient));
-  sums.loss = sums.gradient.back();
-  sums.gradient.pop_back();
-  if (gram == Gram::none) return sums;
-  sums.gram.resize(weights.size() * weights.size());
-  sums.gram = added(ranks, std::move(sums.gram));
-  return sums;
+  return added(problem_.ranks(), problem_.executor.run([&](Backend& backend) {
+    return evaluate_here(backend, weights, gram);
+  }),
+               basis_.size(), gram);
 }
 
 void LoadedRows::advance(std::span<Run> runs, Index steps) {

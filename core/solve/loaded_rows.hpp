@@ -7,6 +7,9 @@ namespace talweg {
 /// `total` may start empty.
 void add_sums(Sums& total, Sums part);
 
+/// Over all ranks. `sums` is empty where there were no rows.
+Sums added(Ranks* ranks, Sums sums, Index terms, Gram gram);
+
 /// A problem's rows on its backend, however many blocks and ranks they lie in. What fits on a GPU
 /// stays there, and the rest passes through it. After a fault, the CPU takes over if it may.
 class LoadedRows final : public ResidentRows {

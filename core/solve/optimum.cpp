@@ -23,7 +23,7 @@ double most_condition(const Problem& problem, Gram kind) {
 /// Its rough Gram matrix takes two sums for each term. A penalty needs the exact one's deviations.
 bool long_polynomial(const Problem& problem) {
   return problem.design.terms.chain() && !problem.penalty.active() && problem.on_host() &&
-         problem.size() > 12 && problem.size() <= 24 && problem.used_rows >= 50'000;
+         problem.size() > kNarrowGramTerms && problem.size() <= 24 && problem.used_rows >= 50'000;
 }
 
 /// For squared loss.

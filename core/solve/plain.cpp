@@ -7,6 +7,7 @@
 #include <random>
 
 #include <utility>
+#include "core/if_finite.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/checkpoint.hpp"
 #include "core/solve/descent.hpp"

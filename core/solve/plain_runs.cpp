@@ -1,5 +1,6 @@
 #include "core/solve/plain_runs.hpp"
 
+#include "core/if_finite.hpp"
 #include "core/loss_facts.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/curvature.hpp"

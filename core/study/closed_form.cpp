@@ -6,6 +6,7 @@
 
 #include "core/study/exact_rows.hpp"
 #include "core/study/householder.hpp"
+#include "core/threads.hpp"
 
 namespace talweg {
 namespace {
@@ -21,11 +22,13 @@ Term centring(const Problem& problem, const MatrixView& matrix, Index column) {
   const std::span<const double> weights = problem.rows().weights;
   double least = HUGE_VAL;
   double greatest = -HUGE_VAL;
-  for (Index row = 0; row < matrix.rows; ++row) {
-    if (!weights.empty() && weights[row] == 0) continue;
-    least = std::min(least, matrix(row, column));
-    greatest = std::max(greatest, matrix(row, column));
-  }
+  matrix.visit_column(column, [&](auto value) {
+    for (Index row = 0; row < matrix.rows; ++row) {
+      if (!weights.empty() && weights[row] == 0) continue;
+      least = std::min(least, value(row));
+      greatest = std::max(greatest, value(row));
+    }
+  });
   const double middle = problem.design.terms.intercept() ? least / 2 + greatest / 2 : 0;
   const double reach = std::max(greatest - middle, middle - least);
   const double size = reach > 0 ? reach : std::max(std::abs(middle), 1.0);
@@ -72,10 +75,9 @@ ClosedForm::ClosedForm(const Problem& problem)
 
 void ClosedForm::choose_basis() {
   const RowBlock& rows = problem_.rows();
-  std::vector<Term> columns;
-  columns.reserve(rows.columns.columns);
-  for (Index column = 0; column < rows.columns.columns; ++column)
-    columns.push_back(centring(problem_, rows.columns, column));
+  std::vector<Term> columns(rows.columns.columns);
+  for_each_index(rows.columns.columns, problem_.tiny() ? 1 : problem_.host().threads(),
+                 [&](Index column) { columns[column] = centring(problem_, rows.columns, column); });
   for (Index j = basis_.first_slope(); j < size_; ++j) {
     Term& term = basis_.terms[j];
     term.shift = columns[term.column].shift;

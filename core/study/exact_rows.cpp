@@ -1,7 +1,6 @@
 #include "core/study/exact_rows.hpp"
 
 #include <atomic>
-#include <thread>
 
 #include "core/threads.hpp"
 
@@ -58,7 +57,7 @@ void in_exact_parts(const Problem& problem, const Basis& basis, Index parts,
                     const std::function<void(ExactBlock&)>& visit) {
   const RowBlock& rows = problem.rows();
 
-  const auto caller = std::this_thread::get_id();  // The callback may be tied to its thread.
+  const CallingThread caller;
   std::atomic<bool> stopped = false;
   const auto visit_part = [&](Index part) {
     ExactBlock block{part, rows.columns.rows * part / parts, {0, 0}};
@@ -67,7 +66,7 @@ void in_exact_parts(const Problem& problem, const Basis& basis, Index parts,
       fill_block(rows.slice(block.first_row, std::min(kBlockRows, end - block.first_row)), basis,
                  block.rows);
       visit(block);
-      if (std::this_thread::get_id() == caller && !problem.proceed(0)) stopped = true;
+      if (caller.here() && !problem.proceed(0)) stopped = true;
     }
   };
   parts == 1 ? visit_part(0) : for_each_index(parts, problem.host().threads(), visit_part);

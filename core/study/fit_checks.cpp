@@ -1,6 +1,7 @@
 #include "core/study/fit_checks.hpp"
 
 #include "core/formula/recipe.hpp"
+#include "core/if_finite.hpp"
 #include "core/loss_facts.hpp"
 #include "core/model/scorer.hpp"
 

@@ -1,10 +1,10 @@
 #include "core/study/fold_runner.hpp"
 
-#include <omp.h>
-
 #include <atomic>
+#include <tuple>
 #include <utility>
 
+#include "core/if_finite.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/fast_forward.hpp"
 #include "core/solve/plain.hpp"
@@ -19,6 +19,8 @@ namespace {
 Penalty penalty_of(const Candidate& candidate) {
   return {candidate.lambda, candidate.p, candidate.l1_ratio};
 }
+
+bool is_ridge(const Candidate& candidate) { return penalty_of(candidate).quadratic(); }
 
 bool same_path(const Candidate& a, const Candidate& b) {
   return a.p == b.p && a.l1_ratio == b.l1_ratio;
@@ -66,20 +68,17 @@ bool FoldRunner::uses_grams(const Design& whole) const {
 
 bool FoldRunner::run(const Design& whole) {
   constexpr double kMostGramBytes = 5e8;
-  const auto is_ridge = [](const Candidate& candidate) {
-    return penalty_of(candidate).quadratic();
-  };
   const bool kernels = needs_only_products() && !keep_models_ && is_wide(whole) &&
                        std::ranges::count_if(candidates_, is_ridge) >= 10;
   bool grams = uses_grams(whole) && !(kernels && std::ranges::all_of(candidates_, is_ridge));
   const auto size = static_cast<double>(whole.terms.size());
-  if (grams && whole.terms.linear() && !whole.stream && folds_.count() <= 50 &&
-      16 * size * size * folds_.count() <= kMostGramBytes) {
-    if (const auto partition = folds_.partition(); !partition.empty()) {
-      if (!run_grams(gram_folds(Problem(whole, options_, executor_), partition), 0)) return false;
-      grams = false;
-    }
+  if (grams && whole.terms.linear() && folds_.count() <= 50 &&
+      16 * size * size * folds_.count() <= kMostGramBytes && folds_.partitions(whole)) {
+    if (!run_grams(gram_folds(Problem(whole, options_, executor_), folds_), 0)) return false;
+    grams = false;
   }
+  if (kernels && !options_.standardize && folds_.partitions(whole) && !run_shared_kernel(whole))
+    return false;
   if (kernels && !run_kernels(whole)) return false;
   for (int fold = 0; fold < folds_.count(); ++fold) {
     if (!any_pending(fold)) continue;
@@ -106,6 +105,7 @@ bool FoldRunner::run_grams(std::span<const GramFold> grams, int first_fold) {
   const auto tasks = static_cast<Index>(grams.size() * paths.size());
   std::atomic<Index> solved = 0;
   std::atomic<bool> stopped = false;
+  const CallingThread caller;
   for_each_index(tasks, executor_.host().threads(), [&](Index task) {
     const Index part = task % std::ssize(grams);
     GramPath path(grams[part], options_);
@@ -118,11 +118,37 @@ bool FoldRunner::run_grams(std::span<const GramFold> grams, int first_fold) {
       candidate.fold_errors[first_fold + part] = *error;
       if (keep_models_) candidate.fold_models[first_fold + part] = path.model();
       ++solved;
-      // The caller's callback may be tied to its thread.
-      if (omp_get_thread_num() == 0 && !report_(solved.exchange(0))) stopped = true;
+      if (caller.here() && !report_(solved.exchange(0))) stopped = true;
     }
   });
   return !stopped && report_(solved);
+}
+
+Index FoldRunner::solve_ridges(int fold, KernelPath path) {
+  Index solved = 0;
+  for (Candidate& candidate : candidates_) {
+    if (!pending(candidate, fold) || !is_ridge(candidate)) continue;
+    candidate.fold_errors[fold] = path.error(candidate.lambda).value_or(NAN);
+    solved += pending(candidate, fold) ? 0 : 1;
+  }
+  return solved;
+}
+
+bool FoldRunner::run_shared_kernel(const Design& whole) {
+  RowKernel kernel;
+  folds_.for_each_block(whole, [&](const RowBlock&, std::span<const int> folds) {
+    kernel = row_kernel(Problem(whole, options_, executor_), folds);
+  });
+  const int group = executor_.host().threads();
+  for (int first = 0; first < folds_.count(); first += group) {
+    std::atomic<Index> solved = 0;
+    for_each_index(std::min(group, folds_.count() - first), group, [&](Index k) {
+      const int fold = first + static_cast<int>(k);
+      solved += solve_ridges(fold, {kernel, fold, whole.terms.intercept(), options_.reduction});
+    });
+    if (!report_(solved)) return false;
+  }
+  return true;
 }
 
 /// Most of a small fold's work is serial, so threads take whole folds.
@@ -130,24 +156,24 @@ bool FoldRunner::run_kernels(const Design& whole) {
   constexpr Index kSmallEntries = 4'000'000;
   const bool small = executor_.on_host() && whole.row_count() * whole.terms.size() <= kSmallEntries;
   const int group = small ? executor_.host().threads() : 1;
-  for (int first = 0; first < folds_.count(); first += group) {
-    std::vector<std::pair<Design, Design>> designs;
-    for (int fold = first; fold < std::min(first + group, folds_.count()); ++fold) {
+  for (int fold = 0; fold < folds_.count();) {
+    std::vector<std::tuple<int, Design, Design>> designs;
+    for (; fold < folds_.count() && std::ssize(designs) < group; ++fold) {
+      const auto open = [&](const Candidate& candidate) {
+        return is_ridge(candidate) && pending(candidate, fold);
+      };
+      if (std::ranges::none_of(candidates_, open)) continue;
       const Design training = folds_.training(fold);
-      designs.emplace_back(training, folds_.held_out(fold, training));
-      unscored_rows_[fold] = designs.back().second.rows_dropped;
+      const Design held_out = folds_.held_out(fold, training);
+      unscored_rows_[fold] = held_out.rows_dropped;
+      if (!training.stream && !held_out.stream && held_out.row_count() > 0)
+        designs.emplace_back(fold, training, held_out);
     }
     std::atomic<Index> solved = 0;
     for_each_index(std::ssize(designs), group, [&](Index k) {
-      const auto& [training, held_out] = designs[k];
-      if (training.stream || held_out.stream || held_out.row_count() == 0) return;
-      const KernelPath path(Problem(training, options_, executor_), held_out);
-      const int fold = first + static_cast<int>(k);
-      for (Candidate& candidate : candidates_) {
-        if (!pending(candidate, fold) || !penalty_of(candidate).quadratic()) continue;
-        candidate.fold_errors[fold] = path.error(candidate.lambda).value_or(NAN);
-        solved += pending(candidate, fold) ? 0 : 1;
-      }
+      const auto& [own, training, held_out] = designs[k];
+      solved += solve_ridges(own, {row_kernel(Problem(training, options_, executor_), held_out), 0,
+                                   training.terms.intercept(), options_.reduction});
     });
     if (!report_(solved)) return false;
   }

@@ -8,6 +8,7 @@
 namespace talweg {
 
 struct GramFold;
+class KernelPath;
 
 /// Fits and scores the candidates of one degree in every fold.
 class FoldRunner {
@@ -27,6 +28,9 @@ class FoldRunner {
   bool needs_only_products() const;
   bool uses_grams(const Design& whole) const;
   bool run_grams(std::span<const GramFold> grams, int first_fold);
+  /// Returns how many it solved.
+  Index solve_ridges(int fold, KernelPath path);
+  bool run_shared_kernel(const Design& whole);
   bool run_kernels(const Design& whole);
   bool run_optima(int fold, Problem& problem, const Design& held_out);
   bool run_plain(int fold, Problem& problem, const Design& held_out);

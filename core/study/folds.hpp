@@ -4,6 +4,8 @@
 
 namespace talweg {
 
+using FoldVisitor = std::function<void(const RowBlock&, std::span<const int> folds)>;
+
 /// Some data, split for cross-validation.
 class Folds {
  public:
@@ -17,9 +19,10 @@ class Folds {
   virtual Design training(int fold) const = 0;
   virtual Design held_out(int fold, const Design& trained) const = 0;
 
-  /// The rows of `whole` that each fold holds out, if it trains on all the others with the same
-  /// terms. Otherwise empty.
-  virtual std::vector<std::vector<Index>> partition() const = 0;
+  /// Each fold trains on all the rows that it does not hold out, with the terms of `whole`.
+  virtual bool partitions(const Design& whole) const = 0;
+  /// If so, visits this process's rows, with the fold that holds out each, or kNone.
+  virtual void for_each_block(const Design& whole, const FoldVisitor& visit) const = 0;
 };
 
 /// Both borrow their data. Logistic folds are stratified.

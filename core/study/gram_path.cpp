@@ -1,5 +1,7 @@
 #include "core/study/gram_path.hpp"
 
+#include <numeric>
+#include "core/across_ranks.hpp"
 #include "core/copied_rows.hpp"
 #include "core/solve/loaded_rows.hpp"
 #include "core/solve/proximal_model.hpp"
@@ -21,43 +23,51 @@ PartSums sums_of(const Problem& problem, const Basis& basis) {
           problem.used_rows, problem.total_weight};
 }
 
+void add_part(PartSums& total, PartSums part) {
+  add_sums(total.sums, std::move(part.sums));
+  total.rows += part.rows;
+  total.weight += part.weight;
+}
+
 }  // namespace
 
-std::vector<GramFold> gram_folds(const Problem& whole,
-                                 const std::vector<std::vector<Index>>& partition) {
+std::vector<GramFold> gram_folds(const Problem& whole, const Folds& partition) {
   const Basis basis = stable_basis(whole, Scan::sample);
+  std::vector<GramFold> folds(partition.count(), {shape_of(whole.design), basis, {}, {}});
   // Copies this small are still in cache when they are read.
-  const Index chunk = std::max<Index>(1024, (Index{1} << 19) / whole.size());
+  const MatrixView& shape = whole.rows().columns;
+  const Index chunk =
+      std::max<Index>(1024, (Index{1} << 19) / (shape.sparse() ? shape.slots : whole.size()));
   CopiedRows copy;
-  std::vector<GramFold> folds;
-  for (const std::span<const Index> rows : partition) {
-    Design part = shape_of(whole.design);
-    part.stream = std::make_shared<RowStream>(RowStream{
-        [&](const BlockVisitor& visit) {
-          for (Index first = 0; first < std::ssize(rows); first += chunk) {
-            visit(copy.copy(whole.rows(),
-                            rows.subspan(first, std::min(chunk, std::ssize(rows) - first)),
-                            whole.host().threads()));
-          }
-        },
-        std::ssize(rows), nullptr});
-    Index used = 0;
-    double weight = 0;
-    for (const Index row : rows) {
-      used += whole.rows().weight(row) > 0 ? 1 : 0;
-      weight += whole.rows().weight(row);
+  Design part = shape_of(whole.design);
+  std::vector<std::vector<Index>> picked(folds.size());
+  const auto add_picked = [&](const RowBlock& block, int fold) {
+    if (picked[fold].empty()) return;
+    part.rows = copy.copy(block, picked[fold], whole.host().threads());
+    const std::span<const double> weights = part.rows.weights;
+    const Index rows = std::ssize(picked[fold]);
+    picked[fold].clear();
+    const double weight =
+        weights.empty() ? static_cast<double>(rows) : std::reduce(weights.begin(), weights.end());
+    add_part(folds[fold].held_out,
+             sums_of(Problem(part, whole.options, whole.executor, rows, weight), basis));
+  };
+  partition.for_each_block(whole.design, [&](const RowBlock& block, std::span<const int> fold_of) {
+    for (Index row = 0; row < block.columns.rows; ++row) {
+      if (fold_of[row] == kNone || block.weight(row) == 0) continue;
+      picked[fold_of[row]].push_back(row);
+      if (std::ssize(picked[fold_of[row]]) == chunk) add_picked(block, fold_of[row]);
     }
-    folds.push_back({shape_of(whole.design),
-                     basis,
-                     {},
-                     sums_of(Problem(part, whole.options, whole.executor, used, weight), basis)});
+    for (int fold = 0; fold < partition.count(); ++fold) add_picked(block, fold);
+  });
+  for (GramFold& fold : folds) {
+    PartSums& held = fold.held_out;
+    held = {added(whole.ranks(), std::move(held.sums), basis.size(), Gram::full),
+            total_of(whole.ranks(), held.rows), total_of(whole.ranks(), held.weight)};
   }
   for (GramFold& fold : folds) {
     for (const GramFold& other : folds) {
-      if (&other == &fold) continue;
-      add_sums(fold.training.sums, other.held_out.sums);
-      fold.training.rows += other.held_out.rows;
-      fold.training.weight += other.held_out.weight;
+      if (&other != &fold) add_part(fold.training, other.held_out);
     }
   }
   return folds;

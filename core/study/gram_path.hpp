@@ -22,8 +22,7 @@ struct GramFold {
 
 /// From one pass over the rows. Each training matrix is the sum of the other folds', never the
 /// total less its own: one huge held-out value would swamp that.
-std::vector<GramFold> gram_folds(const Problem& whole,
-                                 const std::vector<std::vector<Index>>& partition);
+std::vector<GramFold> gram_folds(const Problem& whole, const Folds& partition);
 
 GramFold gram_fold(const Problem& training, const Design& held_out);
 

@@ -9,9 +9,10 @@ namespace {
 /// The reflection that sends (head, tail) to (−sign(head) × its norm, 0).
 class Reflection {
  public:
-  Reflection(const HostBackend& host, DoubleDouble& head, const DoubleDouble* tail, Index count)
+  Reflection(const HostBackend& host, DoubleDouble& head, const DoubleDouble* tail, Index count,
+             DoubleDouble tail_squares)
       : host_(host), tail_(tail), count_(count) {
-    DoubleDouble norm = square_root(head * head + host.dot(tail, tail, count));
+    DoubleDouble norm = square_root(head * head + tail_squares);
     if (norm.hi == 0) return;
     if (head.hi < 0) norm = -norm;
     head_ = head + norm;
@@ -39,8 +40,9 @@ void absorb_rows(const HostBackend& host, WideMatrix& triangle, WideMatrix& bloc
   const Index size = triangle.columns();
   for (Index k = 0; k < size; ++k) {
     // What is left of a column that has cancelled must not shrink until its square underflows.
-    if (host.dot(block.column(k), block.column(k), block.rows()).hi < 1e-250) continue;
-    const Reflection reflection(host, triangle(k, k), block.column(k), block.rows());
+    const DoubleDouble squares = host.dot(block.column(k), block.column(k), block.rows());
+    if (squares.hi < 1e-250) continue;
+    const Reflection reflection(host, triangle(k, k), block.column(k), block.rows(), squares);
 #pragma omp parallel for num_threads(threads) if (threads > 1 && (size - k) * block.rows() > 3000)
     for (Index j = k + 1; j < size; ++j) reflection.apply(triangle(k, j), block.column(j));
   }
@@ -69,8 +71,10 @@ PivotedQr::PivotedQr(const HostBackend& host, WideMatrix system, std::span<const
     const Index pivot = *next;
     if (!(significance[pivot] > 1)) break;
     condition_ = std::max(condition_, norm_from(0, pivot) / norm_from(rank_, pivot));
-    const Reflection reflection(host, system_(rank_, pivot), system_.column(pivot) + rank_ + 1,
-                                rows - rank_ - 1);
+    const DoubleDouble* tail = system_.column(pivot) + rank_ + 1;
+    const Index below = rows - rank_ - 1;
+    const Reflection reflection(host, system_(rank_, pivot), tail, below,
+                                host.dot(tail, tail, below));
     const auto reflect = [&](Index j) {
       reflection.apply(system_(rank_, j), system_.column(j) + rank_ + 1);
     };

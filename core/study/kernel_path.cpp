@@ -1,6 +1,6 @@
 #include "core/study/kernel_path.hpp"
 
-#include <Eigen/Eigenvalues>
+#include <Eigen/Householder>
 
 #include "core/moments.hpp"
 #include "core/solve/loaded_rows.hpp"
@@ -10,19 +10,28 @@
 namespace talweg {
 namespace {
 
-std::vector<double> targets_less_offsets(const RowBlock& rows) {
-  std::vector<double> targets(rows.target.begin(), rows.target.end());
-  for (std::size_t i = 0; i < targets.size(); ++i)
-    targets[i] = rows.weight(static_cast<Index>(i)) == 0
-                     ? 0
-                     : targets[i] - (rows.offsets.empty() ? 0 : rows.offsets[i]);
-  return targets;
+void describe_rows(const RowBlock& rows, bool weighted, RowKernel& kernel) {
+  for (Index i = 0; i < rows.columns.rows; ++i) {
+    kernel.factors.push_back(weighted ? std::sqrt(rows.weight(i)) : 1);
+    kernel.targets.push_back(rows.target[i] - (rows.offsets.empty() ? 0 : rows.offsets[i]));
+    kernel.weights.push_back(rows.weight(i));
+  }
 }
 
-/// Of the training rows and then the held-out ones, all standardised as the training rows are.
-std::vector<double> joint_kernel(const Problem& training, const Problem& held) {
+/// `block` has a row for each term.
+void add_products(const Problem& problem, const MatrixView& block, Sums& sums) {
+  add_sums(sums, problem.executor.run([&](Backend& backend) {
+    return backend.load({block}, plain_columns(block.columns), {})
+        ->evaluate(std::vector<double>(block.columns), Gram::full);
+  }));
+}
+
+}  // namespace
+
+RowKernel row_kernel(const Problem& training, const Design& held_out) {
   const Index trained = training.design.row_count();
-  const Index all = trained + held.design.row_count();
+  const Index all = trained + held_out.row_count();
+  const Problem held(held_out, training.options, training.executor, held_out.row_count(), 1);
   Frame frame(stable_basis(training, Scan::all_rows), true);
   Index term = frame.basis.first_slope();
   Sums sums;
@@ -37,69 +46,111 @@ std::vector<double> joint_kernel(const Problem& training, const Problem& held) {
       write_monomial(held, frame.coordinates, term, values.data());
       values = (values - constant - entry.mean) * (entry.constant ? 0 : 1 / entry.scale);
     }
-    add_sums(sums, training.executor.run([&](Backend& backend) {
-      return backend
-          .load({MatrixView::by_rows(joint.data(), joint.cols(), all)}, plain_columns(all), {})
-          ->evaluate(std::vector<double>(all), Gram::full);
-    }));
+    add_products(training, MatrixView::by_rows(joint.data(), joint.cols(), all), sums);
   });
-  return std::move(sums.gram);
+  RowKernel kernel{std::move(sums.gram)};
+  describe_rows(training.rows(), true, kernel);
+  describe_rows(held_out.rows, false, kernel);
+  kernel.folds.resize(trained, kNone);
+  kernel.folds.resize(all, 0);
+  return kernel;
 }
 
-}  // namespace
+RowKernel row_kernel(const Problem& whole, std::span<const int> folds) {
+  Frame frame(stable_basis(whole, Scan::all_rows), true);
+  Sums sums;
+  for_each_standardised_block(
+      whole, frame, [&](const RowBlock& block) { add_products(whole, block.columns, sums); });
+  RowKernel kernel{.products = std::move(sums.gram), .folds = {folds.begin(), folds.end()}};
+  describe_rows(whole.rows(), true, kernel);
+  return kernel;
+}
 
-KernelPath::KernelPath(const Problem& training, const Design& held_out)
-    : divisor_(training.divisor()),
-      held_targets_(targets_less_offsets(held_out.rows)),
-      held_weights_(held_out.rows.weights.begin(), held_out.rows.weights.end()) {
-  const RowBlock& rows = training.rows();
-  const Index trained = rows.columns.rows;
-  const Index held = held_out.row_count();
-  const std::vector<double> joint =
-      joint_kernel(training, {held_out, training.options, training.executor, held, 1});
-  const auto kernel = Eigen::MatrixXd::Map(joint.data(), trained + held, trained + held);
-
-  sides_ = targets_less_offsets(rows);
-  const double mean =
-      training.design.terms.intercept() ? Moments::of(sides_, rows.weights).average() : 0;
-  for (Index i = 0; i < trained; ++i) sides_[i] = (sides_[i] - mean) * std::sqrt(rows.weight(i));
-  for (double& target : held_targets_) target -= mean;
-  sides_.resize(trained * (1 + held));
-  auto sides = Eigen::MatrixXd::Map(sides_.data(), trained, 1 + held);
-  sides.rightCols(held) = kernel.topRightCorner(trained, held);
-
-  const Eigen::Tridiagonalization<Eigen::MatrixXd> reduced(
-      Eigen::MatrixXd(kernel.topLeftCorner(trained, trained)));
-  sides = reduced.matrixQ().transpose() * Eigen::MatrixXd(sides);
-  for (Index i = 0; i < trained; ++i) {
-    diagonal_.push_back(reduced.packedMatrix()(i, i));
-    beside_.push_back(i == 0 ? 0 : reduced.packedMatrix()(i, i - 1));
-    largest_ = std::max(largest_, 2 * diagonal_.back());
+KernelPath::KernelPath(const RowKernel& kernel, int fold, bool intercept, Reduction reduction) {
+  const Index all = std::ssize(kernel.folds);
+  std::vector<Index> trained;
+  std::vector<Index> held;
+  for (Index i = 0; i < all; ++i) {
+    if (kernel.weights[i] > 0) (kernel.folds[i] == fold ? held : trained).push_back(i);
   }
+  const Index size = std::ssize(trained);
+  const auto products = Eigen::MatrixXd::Map(kernel.products.data(), all, all);
+  const auto factors = Eigen::VectorXd::Map(kernel.factors.data(), all);
+  const auto targets = Eigen::VectorXd::Map(kernel.targets.data(), all);
+  const Eigen::VectorXd roots = factors(trained);
+  bordered_.resize(size, 1 + size);
+  bordered_.col(0) = targets(trained);
+  bordered_.rightCols(size) = products(trained, trained);
+  held_ = factors(held).cwiseInverse().asDiagonal() * products(held, trained);
+  held_targets_ = targets(held);
+  for (const Index i : held) held_weights_.push_back(kernel.weights[i]);
+  if (size == 0) return;
+  if (reduction == Reduction::mean) divisor_ = roots.squaredNorm();
+  largest_ = 2 * bordered_.diagonal(1).maxCoeff();
+  if (intercept) centre(roots);
+  bordered_.col(0).array() *= roots.array();
 }
 
-std::optional<double> KernelPath::error(double lambda) const {
+/// About the training rows' means. With u the unit vector along √w, the kernel loses its part along
+/// u on both sides.
+void KernelPath::centre(const Eigen::VectorXd& roots) {
+  const Index size = roots.size();
+  const Eigen::VectorXd weights = roots.cwiseAbs2();
+  const double mean = Moments::of({bordered_.data(), bordered_.data() + size},
+                                  {weights.data(), weights.data() + size})
+                          .average();
+  bordered_.col(0).array() -= mean;
+  held_targets_.array() -= mean;
+  const Eigen::VectorXd unit = roots.normalized();
+  Eigen::VectorXd along = bordered_.rightCols(size) * unit;
+  held_.rowwise() -= along.transpose() / roots.norm();
+  held_.noalias() -= (held_ * unit).eval() * unit.transpose();
+  along -= unit.dot(along) / 2 * unit;
+  bordered_.rightCols(size).selfadjointView<Eigen::Lower>().rankUpdate(unit, along, -1);
+}
+
+/// Makes one more row of the tridiagonal matrix, and one more column of `held_`.
+void KernelPath::reflect() {
+  const Index done = std::ssize(diagonal_);
+  const Index left = bordered_.rows() - done;
+  Eigen::VectorXd normal = bordered_.col(done).tail(left);
+  double factor = 0;
+  normal.makeHouseholderInPlace(factor, beside_.emplace_back());
+  normal[0] = 1;
+  auto rest = bordered_.bottomRightCorner(left, left);
+  Eigen::VectorXd image = rest.selfadjointView<Eigen::Lower>() * (factor * normal);
+  image -= factor / 2 * image.dot(normal) * normal;
+  rest.selfadjointView<Eigen::Lower>().rankUpdate(normal, image, -1);
+  auto held = held_.rightCols(left);
+  held.noalias() -= (held * (factor * normal)).eval() * normal.transpose();
+  diagonal_.push_back(rest(0, 0));
+  largest_ = std::max(largest_, 2 * diagonal_.back());
+}
+
+std::optional<double> KernelPath::error(double lambda) {
+  constexpr double kLeastShift = 1e-7;
+  constexpr double kResidual = 1e-13;
   const double shift = lambda * divisor_;
-  if (!(shift > 1e-7 * largest_)) return std::nullopt;
-  // Solves (T + shift) x = targets by elimination.
-  const Index size = std::ssize(diagonal_);
-  Eigen::VectorXd x = Eigen::VectorXd::Map(sides_.data(), size);
-  Eigen::VectorXd pivots = Eigen::ArrayXd::Map(diagonal_.data(), size) + shift;
-  for (Index i = 1; i < size; ++i) {
-    const double factor = beside_[i] / pivots[i - 1];
-    pivots[i] -= factor * beside_[i];
-    x[i] -= factor * x[i - 1];
+  // Solves (T + shift) x = targets by elimination, until the rows that are left have no part.
+  Eigen::VectorXd x(bordered_.rows());
+  Eigen::VectorXd pivots(bordered_.rows());
+  Index size = 0;
+  for (; size < bordered_.rows(); ++size) {
+    if (size == std::ssize(diagonal_)) reflect();
+    if (!(shift > kLeastShift * largest_)) return std::nullopt;
+    const double factor = size == 0 ? 0 : beside_[size] / pivots[size - 1];
+    pivots[size] = diagonal_[size] + shift - factor * beside_[size];
+    x[size] = size == 0 ? beside_[0] : -factor * x[size - 1];
+    if (std::abs(x[size]) <= kResidual * std::abs(beside_[0])) break;
   }
   for (Index i = size - 1; i >= 0; --i)
     x[i] = (x[i] - (i + 1 < size ? beside_[i + 1] * x[i + 1] : 0)) / pivots[i];
-
-  std::vector<double> squares = held_targets_;
-  for (Index i = 0; i < std::ssize(squares); ++i)
-    squares[i] =
-        std::pow(squares[i] - x.dot(Eigen::VectorXd::Map(&sides_[(1 + i) * size], size)), 2);
-  const Moments errors = Moments::of(squares, held_weights_);
-  return errors.weight > 0 && std::isnormal(errors.average()) ? std::optional(errors.average())
-                                                              : std::nullopt;
+  const Eigen::VectorXd squares = (held_targets_ - held_.leftCols(size) * x.head(size)).cwiseAbs2();
+  const Moments errors =
+      Moments::of({squares.data(), squares.data() + squares.size()}, held_weights_);
+  return bordered_.rows() > 0 && errors.weight > 0 && std::isnormal(errors.average())
+             ? std::optional(errors.average())
+             : std::nullopt;
 }
 
 }  // namespace talweg

@@ -30,11 +30,14 @@ class MatrixFolds final : public Folds {
   Design training(int fold) const override { return part(splits_[fold].training); }
   Design held_out(int fold, const Design&) const override { return part(splits_[fold].held_out); }
 
-  std::vector<std::vector<Index>> partition() const override {
-    std::vector<std::vector<Index>> parts;
-    if (!partitions_) return parts;
-    for (const Split& split : splits_) parts.push_back(split.held_out);
-    return parts;
+  bool partitions(const Design&) const override { return partitions_; }
+
+  void for_each_block(const Design& whole, const FoldVisitor& visit) const override {
+    std::vector<int> folds(whole.row_count(), kNone);
+    for (int fold = 0; fold < count(); ++fold) {
+      for (const Index row : splits_[fold].held_out) folds[row] = fold;
+    }
+    visit(whole.rows, folds);
   }
 
  private:

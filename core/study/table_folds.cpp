@@ -34,17 +34,48 @@ class TableFolds final : public Folds {
     return designer_->design_like(trained, filter(fold, true));
   }
 
-  std::vector<std::vector<Index>> partition() const override {
-    if (!designer_->learns_nothing() || table_.release || table_.ranks || count() == 1) return {};
-    std::vector<std::vector<Index>> parts(count());
-    designer_->for_each_stretch({}, [&](Index stretch, const RowSelection& rows) {
-      const std::vector<int>& folds = folds_in(stretch, rows);
-      for (Index i = 0; i < rows.size(); ++i) parts[folds[i]].push_back(i);
-    });
-    return parts;
+  bool partitions(const Design& whole) const override {
+    if (!designer_->learns_only_levels() || count() == 1) return false;
+    const Recipe& recipe = *whole.recipe;
+    for (std::size_t k = 0; k < recipe.variables.size(); ++k) {
+      if (recipe.variables[k].category &&
+          !each_in_two_folds(recipe.variables[k].expression.text, recipe.levels[k]))
+        return false;
+    }
+    return true;
+  }
+
+  void for_each_block(const Design& whole, const FoldVisitor& visit) const override {
+    if (!whole.stream) {
+      return designer_->for_each_stretch({}, [&](Index stretch, const RowSelection& rows) {
+        visit(whole.rows, folds_in(stretch, rows));
+      });
+    }
+    const ColumnLayout layout(*whole.recipe);
+    designer_->for_each_block(
+        layout, designer_->block_rows(layout), {},
+        [&](Index stretch, const RowSelection& rows, Index first, const RowBlock& block) {
+          visit(block, std::span(folds_in(stretch, rows)).subspan(first, block.columns.rows));
+        });
   }
 
  private:
+  /// Then no fold's training rows lack a level.
+  bool each_in_two_folds(const std::string& column, const Levels& levels) const {
+    const Index folds = count();
+    std::vector<Index> seen(levels.names.size() * folds);
+    designer_->for_each_stretch({}, [&](Index stretch, const RowSelection& rows) {
+      auto fold = folds_in(stretch, rows).begin();
+      for (const double level : rows.level_codes(rows.column(column), levels))
+        seen[static_cast<Index>(level) * folds + *fold++] = 1;
+    });
+    seen = added(table_.ranks.get(), std::move(seen));
+    for (auto level = seen.begin(); level != seen.end(); level += folds) {
+      if (std::count(level, level + folds, 0) > folds - 2) return false;
+    }
+    return true;
+  }
+
   std::vector<double> classes(const RowSelection& rows) const {
     return terms_.loss == Loss::logistic ? designer_->targets(rows)
                                          : std::vector<double>(rows.size());

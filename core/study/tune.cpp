@@ -4,7 +4,8 @@
 
 #include <utility>
 
-#include "core/model/scorer.hpp"
+#include "core/if_finite.hpp"
+#include "core/moments.hpp"
 #include "core/solve/fit.hpp"
 #include "core/study/fold_runner.hpp"
 #include "core/study/lambda_path.hpp"

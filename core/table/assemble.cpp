@@ -26,16 +26,6 @@ struct Stretch {
   std::size_t file;
 };
 
-/// Sorting or filtering a frame leaves its index in any order, but still without repeats.
-bool could_number_rows(std::span<const double> values) {
-  if (std::ranges::any_of(values,
-                          [](double value) { return value != std::floor(value) || value < 0; }))
-    return false;
-  std::vector<double> sorted(values.begin(), values.end());
-  if (!std::ranges::is_sorted(sorted)) std::ranges::sort(sorted);
-  return std::ranges::adjacent_find(sorted) == sorted.end();
-}
-
 class Assembler {
  public:
   Assembler(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses,
@@ -139,7 +129,7 @@ class Assembler {
         numbers[k] = static_cast<double>(all.add(own.texts()[k]));
     }
     for (double& value : values) {
-      if (!std::isnan(value)) value = numbers[static_cast<std::size_t>(value)];
+      if (!std::isnan(value)) value = numbers[static_cast<Index>(value)];
     }
   }
 
@@ -271,8 +261,10 @@ class Assembler {
     column.kind = ColumnKind::number;
     if (plans_[j].action == Action::text) {
       const std::deque<std::string>& texts = texts_[j].texts();
-      interpret({*store_, values, {texts.begin(), texts.end()}}, uses_[j], layout_.syntax.decimal,
-                column, table_);
+      const DateOrder order =
+          layout_.date_orders.empty() ? DateOrder::unknown : layout_.date_orders[j];
+      interpret({*store_, values, {texts.begin(), texts.end()}, order}, uses_[j],
+                layout_.syntax.decimal, column, table_);
     } else if (const auto stray = std::ranges::find(strays_, j, &Word::column);
                stray != strays_.end()) {
       column.complete = false;

@@ -24,6 +24,7 @@ class MissingValues {
   MissingValues(const std::vector<std::string>& extra, char decimal);
 
   bool has(std::string_view text) const;
+  bool has_numbers() const { return !numbers_.empty(); }
   bool has(double number) const {
     for (const double marker : numbers_) {
       if (marker == number) return true;

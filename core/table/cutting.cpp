@@ -7,15 +7,10 @@
 #include "core/across_ranks.hpp"
 #include "core/table/scratch_file.hpp"
 #include "core/threads.hpp"
+#include "talweg/backend/late_threads.hpp"
 
 namespace talweg {
 namespace {
-
-Index count_lines(std::string_view text, char newline) {
-  Index lines = 0;
-  for (std::size_t at = 0; (at = text.find(newline, at)) != std::string_view::npos; ++at) ++lines;
-  return lines;
-}
 
 /// With `carefully`, it reads all the text, so that no cut falls inside quotes.
 std::vector<Piece> cut(std::span<const Body> bodies, std::size_t most_bytes, bool carefully) {
@@ -23,7 +18,7 @@ std::vector<Piece> cut(std::span<const Body> bodies, std::size_t most_bytes, boo
   for (const Body& body : bodies) {
     const Syntax& syntax = body.layout->syntax;
     const std::size_t bytes =
-        std::min(std::max(body.text.size() / 64, std::size_t{1} << 19U), most_bytes);
+        std::min(std::max(body.text.size() / 64, body.least_piece_bytes), most_bytes);
     for (std::string_view rest = body.text; !rest.empty();
          rest.remove_prefix(pieces.back().text.size())) {
       const std::size_t end =
@@ -51,13 +46,14 @@ void keep_share(std::vector<Piece>& pieces, const Ranks& ranks) {
 
 void for_each_piece(std::vector<Piece>& pieces, int threads,
                     const std::function<void(Piece&)>& work) {
-  // Starting a thread can take longer than reading this much.
-  constexpr std::size_t kLittle = std::size_t{4} << 20U;
-  const bool little = pieces.empty() || pieces.size() * pieces.front().text.size() <= kLittle;
-  for_each_index(std::ssize(pieces), little ? 1 : threads, [&](Index k) {
-    work(pieces[k]);
-    release_pages(pieces[k].mapping, pieces[k].text);
-  });
+  constexpr double kOperationsPerByte = 2.5;
+  double bytes = 0;
+  for (const Piece& piece : pieces) bytes += static_cast<double>(piece.text.size());
+  for_each_index(std::ssize(pieces), may_start_threads(kOperationsPerByte * bytes) ? threads : 1,
+                 [&](Index k) {
+                   work(pieces[k]);
+                   release_pages(pieces[k].mapping, pieces[k].text);
+                 });
 }
 
 std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t most_bytes,
@@ -71,9 +67,11 @@ std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t mos
     if (ranks != nullptr) keep_share(pieces, *ranks);
     std::atomic<bool> doubtful = false;
     for_each_piece(pieces, threads, [&](Piece& piece) {
-      piece.rows = count_lines(piece.text, piece.layout->syntax.newline);
-      piece.capacity = piece.rows + (piece.text.ends_with(piece.layout->syntax.newline) ? 0 : 1);
-      if (!carefully && !doubtful && may_span_lines(piece.text, piece.layout->syntax))
+      const Syntax& syntax = piece.layout->syntax;
+      piece.cut_carefully = carefully;
+      piece.census = census_of(piece.text, syntax.newline);
+      piece.capacity = piece.census.lines + (piece.text.ends_with(syntax.newline) ? 0 : 1);
+      if (!carefully && !doubtful && piece.census.has_quotes && may_span_lines(piece.text, syntax))
         doubtful = true;
     });
     if (!on_any(ranks, doubtful)) break;
@@ -83,7 +81,7 @@ std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t mos
     return std::ranges::find(bodies, piece.layout, &Body::layout) - bodies.begin();
   };
   std::vector<Index> lines(bodies.size());
-  for (const Piece& piece : pieces) lines[body_of(piece)] += piece.rows;
+  for (const Piece& piece : pieces) lines[body_of(piece)] += piece.census.lines;
   const std::vector<Index> by_rank = joined(ranks, lines);
   for (std::size_t k = 0; k < bodies.size(); ++k) {
     lines[k] = bodies[k].first_line;
@@ -91,7 +89,8 @@ std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t mos
       lines[k] += by_rank[rank * bodies.size() + k];
   }
   for (Piece& piece : pieces)
-    piece.first_line = std::exchange(lines[body_of(piece)], lines[body_of(piece)] + piece.rows);
+    piece.first_line =
+        std::exchange(lines[body_of(piece)], lines[body_of(piece)] + piece.census.lines);
   return pieces;
 }
 

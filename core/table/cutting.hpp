@@ -11,14 +11,15 @@ struct Body {
   Index first_line;
   /// The file's mapping, if its pages are to be given back once they are read.
   std::string_view mapping;
+  std::size_t least_piece_bytes = std::size_t{1} << 19U;
 };
 
 /// Calls work(piece) for each, on several threads. Rethrows the first piece's exception.
 void for_each_piece(std::vector<Piece>& pieces, int threads,
                     const std::function<void(Piece&)>& work);
 
-/// Cuts the bodies into pieces of at most about `most_bytes`, each with its first line, and with
-/// its count of lines as `rows`. With `ranks`, which all have the same bodies, it returns this
+/// Cuts the bodies into pieces of at most about `most_bytes`, each with its first line and its
+/// census. With `ranks`, which all have the same bodies, it returns this
 /// rank's share.
 std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t most_bytes,
                                    int threads, Ranks* ranks);

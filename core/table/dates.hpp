@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,7 +16,12 @@ struct Days {
   std::string fault;           ///< Why there are none.
 };
 
-/// Reads the texts in the one order of day and month that fits them all.
-Days to_days(std::span<const std::string> texts);
+enum class DateOrder { unknown, month_first, day_first };
+
+/// What a date such as 31/01/2024 shows of its order. Nothing for any other text.
+std::optional<DateOrder> order_shown_by(std::string_view text);
+
+/// Reads the texts in that order, or if it is unknown, in the one that fits them all.
+Days to_days(std::span<const std::string> texts, DateOrder order);
 
 }  // namespace talweg

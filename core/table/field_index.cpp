@@ -1,5 +1,6 @@
 #include "core/table/field_index.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #ifdef __SSE2__
@@ -49,8 +50,31 @@ template <int Group>
 
 }  // namespace
 
-TALWEG_ALSO_FOR_AVX2 void FieldIndex::scan(std::string_view text, const Syntax& syntax) {
+TALWEG_ALSO_FOR_AVX2 Census census_of(std::string_view text, char newline) {
+  constexpr std::size_t kBlock = FieldIndex::kOverrun;
+  Index lines = 0;
+  Mask quotes = 0;
+  for (; text.size() >= kBlock; text.remove_prefix(kBlock)) {
+    const char* block = text.data();
+    __builtin_prefetch(block + 32 * kBlock);
+    lines += std::popcount(places_of(newline, block));
+    quotes |= places_of('"', block);
+  }
+  return {lines + std::ranges::count(text, newline),
+          quotes != 0 || text.find('"') != std::string_view::npos};
+}
+
+TALWEG_ALSO_FOR_AVX2 bool may_hold_words(std::string_view text) {
+  unsigned char greatest = 0;
+  for (const char letter : text) greatest = std::max<unsigned char>(greatest, letter | ' ');
+  return greatest > 'f';
+}
+
+TALWEG_ALSO_FOR_AVX2 void FieldIndex::scan(std::string_view text, const Syntax& syntax,
+                                           bool has_quotes) {
   text_ = text.data();
+  const char newline = syntax.newline;
+  const char delimiter = syntax.delimiter;
   if (starts_.size() < text.size() + kOverrun) {
     starts_.resize(text.size() + kOverrun);
     line_starts_.resize(text.size() + kOverrun);
@@ -62,9 +86,9 @@ TALWEG_ALSO_FOR_AVX2 void FieldIndex::scan(std::string_view text, const Syntax& 
   for (std::uint32_t at = 0; at < text.size(); at += kOverrun) {
     const char* block = text.data() + at;
     __builtin_prefetch(block + 16 * kOverrun);
-    const Mask lines = places_of(syntax.newline, block);
-    const Mask quotes = places_of('"', block);
-    Mask ends = lines | places_of(syntax.delimiter, block);
+    const Mask lines = places_of(newline, block);
+    const Mask quotes = has_quotes ? places_of('"', block) : 0;
+    Mask ends = lines | places_of(delimiter, block);
     Mask refused = text.size() - at < kOverrun ? Mask{1} << (text.size() - at) : 0;
     const Mask openers = ends | quotes;
     if ((quotes | quoted) != 0) {

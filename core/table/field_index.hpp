@@ -15,6 +15,17 @@
 
 namespace talweg {
 
+/// What a first look at some text finds.
+struct Census {
+  Index lines = 0;  ///< That end in it.
+  bool has_quotes = false;
+};
+
+Census census_of(std::string_view text, char newline);
+
+/// False if no byte is a letter past F or f, as is so of numbers.
+bool may_hold_words(std::string_view text);
+
 /// Where the fields of many lines end. With that known, a column can be read in one tight loop,
 /// and the processor works on several of its fields at once.
 class FieldIndex {
@@ -24,7 +35,7 @@ class FieldIndex {
 
   /// `text` starts a record. It stops early at a quote that needs a FieldCursor to judge: one
   /// inside a field, or one that runs over the end of a line.
-  void scan(std::string_view text, const Syntax& syntax);
+  void scan(std::string_view text, const Syntax& syntax, bool has_quotes);
 
   /// How many of the first lines have exactly this many fields.
   Index regular_rows(Index columns) const;
@@ -35,6 +46,18 @@ class FieldIndex {
   [[gnu::always_inline]] std::string_view field(Index number) const {
     return {start(number), start(number + 1) - 1};
   }
+
+  /// One column's, by row.
+  struct Fields {
+    const char* text;
+    const std::uint32_t* starts;
+    Index stride;
+
+    const char* start(Index row) const { return text + starts[row * stride]; }
+    const char* end(Index row) const { return text + starts[row * stride + 1] - 1; }
+  };
+
+  Fields column(Index number, Index columns) const { return {text_, &starts_[number], columns}; }
 
  private:
   const char* text_ = nullptr;

@@ -10,6 +10,7 @@
 #include <utility>
 #include "core/table/cells.hpp"
 #include "core/table/dates.hpp"
+#include "core/table/field_index.hpp"
 #include "core/table/sample.hpp"
 #include "talweg/error.hpp"
 
@@ -34,8 +35,7 @@ std::pair<std::string_view, bool> head_of(Source& source) {
     const std::string_view available = source.peek(bytes + 1);
     const std::string_view head = available.substr(0, bytes);
     require_text(head, source.name());
-    const auto breaks =
-        std::ranges::count_if(head, [](char letter) { return letter == '\n' || letter == '\r'; });
+    const auto breaks = census_of(head, '\n').lines + census_of(head, '\r').lines;
     if (head.size() == available.size() || breaks >= 12 ||
         (breaks >= 2 && bytes >= kMaxRecordBytes)) {
       return {head, head.size() < available.size()};
@@ -313,6 +313,27 @@ Layout read_layout(Source& source, const ReadOptions& options) {
   }
   if (options.skip.value_or(0) < 0) throw InputError("--skip must be 0 or more");
   return Reader(source, options).read();
+}
+
+std::vector<ColumnUse> uses_of(const Layout& layout, const ReadOptions& options) {
+  if (!options.select) return {layout.names.size(), ColumnUse::infer};
+  try {
+    return options.select(layout.names);
+  } catch (const InputError& error) {
+    // A name is often missed because the file was not read as its owner expects.
+    if (layout.header.empty() || layout.names.size() == 1) {
+      throw InputError(fmt::format("{}\n({} was read as {})", error.what(), layout.file,
+                                   layout.header.empty()
+                                       ? "having no header; --header says that it has one"
+                                       : "one column; --delimiter sets what separates its fields"));
+    }
+    throw;
+  }
+}
+
+void require_rows(const Layout& layout) {
+  if (!layout.has_rows)
+    throw InputError(fmt::format("{} has a header but no rows of data", layout.file));
 }
 
 }  // namespace talweg

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/table/dates.hpp"
 #include "core/table/fields.hpp"
 #include "core/table/source.hpp"
 #include "talweg/table.hpp"
@@ -14,9 +15,10 @@ struct Layout {
   bool marks_decimals = false;  ///< Some number shows the decimal mark.
   std::vector<std::string> names;
   std::vector<bool> unnamed;
-  std::vector<bool> mostly_words;   ///< In the first rows.
-  std::vector<std::string> header;  ///< As written. Empty if there is none.
-  Index first_line = 1;             ///< Of the data.
+  std::vector<bool> mostly_words;      ///< In the first rows.
+  std::vector<DateOrder> date_orders;  ///< Empty, or for each column.
+  std::vector<std::string> header;     ///< As written. Empty if there is none.
+  Index first_line = 1;                ///< Of the data.
   std::vector<std::string> notices;
 };
 
@@ -28,5 +30,11 @@ Layout read_layout(Source& source, const ReadOptions& options);
 void require_utf8(std::string_view text, const std::function<std::string()>& place);
 
 int reading_threads(const ReadOptions& options);
+
+/// What the options make of each column.
+std::vector<ColumnUse> uses_of(const Layout& layout, const ReadOptions& options);
+
+/// Throws InputError for a header alone.
+void require_rows(const Layout& layout);
 
 }  // namespace talweg

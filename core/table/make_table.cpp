@@ -8,6 +8,7 @@
 #include "core/table/names.hpp"
 #include "core/table/piece.hpp"
 #include "core/table/text_column.hpp"
+#include "core/threads.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -24,16 +25,39 @@ std::vector<std::string> number_texts(const ColumnData& data, const MissingValue
                           ? NAN
                           : static_cast<double>(texts.add(trimmed(text))));
   for (const double value : data.values) {
-    if (!std::isnan(value) && !data.texts.empty() &&
-        !(value >= 0 && value < static_cast<double>(numbers.size()))) {
+    if (value >= 0 && value < static_cast<double>(std::ssize(numbers))) {
+      *to++ = numbers[static_cast<Index>(value)];
+    } else if (std::isnan(value) || data.texts.empty()) {
+      *to++ = std::isnan(value) ? value : static_cast<double>(texts.add(fmt::format("{}", value)));
+    } else {
       throw InputError(
           fmt::format("column {} points past its {} texts", data.name, numbers.size()));
     }
-    *to++ = std::isnan(value)    ? value
-            : data.texts.empty() ? static_cast<double>(texts.add(fmt::format("{}", value)))
-                                 : numbers[static_cast<std::size_t>(value)];
   }
   return {texts.texts().begin(), texts.texts().end()};
+}
+
+void copy_column(const ColumnData& data, ColumnUse use, const MissingValues& missing, TextColumn to,
+                 Column& column, Table& table) {
+  if (std::ssize(data.values) != table.rows)
+    throw InputError(fmt::format("column {} has {} rows, but another has {}", data.name,
+                                 data.values.size(), table.rows));
+  const std::span values(to.values, table.rows);
+  column.values = MatrixView::by_columns(to.values, table.rows, 1);
+  column.kind = data.date ? ColumnKind::date : ColumnKind::number;
+  if (data.date) column.unfit = "holds dates or times";
+  if (!data.texts.empty() || use == ColumnUse::text) {
+    to.texts = number_texts(data, missing, to.values);
+    column.complete = std::ranges::none_of(values, [](double value) { return std::isnan(value); });
+    interpret(std::move(to), data.category && use != ColumnUse::number ? ColumnUse::text : use, '.',
+              column, table);
+    return;
+  }
+  column.complete = true;
+  for (Index row = 0; row < table.rows; ++row) {
+    values[row] = missing.has(data.values[row]) ? NAN : data.values[row];
+    if (!std::isfinite(values[row])) note_not_finite(values[row], row, column, table);
+  }
 }
 
 }  // namespace
@@ -60,34 +84,26 @@ Table make_table(std::span<const ColumnData> columns, const ReadOptions& options
       std::ssize(uses) - std::ranges::count(uses, ColumnUse::skip), table.rows, false);
   table.storage = store;
   table.columns.resize(columns.size());
-  const MissingValues missing(options.missing, '.');
+  std::vector<double*> values(columns.size());
   Index next = 0;
   for (const bool last : {false, true}) {  // As in a file's table, so that predictors lie evenly.
     for (std::size_t j = 0; j < columns.size(); ++j) {
-      const ColumnData& data = columns[j];
-      Column& column = table.columns[j];
-      column.name = data.name;
-      if (uses[j] == ColumnUse::skip || (uses[j] >= ColumnUse::label) != last) continue;
-      if (std::ssize(data.values) != table.rows)
-        throw InputError(fmt::format("column {} has {} rows, but another has {}", data.name,
-                                     data.values.size(), table.rows));
-      double* values = store->column(next++);
-      column.values = MatrixView::by_columns(values, table.rows, 1);
-      column.kind = data.date ? ColumnKind::date : ColumnKind::number;
-      if (data.date) column.unfit = "holds dates or times";
-      if (!data.texts.empty() || uses[j] == ColumnUse::text) {
-        interpret({*store, values, number_texts(data, missing, values)},
-                  data.category && uses[j] != ColumnUse::number ? ColumnUse::text : uses[j], '.',
-                  column, table);
-        continue;
-      }
-      column.complete = true;
-      for (Index row = 0; row < table.rows; ++row) {
-        values[row] = missing.has(data.values[row]) ? NAN : data.values[row];
-        note_if_not_finite(values[row], row, column, table);
-      }
+      if (uses[j] != ColumnUse::skip && (uses[j] >= ColumnUse::label) == last)
+        values[j] = store->column(next++);
     }
   }
+  const MissingValues missing(options.missing, '.');
+  std::vector<std::vector<std::string>> notices(columns.size());
+  const bool large = next * table.rows > 200'000;
+  for_each_index(std::ssize(columns), large ? options.threads : 1, [&](Index j) {
+    table.columns[j].name = columns[j].name;
+    if (uses[j] == ColumnUse::skip) return;
+    Table own{.rows = table.rows, .place = table.place};  // For its notices to keep their order.
+    copy_column(columns[j], uses[j], missing, {*store, values[j], {}}, table.columns[j], own);
+    notices[j] = std::move(own.notices);
+  });
+  for (const std::vector<std::string>& own : notices)
+    std::ranges::copy(own, std::back_inserter(table.notices));
   return table;
 }
 

@@ -174,7 +174,7 @@ Table read_npy(const std::shared_ptr<Source>& source, const ReadOptions& options
   if (options.select) options.select(names);  // It reports a name that is not there.
   in_stretches(table, [&](Index first, Index count) {
     visit_entries(matrix.slice(first, count), [&](Index row, Index j, double value) {
-      if (!std::isfinite(value)) note_if_not_finite(value, first + row, table.columns[j], table);
+      if (!std::isfinite(value)) note_not_finite(value, first + row, table.columns[j], table);
     });
   });
   for (const std::string& name : options.verbatim) {

@@ -8,7 +8,7 @@
 #include <limits>
 #include <utility>
 #include "core/table/field_index.hpp"
-#include "core/table/short_numbers.hpp"
+#include "core/table/plain_numbers.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -27,6 +27,8 @@ class PieceParser {
         missing_(missing),
         keep_empty_(keep_empty),
         syntax_(piece.layout->syntax),
+        header_start_(piece.layout->header.empty() ? '\0' : piece.layout->header[0][0]),
+        skips_(std::ranges::count(plans, Action::skip, &ColumnPlan::action) > 0),
         cursor_(piece.text, syntax_),
         seen_(plans.size()) {
     // Batches look both ways, so the piece's ends are read a record at a time.
@@ -74,13 +76,16 @@ class PieceParser {
     double value = 0;
   };
 
-  /// Looks closely only at a record that starts in an unusual way.
+  /// As a number does, and the header does not.
+  bool starts_as_data(char first) const {
+    return first >= '-' && first <= '9' && first != syntax_.delimiter && first != header_start_;
+  }
+
   bool skip_if_not_data(FieldCursor& cursor) const {
     const std::string_view rest(cursor.position(), piece_.text.data() + piece_.text.size());
     const std::vector<std::string>& header = piece_.layout->header;
     const char first = rest[0];
-    const bool numeric = first >= '-' && first <= '9' && first != syntax_.delimiter;
-    if (numeric && (header.empty() || !header[0].starts_with(first))) return false;
+    if (starts_as_data(first)) return false;
     if (rest.starts_with("# ")) {
       cursor.skip_line();
       return true;
@@ -121,12 +126,13 @@ class PieceParser {
     const std::string_view rest(start, quick_end_ + 1);
     const std::size_t bytes =
         rest.find(syntax_.newline, std::min(batch_bytes_, rest.size() - 1)) + 1;
-    index_.scan(rest.substr(0, std::min(bytes, kLongestLine)), syntax_);
+    index_.scan(rest.substr(0, std::min(bytes, kLongestLine)), syntax_, piece_.census.has_quotes);
 
     const Index columns = std::ssize(plans_);
     const Index regular = index_.regular_rows(columns);
     Index rows = std::min<Index>(regular, 1);
     for (FieldCursor probe = cursor_; rows < regular; ++rows) {
+      if (starts_as_data(*index_.start(rows * columns))) continue;
       probe.skip_to(index_.start(rows * columns), 0);
       if (skip_if_not_data(probe)) break;
     }
@@ -137,7 +143,11 @@ class PieceParser {
       return 0;
     }
     misses_ = 0;
-    for (Index j = 0; j < columns; ++j) parse_column(j, rows);
+    // A skipped column is read only for labels of totals.
+    const bool words = skips_ && may_hold_words({start, index_.start(rows * columns)});
+    for (Index j = 0; j < columns; ++j) {
+      if (plans_[j].action != Action::skip || plans_[j].verbatim || words) parse_column(j, rows);
+    }
     cursor_.skip_to(index_.start(rows * columns), rows);
     batch_bytes_ =
         std::clamp<std::size_t>(2 * (cursor_.position() - start), kLeastBytes, kMostBytes);
@@ -171,11 +181,9 @@ class PieceParser {
 
   void parse_numbers(Index column, std::span<double> values) {
     const Index columns = std::ssize(plans_);
-    if (index_.field(column).size() <= 17) {
-      read_short_numbers(index_, column, columns, syntax_.decimal, values);
-    } else {
-      std::ranges::fill(values, kMissing);
-    }
+    if (read_plain_numbers(index_, column, columns, syntax_.decimal, values) &&
+        !missing_.has_numbers())
+      return;
     const auto unsettled = [&](double value) { return std::isnan(value) || missing_.has(value); };
     const fast_float::parse_options format(fast_float::chars_format::general, syntax_.decimal);
     for (auto value = values.begin();
@@ -282,6 +290,8 @@ class PieceParser {
   const MissingValues& missing_;
   bool keep_empty_;
   Syntax syntax_;
+  char header_start_;
+  bool skips_;
   FieldCursor cursor_;
   const char* quick_end_;
   std::vector<Seen> seen_;
@@ -296,8 +306,7 @@ class PieceParser {
 
 void parse_piece(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing,
                  bool keep_empty) {
-  piece = {piece.layout,     piece.text,      piece.mapping,
-           piece.first_line, piece.first_row, piece.capacity};
+  piece = piece.unparsed();
   PieceParser(piece, plans, missing, keep_empty).parse();
 }
 

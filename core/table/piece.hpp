@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/table/cells.hpp"
+#include "core/table/field_index.hpp"
 #include "core/table/layout.hpp"
 
 namespace talweg {
@@ -52,10 +53,12 @@ struct Piece {
   const Layout* layout = nullptr;
   std::string_view text;
   std::string_view mapping;  ///< Of its file, if the pages are to be given back.
+  Census census;
   Index first_line = 0;
   Index first_row = 0;
   Index capacity = 0;  ///< The most rows that it can have.
 
+  bool cut_carefully = false;  ///< Since some quote may run over the end of a line.
   Index rows = 0;
   /// The (row, line) of each row that is not on the line after the row before it, counted within
   /// the piece.
@@ -65,6 +68,10 @@ struct Piece {
   std::vector<Index> labelled_rows;          ///< Those with a field such as Total.
   std::unordered_map<Index, TextSet> texts;  ///< The values of text columns are numbers in these.
   std::unordered_map<Index, std::vector<std::string>> verbatim;
+
+  Piece unparsed() const {
+    return {layout, text, mapping, census, first_line, first_row, capacity};
+  }
 };
 
 /// Writes the piece's rows to the plans' values, or throws InputError. Comments and repeats of the

@@ -12,30 +12,6 @@
 #include "talweg/ranks.hpp"
 
 namespace talweg {
-namespace {
-
-std::vector<ColumnUse> uses_of(const Layout& layout, const ReadOptions& options) {
-  if (!options.select) return {layout.names.size(), ColumnUse::infer};
-  try {
-    return options.select(layout.names);
-  } catch (const InputError& error) {
-    // A name is often missed because the file was not read as its owner expects.
-    if (layout.header.empty() || layout.names.size() == 1) {
-      throw InputError(fmt::format("{}\n({} was read as {})", error.what(), layout.file,
-                                   layout.header.empty()
-                                       ? "having no header; --header says that it has one"
-                                       : "one column; --delimiter sets what separates its fields"));
-    }
-    throw;
-  }
-}
-
-void require_rows(const Layout& layout) {
-  if (!layout.has_rows)
-    throw InputError(fmt::format("{} has a header but no rows of data", layout.file));
-}
-
-}  // namespace
 
 Table read_table(const std::vector<std::string>& paths, const ReadOptions& options) {
   if (paths.empty()) throw InputError("name a file to read");
@@ -109,41 +85,6 @@ Table read_table(const std::vector<std::string>& paths, const ReadOptions& optio
                          uses, options, Rows::data, budget);
   table.notices.insert(table.notices.begin(), notices.begin(), notices.end());
   return table;
-}
-
-void stream_table(const std::string& path, const ReadOptions& options,
-                  const std::function<void(const Table&)>& consume) {
-  const auto source = std::make_shared<Source>(path, options.encoding);
-  if (is_npy(*source)) return consume(read_npy(source, options));
-  Layout layout = read_layout(*source, options);
-  require_rows(layout);
-  const std::vector<ColumnUse> uses = uses_of(layout, options);
-  constexpr std::size_t kWindow = std::size_t{8} << 20U;
-  Index line = layout.first_line;
-  for (std::size_t window = kWindow; !source->peek(1).empty();) {
-    const std::string_view available = source->peek(window + 1);
-    std::string_view text = available.substr(0, window);
-    if (text.size() < available.size()) {
-      const std::size_t end = record_end(text, layout.syntax, window / 2);
-      text = text.substr(0, end == std::string_view::npos ? 0 : end + 1);
-      if (text.empty() && window > 2 * kMaxRecordBytes) {
-        throw InputError(fmt::format(
-            "{}, line {}: a line is longer than the limit of 64 MiB, or a quote is never closed",
-            layout.file, line));
-      }
-      window = text.empty() ? 2 * window : kWindow;
-      if (text.empty()) continue;
-    }
-    const Body body{&layout, text, line, {}};
-    std::vector<Piece> pieces =
-        cut_into_pieces({&body, 1}, text.size(), reading_threads(options), nullptr);
-    line = pieces.back().first_line + pieces.back().rows;
-    Table table = assemble(layout, std::move(pieces), uses, options, Rows::all, HUGE_VAL);
-    table.notices = std::exchange(layout.notices, {});
-    consume(table);
-
-    source->consume(text.size());
-  }
 }
 
 }  // namespace talweg

@@ -21,7 +21,7 @@ class Source::Stream {
   Stream(int descriptor, std::string name, const std::string& encoding)
       : name_(std::move(name)), encoding_(encoding), file_(gzdopen(descriptor, "rb"), gzclose) {
     if (!file_) throw std::bad_alloc();
-    gzbuffer(file_.get(), kPiece);
+    gzbuffer(file_.get(), kPiece / 8);
     if (encoding.empty()) return;
     iconv_t opened = iconv_open("UTF-8", encoding.c_str());
     if (reinterpret_cast<std::intptr_t>(opened) == -1) {

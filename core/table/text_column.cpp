@@ -46,10 +46,14 @@ class Interpreter {
     std::vector<Index> own_counts(text_.texts.size());
     std::vector<Tally> tallies;
     text_.store.scan(text_.values, table.rows, [&](Index first, Index count) {
+      const double* values = text_.values;
       for (Index row = first; row < first + count; ++row) {
-        const double value = text_.values[row];
-        partial_ = partial_ || value == kUnlistedText;
-        if (!(value >= 0) || own_counts[static_cast<std::size_t>(value)]++ > 0) continue;
+        const double value = values[row];
+        if (!(value >= 0)) {
+          partial_ = partial_ || value == kUnlistedText;
+          continue;
+        }
+        if (own_counts[static_cast<Index>(value)]++ > 0) continue;
 
         tallies.push_back(
             {0, row, ranks_ != nullptr ? ranks_->rank() : 0, static_cast<std::size_t>(value)});
@@ -164,10 +168,12 @@ class Interpreter {
   }
 
   void translate(const std::vector<double>& meanings, ColumnKind kind) {
+    std::vector<double> by_value(places_.size() + 1);  // From kUnlistedText on.
+    for (std::size_t k = 0; k < places_.size(); ++k)
+      by_value[k + 1] = places_[k] == kNone ? 0 : meanings[places_[k]];
     text_.store.scan(text_.values, table_.rows, [&](Index first, Index count) {
       for (double& value : std::span(text_.values + first, count)) {
-        if (!std::isnan(value))
-          value = value == kUnlistedText ? 0 : meanings[places_[static_cast<std::size_t>(value)]];
+        if (!std::isnan(value)) value = by_value[static_cast<Index>(value) + 1];
       }
     });
     column_.kind = kind;
@@ -178,7 +184,7 @@ class Interpreter {
                                       fmt::format("over {} different dates cannot be read within "
                                                   "--memory; save them as numbers",
                                                   kMaxLevels)}
-                               : to_days(texts_);
+                               : to_days(texts_, text_.date_order);
     if (days.fault.empty()) {
       translate(days.values, ColumnKind::date);
     } else {
@@ -274,12 +280,20 @@ std::string stray_word_fault(const std::string& place, const std::string& column
           : "correct it, or name it with --missing");
 }
 
-void note_if_not_finite(double value, Index row, Column& column, const Table& table) {
-  if (std::isfinite(value)) return;
+void note_not_finite(double value, Index row, Column& column, const Table& table) {
   column.complete = false;
   if (std::isinf(value) && column.fault.empty())
     column.fault =
         fmt::format("{}, column {}: the value is infinite", table.place(row), column.name);
+}
+
+bool could_number_rows(std::span<const double> values) {
+  if (std::ranges::any_of(values,
+                          [](double value) { return value != std::floor(value) || value < 0; }))
+    return false;
+  std::vector<double> sorted(values.begin(), values.end());
+  if (!std::ranges::is_sorted(sorted)) std::ranges::sort(sorted);
+  return std::ranges::adjacent_find(sorted) == sorted.end();
 }
 
 }  // namespace talweg

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "core/table/column_store.hpp"
+#include "core/table/dates.hpp"
 #include "talweg/table.hpp"
 
 namespace talweg {
@@ -15,16 +16,20 @@ struct TextColumn {
   const ColumnStore& store;
   double* values;
   std::vector<std::string> texts;
+  DateOrder date_order = DateOrder::unknown;  ///< If other rows of the file have shown it.
 };
 
 std::string stray_word_fault(const std::string& place, const std::string& column,
                              const std::string& text, char decimal);
 
 /// Marks a column of numbers as incomplete, or as faulty.
-void note_if_not_finite(double value, Index row, Column& column, const Table& table);
+void note_not_finite(double value, Index row, Column& column, const Table& table);
 
 /// Decides from all its rows whether the column holds numbers, dates or levels, and rewrites its
 /// values to suit.
 void interpret(TextColumn text, ColumnUse use, char decimal, Column& column, Table& table);
+
+/// Sorting or filtering a frame leaves its index in any order, but still without repeats.
+bool could_number_rows(std::span<const double> values);
 
 }  // namespace talweg

@@ -67,10 +67,17 @@ TALWEG_SHARED Wide broadcast(DoubleDouble value) {
 /// (x − shift) × scale, exactly.
 TALWEG_SHARED Wide shifted(const Affine& map, Real x) { return two_sum(x * map.scale, map.offset); }
 
+/// sum += a × b, as `accumulate`, with the small products fused.
+TALWEG_SHARED void add_product(Wide& sum, Wide a, Wide b) {
+  const Wide product = two_product(a.hi, b.hi);
+  const Wide high = two_sum(sum.hi, product.hi);
+  sum = {high.hi, sum.lo + (high.lo + mul_add(a.hi, b.lo, mul_add(a.lo, b.hi, product.lo)))};
+}
+
 DoubleDouble dot(const DoubleDouble* a, const DoubleDouble* b, Index count) {
   Wide lanes{};
   Index i = 0;
-  for (; i + kLanes <= count; i += kLanes) accumulate(lanes, load_wide(a + i), load_wide(b + i));
+  for (; i + kLanes <= count; i += kLanes) add_product(lanes, load_wide(a + i), load_wide(b + i));
   double hi[kLanes];
   double lo[kLanes];
   store(lanes.hi, hi);
@@ -88,7 +95,9 @@ void add_scaled(DoubleDouble* y, DoubleDouble factor, const DoubleDouble* x, Ind
   const Wide wide_factor = broadcast(factor);
   Index i = 0;
   for (; i + kLanes <= count; i += kLanes) {
-    store_wide(load_wide(y + i) + wide_factor * load_wide(x + i), y + i);
+    Wide sum = load_wide(y + i);
+    add_product(sum, wide_factor, load_wide(x + i));
+    store_wide(ordered_sum(sum.hi, sum.lo), y + i);
   }
   for (; i < count; ++i) y[i] += factor * x[i];
 }
@@ -142,7 +151,7 @@ void sweep(const RowSource& source, const DoubleDouble* weights, Index begin, In
       Wide sum{zero - target.hi, zero - target.lo};
       if (offsets != nullptr) sum = sum + Wide{load(offsets + i) * map.scale, zero};
       for (Index j = 0; j < size; ++j) {
-        accumulate(sum, load_wide(&space.tile[j * shape.stride + i]), broadcast(weights[j]));
+        add_product(sum, load_wide(&space.tile[j * shape.stride + i]), broadcast(weights[j]));
       }
       const Wide residual = two_sum(sum.hi, sum.lo);
       const Wide slope = residual * weight;

@@ -46,12 +46,6 @@ TALWEG_SHARED double dot(const double* a, const double* b, Index count) {
   return sum;
 }
 
-TALWEG_SHARED DoubleDouble dot(const DoubleDouble* a, const DoubleDouble* b, Index count) {
-  DoubleDouble sum{};
-  for (Index i = 0; i < count; ++i) scalar::accumulate(sum, a[i], b[i]);
-  return scalar::two_sum(sum.hi, sum.lo);
-}
-
 template <class Number>
 class SparseTile {
  public:
@@ -150,7 +144,11 @@ class SparseTile {
                                   Index stride) const {
     const std::int32_t* term = terms(f);
     if (pass_.families[f].single()) {
-      sums[stride * term[0]] += dot(a, b, count_);
+      if constexpr (std::is_same_v<Number, double>) {
+        sums[stride * term[0]] += dot(a, b, count_);
+      } else {
+        sums[stride * term[0]] += pass_.extended.dot(a, b, count_);
+      }
       return;
     }
     for (Index i = 0, count = count_; i < count; ++i) sums[stride * term[i]] += a[i] * b[i];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/instruction_set.hpp"
+#include "cpu/kernels/extended.hpp"
 #include "cpu/kernels/families.hpp"
 #include "talweg/backend/host.hpp"
 
@@ -35,6 +36,7 @@ struct SparsePass {
   const Number* weights;
   SecondOrder second;
   double* residuals;
+  const ExtendedKernels& extended;
 };
 
 struct SparseKernels {

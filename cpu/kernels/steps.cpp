@@ -34,6 +34,9 @@ constexpr Index kPanelVectors = 2;
 /// Up to this many vectors of weights stay in registers from step to step.
 constexpr Index kResidentVectors = std::min<Index>(8, 32 / kLanes);
 
+/// With more weights, the rule costs little beside the product, which threads may share.
+constexpr Index kMostGliding = 128;
+
 struct VectorTeam {
   static Index first() { return 0; }
   static Index stride() { return kLanes; }
@@ -114,35 +117,44 @@ struct PanelSums {
   }
 };
 
-template <Index Outputs>
+/// Calls finish(at, start(at) + gram × weights) for each vector of rows in one panel.
+template <Index Outputs, class Start, class Finish>
 TALWEG_SHARED void multiply_panel(const PackedQuadratic& quadratic, Index first,
-                                  RunBuffers& buffers) {
+                                  const double* weights, Start start, Finish finish) {
   const double* gram = quadratic.gram.data() + first * quadratic.vectors * kLanes * kLanes;
-  const double* weights = buffers.weights.data();
   PanelSums<Outputs> panel;
   TALWEG_UNROLL
-  for (Index output = 0; output < Outputs; ++output) {
-    panel.sums[output][0] = load(&quadratic.negated_moment[(first + output) * kLanes]);
-  }
+  for (Index output = 0; output < Outputs; ++output)
+    panel.sums[output][0] = start((first + output) * kLanes);
   panel.template add<true>(gram, load(weights));
   for (Index input = 1; input < quadratic.vectors; ++input) {
     panel.template add<false>(gram, load(weights + input * kLanes));
   }
   TALWEG_UNROLL
-  for (Index output = 0; output < Outputs; ++output) {
-    store(panel.total(output), &buffers.gradient[(first + output) * kLanes]);
+  for (Index output = 0; output < Outputs; ++output)
+    finish((first + output) * kLanes, panel.total(output));
+}
+
+template <class Start, class Finish>
+TALWEG_SHARED void multiply_panels(const PackedQuadratic& quadratic, Index first, Index last,
+                                   const double* weights, Start start, Finish finish) {
+  for (Index vector = first * kPanelVectors; vector < last * kPanelVectors;
+       vector += kPanelVectors) {
+    if (vector + kPanelVectors <= quadratic.vectors) {
+      multiply_panel<kPanelVectors>(quadratic, vector, weights, start, finish);
+    } else {
+      multiply_panel<1>(quadratic, vector, weights, start, finish);
+    }
   }
 }
 
 void multiply(const PackedQuadratic& quadratic, Index first, Index last, RunBuffers& buffers) {
-  for (Index vector = first * kPanelVectors; vector < last * kPanelVectors;
-       vector += kPanelVectors) {
-    if (vector + kPanelVectors <= quadratic.vectors) {
-      multiply_panel<kPanelVectors>(quadratic, vector, buffers);
-    } else {
-      multiply_panel<1>(quadratic, vector, buffers);
-    }
-  }
+  multiply_panels(
+      quadratic, first, last, buffers.weights.data(),
+      [from = quadratic.negated_moment.data()](Index at)
+          TALWEG_INLINE_LAMBDA { return load(from + at); },
+      [to = buffers.gradient.data()](Index at, Real total)
+          TALWEG_INLINE_LAMBDA { store(total, to + at); });
 }
 
 double loss(const PackedQuadratic& quadratic, RunBuffers& buffers) {
@@ -202,12 +214,35 @@ struct Glide {
   }
 };
 
+/// As Glide, for more weights. They pass to and fro between two buffers.
+template <bool Ridge>
+void glide_in_memory(const PackedQuadratic& quadratic, double step, RunBuffers& buffers,
+                     Index steps) {
+  const double* negated_moment = quadratic.negated_moment.data();
+  const double* ridge = buffers.lp.data();
+  double* weights = buffers.weights.data();
+  double* next = buffers.gradient.data();
+  for (Index count = 0; count < steps; ++count, std::swap(weights, next)) {
+    multiply_panels(
+        quadratic, 0, quadratic.panels, weights,
+        [=](Index at) TALWEG_INLINE_LAMBDA {
+          const Real start = load(negated_moment + at);
+          return Ridge ? with_ridge(start, load(ridge + at), load(weights + at)) : start;
+        },
+        [=](Index at, Real gradient) TALWEG_INLINE_LAMBDA {
+          store(descend(load(weights + at), gradient, constant(-step)), next + at);
+        });
+  }
+  if (steps % 2 == 1) std::copy_n(weights, quadratic.vectors * kLanes, next);
+}
+
 using GlideFunction = void (*)(const PackedQuadratic&, double, RunBuffers&, Index);
 
 template <Index Vectors = kResidentVectors>
 GlideFunction glide_for(Index vectors, bool ridge) {
   if constexpr (Vectors == 0) {
-    return nullptr;
+    if (vectors * kLanes > kMostGliding) return nullptr;
+    return ridge ? glide_in_memory<true> : glide_in_memory<false>;
   } else {
     if (vectors != Vectors) return glide_for<Vectors - 1>(vectors, ridge);
     return ridge ? Glide<Vectors, true>::run : Glide<Vectors, false>::run;

@@ -13,9 +13,6 @@ struct Panel {
   Index stride = 0;
 };
 
-/// Up to this many terms, the narrow kernel makes a Gram matrix faster than the blocked one.
-inline constexpr Index kNarrowGramTerms = 12;
-
 /// How a pass reads the stored columns.
 enum class Reading { by_columns, by_rows, by_streams, gathered, multiplied };
 

@@ -20,6 +20,11 @@ class Predictor {
   /// column, a level that the model has not seen, or an undefined term.
   std::vector<double> predict(const Table& table);
 
+  using PieceWork = std::function<PieceFinish(const Table&, std::vector<double> predictions)>;
+
+  /// Streams a file of any size, with options from `prepare`. Several threads call `work` at once.
+  void predict_file(const std::string& path, const ReadOptions& options, const PieceWork& work);
+
   /// Over the rows so far that had a target. Empty if none had.
   std::vector<Metric> metrics() const;
   /// Why there are no metrics, if the target is there but cannot be used.

@@ -102,6 +102,10 @@ struct ColumnData {
 /// `select` and `missing`.
 Table make_table(std::span<const ColumnData> columns, const ReadOptions& options = {});
 
+/// What is left to do with a piece of a file, once those before it are done. It is called on the
+/// caller's thread, with the notices that the piece adds.
+using PieceFinish = std::function<void(std::span<const std::string> notices)>;
+
 /// Reads a file of any size in bounded memory, calling `consume` with each piece of the table.
 /// Rows of totals are kept, so that every row of the file has its row in some piece.
 void stream_table(const std::string& path, const ReadOptions& options,

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from . import _core
 from ._core import BackendError, InputError
-from ._functions import compare, devices, fit, load, minimize, tune
-from ._results import Comparison, FitError, FitWarning, Minimum, Result, TuneResult
+from ._functions import compare, devices, explore, fit, load, minimize, tune
+from ._results import Comparison, Exploration, FitError, FitWarning, Minimum, Result, TuneResult
 
 if TYPE_CHECKING:
     from ._estimators import Classifier, Regressor, RegressorCV
@@ -15,6 +15,7 @@ __all__ = [
     "BackendError",
     "Classifier",
     "Comparison",
+    "Exploration",
     "FitError",
     "FitWarning",
     "InputError",
@@ -25,6 +26,7 @@ __all__ = [
     "TuneResult",
     "compare",
     "devices",
+    "explore",
     "fit",
     "load",
     "minimize",

@@ -2,12 +2,12 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _core
 from ._inputs import as_matrix, as_table, as_tune_options, as_values, is_table
-from ._results import Comparison, Minimum, Result, TuneResult, check
+from ._results import Comparison, Exploration, Minimum, Result, TuneResult, check, warn_of
 
 
 def _with_defaults(formula: str | None, options: dict[str, Any]) -> dict[str, Any]:
@@ -45,6 +45,14 @@ def compare(data: Any, formula: Any = None, **options: Any) -> Comparison:
     else:
         found = _core.compare_matrix(as_matrix(data), as_values(formula), options)
     return Comparison(found.summary(), found.json())
+
+
+def explore(data: Any, target: str, ignore: Sequence[str] = (), **options: Any) -> Exploration:
+    """Describes the columns, and suggests a `formula` and a `loss` for `fit`."""
+    names = [ignore] if isinstance(ignore, str) else list(ignore)
+    found = _core.explore_table(as_table(data), {"target": target, "ignore": names, **options})
+    warn_of(found.notices, stacklevel=2)
+    return Exploration(found.summary(), found.json())
 
 
 def minimize(

@@ -76,11 +76,12 @@ def _from_polars(series: Any) -> Column:
     # A sample usually holds every level, which spares a pass.
     for part in (strings.gather_every(1 + len(strings) // 20_000), strings):
         texts = part.drop_nulls().unique()
-        levels = strings.cast(pl.Enum(texts), strict=False)
-        if levels.null_count() == strings.null_count():
+        coding = pl.first().cast(pl.Enum(texts), strict=False).to_physical().cast(pl.Float64)
+        # Only this engine shares one column among threads.
+        codes = strings.to_frame().lazy().select(coding).collect(engine="streaming").to_series()
+        if codes.null_count() == strings.null_count():
             break
-    values = as_values(levels.to_physical().cast(pl.Float64).to_numpy())
-    return Column(values, texts.to_list(), category=series.dtype != pl.String)
+    return Column(as_values(codes.to_numpy()), texts.to_list(), category=series.dtype != pl.String)
 
 
 def _from_any(values: Any) -> Column:

@@ -10,6 +10,7 @@ import numpy as np
 
 from . import _core
 from ._inputs import Values, as_matrix, as_table, is_table
+from ._messages import reworded
 
 
 class FitWarning(UserWarning):
@@ -60,6 +61,14 @@ class Comparison(_Report):
     agree: bool
     pairs: list[dict[str, Any]]
     not_checked: list[dict[str, str]]
+
+
+class Exploration(_Report):
+    """A description of each column, and a suggested formula."""
+
+    formula: str
+    loss: str
+    columns: list[dict[str, Any]]
 
 
 class Minimum(_Report):
@@ -135,9 +144,14 @@ class TuneResult(Result):
         self.__dict__.update(_summary=tuning.summary(), _json=tuning.json())
 
 
+def warn_of(remarks: list[str], stacklevel: int) -> None:
+    for remark in remarks:
+        warnings.warn(reworded(remark), FitWarning, stacklevel=stacklevel + 1)
+
+
 def check(result: Result, stacklevel: int) -> None:
     """Passes on the fit's warnings, and raises FitError if it has no usable answer."""
-    for message in result._fit.notices + result._fit.warnings:
-        warnings.warn(message, FitWarning, stacklevel=stacklevel + 1)
+    if remarks := result._fit.remarks:
+        warn_of(remarks, stacklevel + 1)
     if not result._fit.usable:
-        raise FitError(result._fit.message, result)
+        raise FitError(reworded(result._fit.message), result)

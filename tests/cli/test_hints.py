@@ -12,6 +12,7 @@ from program import CURVE, HOUSES, fit, refusal, run, write
         (("fit", HOUSES, "--target", "town", "--loss", "logistic"), "takes two labels"),
         (("fit", HOUSES, "--formula", "price ~ ln(area)"), "log, log2"),
         (("fit", HOUSES, "price"), "--target"),
+        (("fit", CURVE, "--target", "y", "--degree", "1:3"), "talweg tune"),
         (("fti", HOUSES), "no command 'fti'"),
     ],
 )

@@ -126,10 +126,31 @@ def test_threads_and_forked_children_fit_at_once():
 
 
 def test_faults_are_ordinary_exceptions_and_warnings():
-    with pytest.raises(ValueError, match="p is 3"):
+    with pytest.raises(ValueError, match="`p` is 3"):
         talweg.Regressor(p=3).fit(X, Y)
     with pytest.raises(talweg.FitError, match="stable step") as caught:
         talweg.Regressor(method="plain", step=9).fit(X, Y)
     assert caught.value.result.status == "diverged"
     with pytest.warns(talweg.FitWarning, match="dependent"):
         talweg.Regressor().fit(X[:, [0, 0]], Y)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("outlier", [0, 1e5])
+def test_wide_ridge_folds_match_separate_fits(random, standardize, intercept, outlier):
+    x = 5 + random.normal(size=(150, 420)) * np.geomspace(1, 0.1, 420)
+    y = x[:, 0] + random.normal(size=150)
+    x[3] += outlier
+    weights = random.integers(4, size=150) * 1.0
+    weights[3] = 1
+    options = {"standardize": standardize, "fit_intercept": intercept}
+    folds = list(KFold(3).split(x))
+    tuned = talweg.RegressorCV(alphas=np.geomspace(1e-3, 1e3, 10), cv=folds, **options)
+    for candidate in tuned.fit(x, y, weights).result_.candidates[::3]:
+        for (training, held), error in zip(folds, candidate["fold_errors"], strict=True):
+            alone = talweg.Regressor(alpha=candidate["lambda"], **options)
+            squares = (
+                alone.fit(x[training], y[training], weights[training]).predict(x[held]) - y[held]
+            ) ** 2
+            assert error == pytest.approx(np.average(squares, weights=weights[held]), rel=1e-8)

@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -127,3 +128,37 @@ def test_a_mapping_of_single_values_is_one_row():
         found.predict({"g": ["A"], "x": [[1, 2]]})
     with pytest.raises(TypeError, match="then a formula"):
         talweg.fit("y ~ x", data)
+
+
+@pytest.mark.parametrize("read", [str, pd.read_csv])
+def test_explore_matches_the_command_line(read):
+    found = talweg.explore(read(HOUSES), "price", ignore="sold")
+    expected = result("explore", HOUSES, "--target", "price", "--ignore", "sold")
+    assert (found.formula, found.loss) == (expected["formula"], expected["loss"])
+    assert found.columns == expected["columns"]
+
+
+@pytest.mark.parametrize("work", [talweg.fit, talweg.tune, talweg.explore])
+def test_reports_are_written_but_never_over_the_data(work):
+    text = "<b>,y\n" + "".join(f"{k % 7},{k % 5}\n" for k in range(40))
+    work(write(text), target="y", report=Path("page.html"))
+    page = Path("page.html").read_text()
+    assert "<svg" in page and "&lt;b&gt;" in page and "<b>" not in page
+    with pytest.raises(talweg.InputError, match="would overwrite"):
+        work("data.csv", target="y", report="./data.csv")
+    assert Path("data.csv").read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"target": "y", "alpha": -1}, "`alpha` is -1"),
+        ({"target": "y", "huber_delta": 1}, "`huber_delta` needs `loss='huber'`"),
+        ({"target": "y", "loss": "logistic"}, "such as `alpha=1e-4`"),
+        ({"target": "--step"}, "'--step'"),
+    ],
+)
+def test_messages_name_options_as_python_does(options, said):
+    with pytest.raises((talweg.InputError, talweg.FitError)) as caught:
+        talweg.fit({"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, **options)
+    assert said in str(caught.value)

@@ -21,7 +21,6 @@ CASES = {
     "huber": ("--formula", f"y ~ {TERMS}", "--loss", "huber"),
     "plain": ("--formula", "y ~ a + b", "--method", "plain", "--steps", 9, "--gradient", "rows"),
 }
-TUNING = ("--formula", f"y ~ {TERMS}", "--lambda", "0.1,0.001", "--folds", 3)
 LITTLE = ("--memory", "1M")
 
 needs_mpi = pytest.mark.skipif(
@@ -88,11 +87,13 @@ def test_a_full_disk_is_named(large):
 
 
 @pytest.mark.parametrize("ranks", [0, pytest.param(3, marks=needs_mpi)])
-def test_tune_keeps_its_folds(large, ranks):
+@pytest.mark.parametrize("terms", [TERMS, "a + b + town"])
+def test_tune_keeps_its_folds(large, ranks, terms):
+    tuning = ("--formula", f"y ~ {terms}", "--lambda", "0.1,0.001", "--folds", 3)
     launcher = mpirun(ranks) if ranks else ()
-    found = result("tune", large, *TUNING, *(["--mpi"] if ranks else LITTLE), launcher=launcher)
+    found = result("tune", large, *tuning, *(["--mpi"] if ranks else LITTLE), launcher=launcher)
     for ours, theirs in zip(
-        found["candidates"], result("tune", large, *TUNING)["candidates"], strict=True
+        found["candidates"], result("tune", large, *tuning)["candidates"], strict=True
     ):
         assert ours["fold_errors"] == close(theirs["fold_errors"], 1e-9)
 

@@ -87,3 +87,11 @@ def test_explore_counts_a_stray_word_in_a_long_column_as_missing(random):
     data = write({"x": [*x, "oops"], "y": [*x, 1]})
     column = result("explore", data, "--target", "y")["columns"][0]
     assert (column["missing"], column["mean"]) == (1, close(x.mean()))
+
+
+def test_explore_leaves_out_numbered_identifiers(random):
+    names = ("id", "house_id", "HouseId", "paid", "COVID", "year")
+    columns = {name: random.permutation(50) for name in names}
+    data = write(columns | {"shop_id": np.arange(50) % 3, "y": random.normal(size=50)})
+    found = result("explore", data, "--target", "y")["columns"]
+    assert [column["name"] for column in found if column["left_out"]] == list(names[:3])

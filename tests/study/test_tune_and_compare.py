@@ -67,3 +67,31 @@ def test_a_model_from_other_data_disagrees(options):
     assert any("model" in (pair["a"], pair["b"]) for pair in found["pairs"])
     other = write(CURVE.read_text().replace("\n2.0,", "\n2.0001,"))
     assert not result("compare", other, "--against", "m.json", code=1)["agree"]
+
+
+@pytest.mark.parametrize("memory", ["1G", "64K"])
+@pytest.mark.parametrize(("levels", "rare"), [(3, False), (40, False), (3, True)])
+def test_folds_with_categories_match_separate_fits(random, levels, rare, memory):
+    rows = 3000
+    town = np.char.add("t", random.integers(levels, size=rows).astype(str))
+    x, fold, w = (
+        random.normal(size=rows),
+        random.integers(3, size=rows),
+        random.integers(3, size=rows),
+    )
+    if rare:
+        town[:9], fold[:9], w[:9] = "u", 0, 1
+    y = x + (town == "t1") + random.normal(size=rows)
+    columns = {"x": x, "town": town, "w": w, "fold": fold, "y": y}
+    terms = ("--formula", "y ~ x + town", "--weights", "w")
+    options = ("--lambda", "0.1,0.001", "--fold-column", "fold", "--memory", memory)
+    for candidate in result("tune", write(columns), *terms, *options)["candidates"]:
+        for k, error in enumerate(candidate["fold_errors"]):
+            held = (fold == k) & (town != "u")
+            training, scored = (
+                write({name: values[kept] for name, values in columns.items()}, f"{name}.csv")
+                for name, kept in (("training", fold != k), ("scored", held))
+            )
+            run("fit", training, *terms, "--lambda", candidate["lambda"], "--model", "m.json")
+            squares = (predictions("m.json", scored) - y[held]) ** 2
+            assert error == close(np.average(squares, weights=w[held]))

@@ -1,12 +1,14 @@
 """Long files are read in batches, which must agree with Python's own reader on every field."""
 
 import csv
+import gzip
 import io
+from decimal import Decimal
 
 import numpy as np
 import pytest
 
-from program import close, fit, predicted_rows, refusal, run, write
+from program import close, fit, predicted_rows, predictions, refusal, run, write
 
 NUMBERS = [
     "1.5",
@@ -73,3 +75,70 @@ def test_rows_whose_field_counts_cancel_are_still_refused(ragged):
     rows = "".join(f"{k},{k % 7},{k % 5}\n" for k in range(1000))
     data = write(f"a,b,y\n{rows}{ragged}\n{rows}")
     assert "line 1002: the row has" in refusal("fit", data, "--formula", "y ~ a")
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "form", ["{!r}", "{:.18e}", "{:.3E}", "{:.7f}", "{:.14f}", "{:.22f}", "{:.0f}."]
+)
+def test_numbers_of_any_length_are_correctly_rounded(random, identity, form, end):
+    values = random.normal(size=20_000) * 10.0 ** random.integers(-9, 20, size=20_000)
+    fields = [form.format(value) for value in values.tolist()]
+    found = predictions(identity, write(end.join(["x", *fields])))
+    np.testing.assert_array_equal(found, [float(field) for field in fields])
+
+
+def test_numbers_at_and_beside_a_tie_are_correctly_rounded(random, identity):
+    fields = []
+    for value in (2.0 ** random.uniform(42, 90, size=3000)).tolist():
+        tie = Decimal(value) + Decimal(np.spacing(value).item()) / 2
+        step = Decimal(1).scaleb(tie.adjusted() - 26)
+        fields += [f"{tie + k * step:f}" for k in (-1, 0, 1)]
+    found = predictions(identity, write("\n".join(["x", *fields])))
+    np.testing.assert_array_equal(found, [float(field) for field in fields])
+
+
+@pytest.mark.parametrize(
+    "field",
+    ["1.2.3", "1.234567890123456.5", "1.2345678901234567e-0x", "--1", "-", "1234567 890123456789"],
+)
+@pytest.mark.parametrize("form", ["{!r}", "{:.3f}"])
+def test_what_only_looks_like_a_number_is_refused(random, identity, form, field):
+    fields = [form.format(value) for value in random.normal(size=2000).tolist()]
+    fields[1000] = field
+    data = write("\n".join(["x,z", *(f"{each},0" for each in fields)]))
+    assert "line 1002" in refusal("predict", identity, data)
+
+
+def test_a_total_is_found_in_a_skipped_column_of_numbers():
+    rows = [f"{k},{k % 7},{2 * (k % 7)}" for k in range(1400)]
+    data = write("\n".join(["number,x,y", *rows, "Total,4200,8400", *rows]))
+    assert fit(data, "--formula", "y ~ x")["rows"] == 2800
+
+
+@pytest.mark.parametrize("form", ["{day:02}/{month:02}/2024", "{month}/{day}/2024"])
+@pytest.mark.parametrize(("place", "zipped"), [(0, False), (-1, False), (-1, True)])
+def test_one_date_anywhere_settles_the_order_for_predict(identity, form, place, zipped):
+    # The dates that could be either fill more than what is read at once.
+    days = [2] * 45_000
+    days[place] = 13
+    text = "x,note\n" + "".join(f"{form.format(day=day, month=1)},{'n' * 200}\n" for day in days)
+    data = write(gzip.compress(text.encode(), 1) if zipped else text)
+    np.testing.assert_array_equal(predictions(identity, data), 19_722 + np.array(days))
+
+
+def test_predict_keeps_quoted_lines_together_through_a_long_file(identity):
+    note = '"' + "line\n" * 60 + '"'
+    data = write("x,note\n" + "".join(f"{k},{note}\n" for k in range(60_000)))
+    np.testing.assert_array_equal(predictions(identity, data), np.arange(60_000))
+
+
+def test_the_pieces_of_a_prediction_add_up(random):
+    x, noise = random.normal(size=(2, 60_000))
+    town = random.choice(["Bern", "BERN", "Biel", "biel"], x.size)
+    data = write({"x": x, "town": town, "note": ["n" * 30] * x.size, "y": (x + noise > 0) * 1})
+    for loss, name, label in (("logistic", "auc", "AUC"), ("squared", "r2", "R²")):
+        found = fit(data, "--formula", "y ~ x + town", "--loss", loss, "--model", "m.json")
+        said = run("predict", "m.json", data).stderr
+        assert float(said.split(label)[1].split()[0]) == close(found["metrics"][name], 1e-7)
+        assert said.count("merged texts") == 1

@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+
 
 #include <filesystem>
 
@@ -7,17 +7,6 @@
 #include "tools/report/gnuplot.hpp"
 
 namespace talweg::cli {
-namespace {
-
-bool same_file(const std::string& a, const std::string& b) {
-  std::error_code missing;
-  if (std::filesystem::exists(a, missing))
-    return std::filesystem::is_regular_file(a) && std::filesystem::equivalent(a, b, missing);
-  return std::filesystem::absolute(a).lexically_normal() ==
-         std::filesystem::absolute(b).lexically_normal();
-}
-
-}  // namespace
 
 void OutputOptions::declare(Arguments& arguments, bool with_report) {
   arguments.group("Output");
@@ -30,19 +19,8 @@ void OutputOptions::declare(Arguments& arguments, bool with_report) {
 
 void OutputOptions::check(const std::vector<std::string>& inputs,
                           std::vector<std::string> other_outputs) const {
-  std::vector<std::string> taken = inputs;
   other_outputs.push_back(report);
-  std::erase(other_outputs, "");
-  for (const std::string& output : other_outputs) {
-    for (const std::string& other : taken) {
-      if (same_file(output, other))
-        throw InputError(fmt::format(
-            "writing {} would overwrite {}, which this command also uses; name another file",
-            output, other));
-    }
-    taken.push_back(output);
-    if (!std::filesystem::is_fifo(output)) const AtomicFile trial(output);
-  }
+  require_writable(other_outputs, inputs);
   if (draws()) report::require_gnuplot();
   if (!plots.empty()) std::filesystem::create_directories(plots);
 }

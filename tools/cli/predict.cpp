@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
+#include <utility>
 
 #include "core/atomic_file.hpp"
 #include "core/output/prediction_csv.hpp"
@@ -31,19 +33,24 @@ int run_predict(PredictCommand& options) {
   Console console(options.output.quiet);
   if (const auto target = transformed_target(saved.model))
     console.notice("the predictions are of " + *target);
-  PredictionCsv writer(saved.model, read);
-  Index empty = 0;
-  stream_table(options.data, read, [&](const Table& table) {
-    for (const std::string& notice : table.notices) console.notice(notice);
-    const std::vector<double> predictions = predictor.predict(table);
-    empty += std::ranges::count_if(predictions,
-                                   [](double prediction) { return std::isnan(prediction); });
-    const std::string text = writer.rows(table, predictions);
-    file ? file->write(text) : print_output(text);
-  });
+  const PredictionCsv writer(saved.model, read);
+  const auto write = [&](std::string_view text) { file ? file->write(text) : print_output(text); };
+  std::atomic<Index> empty = 0;
+  bool headed = false;
+  predictor.predict_file(
+      options.data, read, [&](const Table& table, const std::vector<double>& predictions) {
+        empty += std::ranges::count_if(predictions,
+                                       [](double prediction) { return std::isnan(prediction); });
+        return [&, header = writer.header(table),
+                text = writer.rows(table, predictions)](std::span<const std::string> notices) {
+          for (const std::string& notice : notices) console.notice(notice);
+          if (!std::exchange(headed, true)) write(header);
+          write(text);
+        };
+      });
   if (file) file->commit();
   if (empty > 0)
-    console.notice(fmt::format("a missing predictor left {} {} with no prediction", empty,
+    console.notice(fmt::format("a missing predictor left {} {} with no prediction", empty.load(),
                                empty == 1 ? "row" : "rows"));
   if (!predictor.target_fault().empty())
     console.notice("there are no metrics: " + predictor.target_fault());

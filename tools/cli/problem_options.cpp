@@ -9,13 +9,21 @@ namespace {
 
 using Text = const std::string&;
 
+void refuse_list(Text value) {
+  if (value.find_first_of(",:") != std::string::npos)
+    throw InputError("'" + value +
+                     "' is not one number, with a decimal point; talweg tune takes lists");
+}
+
 /// One number, or for tune, a list of them.
 template <class Target>
 void declare_number(Arguments& arguments, Text name, Text placeholder, Text help, Target& one,
                     std::vector<double>* list) {
   if (list == nullptr)
-    return arguments.option(name, placeholder, help,
-                            [&one](Text value) { one = to_number(value); });
+    return arguments.option(name, placeholder, help, [&one](Text value) {
+      refuse_list(value);
+      one = to_number(value);
+    });
   arguments.list(name, placeholder + ",...", help,
                  [list](Text value) { list->push_back(to_number(value)); });
 }
@@ -58,7 +66,10 @@ void declare_terms(Arguments& arguments, TableTerms& terms, TuneOptions* lists) 
                    [lists](Text item) { add_degrees(lists->degrees, item); });
   } else {
     arguments.option("--degree", "N", "With --target: all products up to this degree (1)",
-                     [&](Text value) { terms.degree = to_int(value); });
+                     [&](Text value) {
+                       refuse_list(value);
+                       terms.degree = to_int(value);
+                     });
   }
   arguments.text("--formula", "F", terms.formula, "Such as 'y ~ poly(x, 3) + log(a) - 1'");
   arguments.list("--ignore", "A,B", "Leave these columns out",
@@ -76,8 +87,8 @@ void declare_objective(Arguments& arguments, FitOptions& fit, TuneOptions* lists
                     {"logistic", Loss::logistic},
                     {"poisson", Loss::poisson}},
                    "(squared)");
-  declare_number(arguments, "--huber-delta", "D",
-                 "Where Huber's loss turns linear (from the residuals)", fit.huber_delta, nullptr);
+  arguments.option("--huber-delta", "D", "Where Huber's loss turns linear (from the residuals)",
+                   [&](Text value) { fit.huber_delta = to_number(value); });
   declare_number(
       arguments, "--lambda", "L",
       lists != nullptr ? "The penalty's strengths (a path of 100)" : "The penalty's strength (0)",

@@ -11,6 +11,9 @@
 
 namespace talweg {
 
+/// A GPU stores no term of a polynomial up to this long, but makes them in registers.
+inline constexpr Index kLongestChain = 32;
+
 /// Which Gram matrix `evaluate` should return.
 enum class Gram {
   none,

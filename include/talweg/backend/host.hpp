@@ -8,6 +8,10 @@
 
 namespace talweg {
 
+/// Up to this many terms, a float64 Gram matrix is summed in registers, and a rough one is no
+/// faster.
+inline constexpr Index kNarrowGramTerms = 12;
+
 enum class Arithmetic { float64, double_double };
 
 /// Weighted sums over rows, with t the target as the basis maps it.
