@@ -142,7 +142,7 @@ void bind_fit(nb::module_& module) {
         ReadOptions read = take_read_options(options);
         options.require_all_taken();
         read.threads = fit.options.threads;
-        Predictor predictor(fit.model, fit.options.threads);
+        Predictor predictor(fit.model, fit.options.threads, false);
         predictor.prepare(read);
         if (!nb::isinstance<nb::list>(data)) {
           const Table table = table_of(data, read);

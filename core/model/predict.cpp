@@ -94,11 +94,12 @@ std::vector<std::string> missing_of(const Model& model) {
 struct Predictor::State {
   const Model& model;
   int threads;
+  bool scored;
   Recipe recipe = recipe_of(model);
   ColumnLayout layout{recipe};
   std::map<std::string, ColumnUse> needs = needs_of(recipe);
   std::set<std::string> target_names =
-      model.recipe ? names_in(recipe.target) : std::set<std::string>();
+      scored && model.recipe ? names_in(recipe.target) : std::set<std::string>();
   Score total{{model.loss, threads}};
 
   bool has_target(const ColumnNames& names) const {
@@ -126,7 +127,8 @@ struct Predictor::State {
   }
 };
 
-Predictor::Predictor(const Model& model, int threads) : state_(new State{model, threads}) {}
+Predictor::Predictor(const Model& model, int threads, bool scored)
+    : state_(new State{model, threads, scored}) {}
 Predictor::~Predictor() = default;
 
 void Predictor::prepare(ReadOptions& options) const {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "core/solve/clear_dependence.hpp"
 #include "core/solve/dense_factor.hpp"
 #include "core/solve/least_norm.hpp"
 #include "core/solve/pivoted_factor.hpp"
@@ -113,6 +114,32 @@ class GramModel final : public LocalModel {
   std::optional<LeastNorm> least_norm_;
 };
 
+/// A term this close to the others depends on them.
+std::vector<double> negligible_distances(const Problem& problem, const Frame& frame,
+                                         const LocalModel& model) {
+  std::vector<double> distances = model.norms;
+  for (Index j = 0; j < problem.size(); ++j) {
+    // A penalty settles what the data do not, so only the arithmetic's own limit applies.
+    distances[j] *= problem.penalty.active()
+                        ? 16 * std::sqrt(static_cast<double>(problem.size())) * kEpsilon
+                        : problem.rank_tolerance() * frame.statistics.terms[j].noise;
+  }
+  return distances;
+}
+
+/// The data's noise, relative to the terms as they are scaled to decide the rank, could make some
+/// more of them dependent.
+bool rank_in_doubt(const Problem& problem, const Frame& frame, const LocalModel& model,
+                   double condition) {
+  double most_noise = 1;
+  for (Index j = 0; j < problem.size(); ++j) {
+    if (std::ranges::binary_search(model.undetermined, j)) continue;
+    most_noise =
+        std::max(most_noise, model.norms[j] == 0 ? HUGE_VAL : frame.statistics.terms[j].noise);
+  }
+  return 2 * problem.rank_tolerance() * most_noise * std::sqrt(condition) > 1;
+}
+
 }  // namespace
 
 std::unique_ptr<LocalModel> dense_gram_model(const Problem& problem, const Frame& frame,
@@ -123,22 +150,23 @@ std::unique_ptr<LocalModel> dense_gram_model(const Problem& problem, const Frame
   if (needs_proximal_model(problem))
     return proximal_model(problem, frame, stored_hessian(problem, frame, std::move(gram)));
   auto model = std::make_unique<GramModel>(problem, frame, gram);
-  // The noise in the data, relative to the terms, as they would be scaled to decide the rank.
-  double most_noise = 1;
-  for (Index j = 0; j < problem.size() && !penalised; ++j) {
-    if (std::ranges::binary_search(model->undetermined, j)) continue;
-    if (model->norms[j] == 0) return nullptr;
-    most_noise = std::max(most_noise, frame.statistics.terms[j].noise);
-  }
   std::unique_ptr<Factor> factor = dense_factor(
       problem.host(), std::move(gram), problem.size(),
       kind == Gram::rough && problem.size() > 600 ? Precision::float32 : Precision::float64);
   if (!factor || !(factor->condition() <= most_condition)) return nullptr;
-  if (!penalised &&
-      2 * problem.rank_tolerance() * most_noise * std::sqrt(factor->condition()) > 1) {
-    return nullptr;
-  }
+  if (!penalised && rank_in_doubt(problem, frame, *model, factor->condition())) return nullptr;
   model->set_factor(std::move(factor));
+  return model;
+}
+
+std::unique_ptr<LocalModel> dependent_gram_model(const Problem& problem, const Frame& frame,
+                                                 std::vector<double> gram) {
+  auto model = std::make_unique<GramModel>(problem, frame, gram);
+  std::optional<Dependence> found = find_clear_dependence(
+      problem, frame.basis, gram, negligible_distances(problem, frame, *model));
+  if (!found || rank_in_doubt(problem, frame, *model, found->factor->condition())) return nullptr;
+  model->set_null_space(problem, found->null_vectors);
+  model->set_factor(std::move(found->factor));
   return model;
 }
 
@@ -146,16 +174,8 @@ std::unique_ptr<LocalModel> extended_gram_model(const Problem& problem, const Fr
                                                 WideVector gram) {
   if (needs_proximal_model(problem))
     return proximal_model(problem, frame, stored_hessian(problem, frame, std::move(gram)));
-  const Index size = problem.size();
-  const bool penalised = problem.penalty.active();
   auto model = std::make_unique<GramModel>(problem, frame, gram);
-  std::vector<double> negligible(size);
-  for (Index j = 0; j < size; ++j) {
-    // A penalty settles what the data do not, so only the arithmetic's own limit applies.
-    negligible[j] =
-        penalised ? 16 * std::sqrt(static_cast<double>(size)) * kEpsilon * model->norms[j]
-                  : problem.rank_tolerance() * model->norms[j] * frame.statistics.terms[j].noise;
-  }
+  const std::vector<double> negligible = negligible_distances(problem, frame, *model);
   auto factor = std::make_unique<PivotedFactor>(problem.host(), std::move(gram), negligible,
                                                 frame.basis.first_slope());
   if (factor->rank() < model->rank) {

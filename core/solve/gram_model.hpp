@@ -15,6 +15,10 @@ std::unique_ptr<LocalModel> dense_gram_model(const Problem& problem, const Frame
                                              std::vector<double> gram, Gram kind,
                                              double most_condition);
 
+/// The same with no penalty, where some terms clearly repeat others. Otherwise null.
+std::unique_ptr<LocalModel> dependent_gram_model(const Problem& problem, const Frame& frame,
+                                                 std::vector<double> gram);
+
 /// The same from a double-double Gram matrix, at any rank. Throws InputError if a ridge penalty is
 /// too small to be told from none.
 std::unique_ptr<LocalModel> extended_gram_model(const Problem& problem, const Frame& frame,

@@ -26,6 +26,13 @@ bool long_polynomial(const Problem& problem) {
          problem.size() > kNarrowGramTerms && problem.size() <= 24 && problem.used_rows >= 50'000;
 }
 
+/// With few rows, a double-double Gram matrix costs little more, and is surer.
+bool passes_can_confirm_dependence(const Problem& problem) {
+  return !problem.penalty.active() && !problem.design.terms.chain() &&
+         !problem.rows().columns.sparse() &&
+         problem.used_rows >= std::max<Index>(10'000, 4 * problem.size());
+}
+
 /// For squared loss.
 class Search {
  public:
@@ -85,8 +92,12 @@ class Search {
     if (!describe_terms(problem_, frame, sums.loss,
                         [&](Index i, Index j) { return sums.gram[i * size + j]; }))
       return false;
-    optimum_.model = dense_gram_model(problem_, frame, std::move(sums.gram), kind,
-                                      most_condition(problem_, kind));
+    const bool may_be_dependent = kind == Gram::full && passes_can_confirm_dependence(problem_);
+    optimum_.model =
+        dense_gram_model(problem_, frame, may_be_dependent ? sums.gram : std::move(sums.gram), kind,
+                         most_condition(problem_, kind));
+    if (!optimum_.model && may_be_dependent)
+      optimum_.model = dependent_gram_model(problem_, frame, std::move(sums.gram));
     return descend(Pass{{{.loss = sums.loss}, widen(sums.gradient)}, {}});
   }
 

@@ -28,6 +28,7 @@ class PivotedFactor final : public Factor {
 
   /// For each dependent term, a vector that H sends to zero.
   std::vector<WideVector> null_vectors() const;
+  Index dependent_term(Index k) const { return order_[rank_ + k]; }
 
  private:
   /// The x with Lᵀ x = y, zero in the dependent terms.

@@ -18,6 +18,10 @@ bool is_number_with_unit(std::string_view text, char decimal);
 /// Such as Total or Grand total.
 bool is_totals_label(std::string_view text);
 
+inline bool may_start_totals_label(char first) {
+  return (first | ' ') >= 'g' && (first | ' ') <= 't';
+}
+
 /// The spellings of a missing value.
 class MissingValues {
  public:

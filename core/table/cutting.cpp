@@ -69,9 +69,10 @@ std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t mos
     for_each_piece(pieces, threads, [&](Piece& piece) {
       const Syntax& syntax = piece.layout->syntax;
       piece.cut_carefully = carefully;
-      piece.census = census_of(piece.text, syntax.newline);
+      piece.census = census_of(piece.text, syntax);
       piece.capacity = piece.census.lines + (piece.text.ends_with(syntax.newline) ? 0 : 1);
-      if (!carefully && !doubtful && piece.census.has_quotes && may_span_lines(piece.text, syntax))
+      if (!carefully && !doubtful && piece.census.has_odd_quotes &&
+          may_span_lines(piece.text, syntax))
         doubtful = true;
     });
     if (!on_any(ranks, doubtful)) break;

@@ -1,7 +1,9 @@
 #include "core/table/field_index.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <utility>
 
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -33,6 +35,40 @@ using Mask = std::uint64_t;  // A bit for each byte of a block.
   return bits;
 }
 
+/// Follows quotes from one block to the next.
+class Quoting {
+ public:
+  /// Takes the `ends` that are inside quotes out of them. Returns the places that need a
+  /// FieldCursor to judge: a quote inside a field, or the end of a line inside quotes.
+  [[gnu::always_inline]] Mask follow(Mask quotes, Mask lines, Mask& ends) {
+    const Mask openers = ends | quotes;
+    const Mask may_open = openers << 1U | std::exchange(first_may_open_, openers >> 63U);
+    if ((quotes | quoted_) == 0) return 0;
+    const Mask inside = running_parity(quotes) ^ quoted_;
+    ends &= ~inside;
+    quoted_ = Mask{0} - (inside >> 63U);
+    return inside & (lines | (quotes & ~may_open));
+  }
+
+ private:
+  Mask quoted_ = 0;  ///< All ones if the block starts inside quotes.
+  Mask first_may_open_ = 1;
+};
+
+/// Calls visit(block) for the whole text. The last is padded with `filler`.
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_block(std::string_view text, char filler, Visit visit) {
+  constexpr std::size_t kBlock = FieldIndex::kOverrun;
+  const char* block = text.data();
+  for (std::size_t left = text.size() / kBlock; left > 0; --left, block += kBlock) {
+    __builtin_prefetch(block + 32 * kBlock);
+    visit(block);
+  }
+  std::array<char, kBlock> last{};
+  std::fill(std::copy_n(block, text.size() % kBlock, last.begin()), last.end(), filler);
+  visit(last.data());
+}
+
 /// Writes `Group` places at a time, wanted or not, since their count cannot be foretold.
 template <int Group>
 [[gnu::always_inline]] inline void append_places(Mask bits, std::uint32_t offset,
@@ -50,18 +86,24 @@ template <int Group>
 
 }  // namespace
 
-TALWEG_ALSO_FOR_AVX2 Census census_of(std::string_view text, char newline) {
-  constexpr std::size_t kBlock = FieldIndex::kOverrun;
+TALWEG_ALSO_FOR_AVX2 Census census_of(std::string_view text, const Syntax& syntax) {
+  const char newline = syntax.newline;
+  const char delimiter = syntax.delimiter;
   Index lines = 0;
   Mask quotes = 0;
-  for (; text.size() >= kBlock; text.remove_prefix(kBlock)) {
-    const char* block = text.data();
-    __builtin_prefetch(block + 32 * kBlock);
+  for_each_block(text, '0', [&](const char* block) __attribute__((always_inline)) {
     lines += std::popcount(places_of(newline, block));
     quotes |= places_of('"', block);
-  }
-  return {lines + std::ranges::count(text, newline),
-          quotes != 0 || text.find('"') != std::string_view::npos};
+  });
+  if (quotes == 0) return {lines};
+  Quoting quoting;
+  Mask odd = 0;
+  for_each_block(text, newline, [&](const char* block) __attribute__((always_inline)) {
+    const Mask breaks = places_of(newline, block);
+    Mask ends = breaks | places_of(delimiter, block);
+    odd |= quoting.follow(places_of('"', block), breaks, ends);
+  });
+  return {lines, true, odd != 0};
 }
 
 TALWEG_ALSO_FOR_AVX2 bool may_hold_words(std::string_view text) {
@@ -81,23 +123,14 @@ TALWEG_ALSO_FOR_AVX2 void FieldIndex::scan(std::string_view text, const Syntax& 
   }
   std::uint32_t* next_field = starts_.data() + 1;
   std::uint32_t* next_line = line_starts_.data();
-  Mask quoted = 0;    // All ones if the block starts inside quotes.
-  Mask may_open = 1;  // 1 if a quote may open at its first byte.
+  Quoting quoting;
   for (std::uint32_t at = 0; at < text.size(); at += kOverrun) {
     const char* block = text.data() + at;
     __builtin_prefetch(block + 16 * kOverrun);
     const Mask lines = places_of(newline, block);
-    const Mask quotes = has_quotes ? places_of('"', block) : 0;
     Mask ends = lines | places_of(delimiter, block);
     Mask refused = text.size() - at < kOverrun ? Mask{1} << (text.size() - at) : 0;
-    const Mask openers = ends | quotes;
-    if ((quotes | quoted) != 0) {
-      const Mask inside = running_parity(quotes) ^ quoted;
-      refused |= inside & (lines | (quotes & ~(openers << 1U | may_open)));
-      ends &= ~inside;
-      quoted = Mask{0} - (inside >> 63U);
-    }
-    may_open = openers >> 63U;
+    if (has_quotes) refused |= quoting.follow(places_of('"', block), lines, ends);
     const Mask accepted = ~refused & (refused - 1);
     append_places<8>(ends & accepted, at + 1, next_field);
     append_places<1>(lines & accepted, at + 1, next_line);

@@ -19,9 +19,11 @@ namespace talweg {
 struct Census {
   Index lines = 0;  ///< That end in it.
   bool has_quotes = false;
+  bool has_odd_quotes = false;  ///< At which FieldIndex::scan would stop.
 };
 
-Census census_of(std::string_view text, char newline);
+/// `text` starts a record.
+Census census_of(std::string_view text, const Syntax& syntax);
 
 /// False if no byte is a letter past F or f, as is so of numbers.
 bool may_hold_words(std::string_view text);

@@ -35,7 +35,7 @@ std::pair<std::string_view, bool> head_of(Source& source) {
     const std::string_view available = source.peek(bytes + 1);
     const std::string_view head = available.substr(0, bytes);
     require_text(head, source.name());
-    const auto breaks = census_of(head, '\n').lines + census_of(head, '\r').lines;
+    const auto breaks = census_of(head, {}).lines + census_of(head, {.newline = '\r'}).lines;
     if (head.size() == available.size() || breaks >= 12 ||
         (breaks >= 2 && bytes >= kMaxRecordBytes)) {
       return {head, head.size() < available.size()};

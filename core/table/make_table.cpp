@@ -3,6 +3,7 @@
 #include <cmath>
 #include <set>
 
+#include <Eigen/Core>
 #include <algorithm>
 #include "core/table/cells.hpp"
 #include "core/table/names.hpp"
@@ -54,9 +55,15 @@ void copy_column(const ColumnData& data, ColumnUse use, const MissingValues& mis
     return;
   }
   column.complete = true;
-  for (Index row = 0; row < table.rows; ++row) {
-    values[row] = missing.has(data.values[row]) ? NAN : data.values[row];
-    if (!std::isfinite(values[row])) note_not_finite(values[row], row, column, table);
+  constexpr Index kPart = 2048;
+  for (Index first = 0; first < table.rows; first += kPart) {
+    const auto from = Eigen::ArrayXd::Map(&data.values[first], std::min(kPart, table.rows - first));
+    Eigen::ArrayXd::Map(&values[first], from.size()) = from;
+    if (std::isfinite(from.sum()) && !missing.has_numbers()) continue;
+    for (Index row = first; row < first + from.size(); ++row) {
+      if (missing.has(values[row])) values[row] = NAN;
+      if (!std::isfinite(values[row])) note_not_finite(values[row], row, column, table);
+    }
   }
 }
 

@@ -119,7 +119,8 @@ class PieceParser {
   /// The hot path. It reads a run of ordinary rows a column at a time, and returns their count.
   Index parse_batch() {
     constexpr std::size_t kLeastBytes = 256;
-    constexpr std::size_t kMostBytes = 12288;  // They and their index stay in the first cache.
+    constexpr std::size_t kUsualBytes = 12288;  // They and their index stay in the first cache.
+    constexpr std::size_t kLeastRows = 16;      // Unless the lines are very long.
     constexpr std::size_t kLongestLine = std::size_t{1} << 22U;
     const char* const start = cursor_.position();
     if (start >= quick_end_ || start - piece_.text.data() < 16 || --pause_ >= 0) return 0;
@@ -149,8 +150,10 @@ class PieceParser {
       if (plans_[j].action != Action::skip || plans_[j].verbatim || words) parse_column(j, rows);
     }
     cursor_.skip_to(index_.start(rows * columns), rows);
-    batch_bytes_ =
-        std::clamp<std::size_t>(2 * (cursor_.position() - start), kLeastBytes, kMostBytes);
+    const std::size_t read = cursor_.position() - start;
+    batch_bytes_ = std::clamp(
+        2 * read, kLeastBytes,
+        std::clamp<std::size_t>(kLeastRows * read / rows, kUsualBytes, kLongestLine / 4));
     return rows;
   }
 
@@ -170,7 +173,9 @@ class PieceParser {
       for_each_field([](std::string_view, Index) { return false; });
     } else if (plan.action == Action::skip) {
       for_each_field([](std::string_view field, Index) {
-        return *field.data() >= '-' && *field.data() <= '9';
+        const char* start = field.data();
+        const char first = start[*start == '"' ? 1 : 0];
+        return first > '"' && first <= '~' && !may_start_totals_label(first);
       });
     } else if (plan.action == Action::text) {
       for_each_field([&](std::string_view field, Index row) { return recall(field, column, row); });
@@ -264,8 +269,7 @@ class PieceParser {
         return;
       }
     }
-    if (!field.empty() && (field[0] | ' ') >= 'g' && (field[0] | ' ') <= 't' &&
-        is_totals_label(field)) {
+    if (!field.empty() && may_start_totals_label(field[0]) && is_totals_label(field)) {
       seen.label = true;
       piece_.labelled_rows.push_back(row);
     }

@@ -8,6 +8,7 @@
 #include <array>
 #include <bit>
 #include <limits>
+#include <utility>
 
 namespace talweg {
 namespace {
@@ -172,11 +173,30 @@ class LongFields {
   double divisors_[kGroup];
 };
 
+/// Takes a carriage return and quotes off fields, if a column's first has them.
+class Unwrapper {
+ public:
+  explicit Unwrapper(const FieldIndex::Fields& fields)
+      : fields_(fields), wrapped_(fields.end(0)[-1] == '\r' || *fields.start(0) == '"') {}
+
+  [[gnu::always_inline]] std::pair<const char*, const char*> operator()(Index row) const {
+    const char* start = fields_.start(row);
+    const char* end = fields_.end(row);
+    if (!wrapped_) return {start, end};
+    if (end[-1] == '\r') --end;
+    if (*start == '"' && end[-1] == '"' && end - start > 2) return {start + 1, end - 1};
+    return {start, end};
+  }
+
+ private:
+  FieldIndex::Fields fields_;
+  bool wrapped_;
+};
+
 /// There must be at least four, and the last four may repeat some. Each stage is a loop of its own,
 /// short enough for the processor to overlap several fields.
 template <class Group>
-[[TALWEG_AVX2]] bool read_in_groups(const FieldIndex::Fields fields, bool ends_in_return,
-                                    char decimal, std::span<double> values) {
+[[TALWEG_AVX2]] bool read_in_groups(const Unwrapper field, char decimal, std::span<double> values) {
   const __m128i marks = _mm_set1_epi8(decimal);
   __m256d sum = _mm256_setzero_pd();
   Group group;
@@ -184,9 +204,8 @@ template <class Group>
     const Index first = std::min(done, std::ssize(values) - 4);
     const Index count = std::min(kGroup, std::ssize(values) - first);
     for (Index k = 0; k < count; ++k) {
-      const char* end = fields.end(first + k);
-      group.read(k, fields.start(first + k), ends_in_return && end[-1] == '\r' ? end - 1 : end,
-                 marks);
+      const auto [start, end] = field(first + k);
+      group.read(k, start, end, marks);
     }
     for (Index next = 0; next < count; next += 4) {
       const Index k = std::min(next, count - 4);
@@ -206,16 +225,14 @@ bool read_plain_numbers(const FieldIndex& index, Index column, Index columns, ch
                         std::span<double> values) {
 #ifdef __x86_64__
   if (values.size() >= 4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    const FieldIndex::Fields fields = index.column(column, columns);
-    const bool ends_in_return = fields.end(0)[-1] == '\r';
+    const Unwrapper field(index.column(column, columns));
     bool any_long = false;
     for (Index row = 0; row < 4; ++row) {
-      const char* end = fields.end(row) - (ends_in_return ? 1 : 0);
-      any_long =
-          any_long || end - fields.start(row) > kWindow || has_exponent(fields.start(row), end);
+      const auto [start, end] = field(row);
+      any_long = any_long || end - start > kWindow || has_exponent(start, end);
     }
-    return (any_long ? read_in_groups<LongFields>
-                     : read_in_groups<ShortFields>)(fields, ends_in_return, decimal, values);
+    return (any_long ? read_in_groups<LongFields> : read_in_groups<ShortFields>)(field, decimal,
+                                                                                 values);
   }
 #endif
   std::ranges::fill(values, kUnread);

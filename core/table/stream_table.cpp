@@ -15,7 +15,8 @@
 namespace talweg {
 namespace {
 
-constexpr std::size_t kLeastWindow = std::size_t{8} << 20U;
+// No cut depends on the count of threads, so no result does.
+constexpr std::size_t kWindow = std::size_t{16} << 20U;
 constexpr std::size_t kBytesForEachName = 4096;
 
 /// Reads on until each column of dates has shown its order. Returns false if some has not.
@@ -35,7 +36,7 @@ bool find_date_orders(std::string_view text, std::string_view mapping,
       open.erase(j);
       if (*order == DateOrder::unknown) open.insert(j);
     }
-    if (std::cmp_greater(cursor.position() - released, kLeastWindow))
+    if (std::cmp_greater(cursor.position() - released, kWindow))
       release_pages(mapping, {std::exchange(released, cursor.position()), cursor.position()});
   }
   return open.empty();
@@ -44,24 +45,24 @@ bool find_date_orders(std::string_view text, std::string_view mapping,
 /// One piece alone may not tell whether 01/02/2024 has the day or the month first.
 void settle_dates(Source& source, std::span<const ColumnUse> uses, Layout& layout) {
   layout.date_orders.assign(uses.size(), DateOrder::unknown);
-  if (find_date_orders(source.peek(kLeastWindow).substr(0, kLeastWindow), {}, uses, layout)) return;
-  const std::string_view whole = source.whole_within(kLeastWindow);
+  if (find_date_orders(source.peek(kWindow).substr(0, kWindow), {}, uses, layout)) return;
+  const std::string_view whole = source.whole_within(kWindow);
   find_date_orders(whole, source.mapping(), uses, layout);
 }
 
-/// The source's next lines, of about this many bytes. With `carefully`, it reads all of them, so
+/// The source's next lines, about a window of them. With `carefully`, it reads all of them, so
 /// that they do not end inside quotes.
-std::string_view next_window(Source& source, const Layout& layout, Index line, std::size_t bytes,
-                             bool carefully) {
-  for (const std::size_t from = bytes - bytes / 8;; bytes *= 2) {
+std::string_view next_window(Source& source, const Layout& layout, Index line, bool carefully) {
+  constexpr std::size_t kLeast = kWindow - kWindow / 8;
+  for (std::size_t bytes = kWindow;; bytes *= 2) {
     const std::string_view available = source.peek(bytes + 1);
     if (available.size() <= bytes) return available;
     const std::string_view text = available.substr(0, bytes);
 
-    const std::size_t end =
-        carefully ? record_end(text, layout.syntax, from) : text.find(layout.syntax.newline, from);
+    const std::size_t end = carefully ? record_end(text, layout.syntax, kLeast)
+                                      : text.find(layout.syntax.newline, kLeast);
     if (end != std::string_view::npos) return available.substr(0, end + 1);
-    if (bytes - from >= kMaxRecordBytes) {
+    if (bytes - kLeast >= kMaxRecordBytes) {
       throw InputError(fmt::format(
           "{}, line {}: a line is longer than the limit of 64 MiB, or a quote is never closed",
           layout.file, line));
@@ -83,7 +84,7 @@ void stream_in_parallel(const std::string& path, const ReadOptions& options, Ind
   const std::vector<ColumnUse> uses = uses_of(layout, options);
   settle_dates(*source, uses, layout);
   const int threads = reading_threads(options);
-  const std::size_t window = kLeastWindow * std::clamp(threads / 2, 1, 8);
+
   ReadOptions alone = options;
   alone.threads = 1;
   // A notice is given once, though its example, in quotes, differs from piece to piece.
@@ -93,10 +94,10 @@ void stream_in_parallel(const std::string& path, const ReadOptions& options, Ind
   };
   bool carefully = false;
   for (Index line = layout.first_line; !source->peek(1).empty();) {
-    Body body{&layout, next_window(*source, layout, line, window, carefully), line, {}};
+    Body body{&layout, next_window(*source, layout, line, carefully), line, {}};
     body.least_piece_bytes =
         std::max(body.least_piece_bytes, kBytesForEachName * (names + uses.size()));
-    std::vector<Piece> pieces = cut_into_pieces({&body, 1}, window / threads, threads, nullptr);
+    std::vector<Piece> pieces = cut_into_pieces({&body, 1}, kWindow / 4, threads, nullptr);
     if (pieces.front().cut_carefully && !std::exchange(carefully, true)) continue;
     line = pieces.back().first_line + pieces.back().census.lines;
     std::vector<std::pair<std::vector<std::string>, PieceFinish>> done(pieces.size());

@@ -74,19 +74,52 @@ TALWEG_SHARED void add_product(Wide& sum, Wide a, Wide b) {
   sum = {high.hi, sum.lo + (high.lo + mul_add(a.hi, b.lo, mul_add(a.lo, b.hi, product.lo)))};
 }
 
+/// A tile holds each vector as it stands, which spares the shuffles.
+TALWEG_SHARED Wide load_tile(const DoubleDouble* from) {
+  const auto* parts = reinterpret_cast<const double*>(from);
+  return {load(parts), load(parts + kLanes)};
+}
+
+TALWEG_SHARED void store_tile(Wide value, DoubleDouble* to) {
+  auto* parts = reinterpret_cast<double*>(to);
+  store(value.hi, parts);
+  store(value.lo, parts + kLanes);
+}
+
+/// It is left unnormalised.
+TALWEG_SHARED DoubleDouble sum_wide_lanes(Wide lanes) {
+  double hi[kLanes];
+  store(lanes.hi, hi);
+  DoubleDouble sum{hi[0], sum_lanes(lanes.lo)};
+  for (Index l = 1; l < kLanes; ++l) {
+    const DoubleDouble high = scalar::two_sum(sum.hi, hi[l]);
+    sum = {high.hi, sum.lo + high.lo};
+  }
+  return sum;
+}
+
+/// sums[k] += the tile's column k · `other`, for k below `count`.
+void add_dots(const DoubleDouble* tile, Index count, const TileShape& shape,
+              const DoubleDouble* other, DoubleDouble* sums) {
+  for (Index k = 0; k < count; k += 2) {
+    const DoubleDouble* first = tile + k * shape.stride;
+    const DoubleDouble* second = first + (k + 1 < count ? shape.stride : 0);
+    Wide lanes[2] = {};
+    for (Index i = 0; i < shape.padded_rows; i += kLanes) {
+      const Wide factor = load_tile(other + i);
+      add_product(lanes[0], load_tile(first + i), factor);
+      add_product(lanes[1], load_tile(second + i), factor);
+    }
+    sums[k] += sum_wide_lanes(lanes[0]);
+    if (k + 1 < count) sums[k + 1] += sum_wide_lanes(lanes[1]);
+  }
+}
+
 DoubleDouble dot(const DoubleDouble* a, const DoubleDouble* b, Index count) {
   Wide lanes{};
   Index i = 0;
   for (; i + kLanes <= count; i += kLanes) add_product(lanes, load_wide(a + i), load_wide(b + i));
-  double hi[kLanes];
-  double lo[kLanes];
-  store(lanes.hi, hi);
-  store(lanes.lo, lo);
-  DoubleDouble sum{hi[0], lo[0]};
-  for (Index l = 1; l < kLanes; ++l) {
-    const DoubleDouble high = scalar::two_sum(sum.hi, hi[l]);
-    sum = {high.hi, sum.lo + (high.lo + lo[l])};
-  }
+  DoubleDouble sum = sum_wide_lanes(lanes);
   for (; i < count; ++i) scalar::accumulate(sum, a[i], b[i]);
   return scalar::two_sum(sum.hi, sum.lo);
 }
@@ -120,8 +153,8 @@ const double* make_terms(const RowSource& source, const TileShape& shape, Extend
         value = shifted(map, select(load(row_weights + i) > zero, x, constant(term.shift)));
       }
       if (term.parent != kNone)
-        value = value * load_wide(&space.tile[term.parent * shape.stride + i]);
-      store_wide(value, to + i);
+        value = value * load_tile(&space.tile[term.parent * shape.stride + i]);
+      store_tile(value, to + i);
     }
   }
   return row_weights;
@@ -151,11 +184,11 @@ void sweep(const RowSource& source, const DoubleDouble* weights, Index begin, In
       Wide sum{zero - target.hi, zero - target.lo};
       if (offsets != nullptr) sum = sum + Wide{load(offsets + i) * map.scale, zero};
       for (Index j = 0; j < size; ++j) {
-        add_product(sum, load_wide(&space.tile[j * shape.stride + i]), broadcast(weights[j]));
+        add_product(sum, load_tile(&space.tile[j * shape.stride + i]), broadcast(weights[j]));
       }
       const Wide residual = two_sum(sum.hi, sum.lo);
       const Wide slope = residual * weight;
-      store_wide(slope, slopes + i);
+      store_tile(slope, slopes + i);
       store(residual.hi, spare + i);
       sums[0] = sums[0] + weight;
       sums[1] = mul_add(slope.hi, residual.hi, sums[1]);
@@ -166,9 +199,7 @@ void sweep(const RowSource& source, const DoubleDouble* weights, Index begin, In
     space.totals += {sum_lanes(sums[0]), sum_lanes(sums[1]) / 2, sum_lanes(sums[2]),
                      sum_lanes(sums[3]), sum_lanes(sums[4])};
     if (residuals != nullptr) std::copy_n(spare, shape.rows, residuals + row);
-    for (Index j = 0; j < size; ++j) {
-      space.sums[j] += dot(&space.tile[j * shape.stride], slopes, shape.padded_rows);
-    }
+    add_dots(space.tile.data(), size, shape, slopes, space.sums.data());
   }
 }
 
@@ -180,12 +211,10 @@ void gram(const RowSource& source, Index begin, Index end, ExtendedSpace& space)
     DoubleDouble* weighted = &space.tile[size * shape.stride];
     for (Index j = 0; j < size; ++j) {
       for (Index i = 0; i < shape.padded_rows; i += kLanes) {
-        store_wide(load_wide(&space.tile[j * shape.stride + i]) * load(row_weights + i),
+        store_tile(load_tile(&space.tile[j * shape.stride + i]) * load(row_weights + i),
                    weighted + i);
       }
-      for (Index k = 0; k <= j; ++k) {
-        space.sums[j * size + k] += dot(&space.tile[k * shape.stride], weighted, shape.padded_rows);
-      }
+      add_dots(space.tile.data(), j + 1, shape, weighted, &space.sums[j * size]);
     }
   }
 }

@@ -241,12 +241,12 @@ bool sweep_in_place(const Request& request, const T* values, Index begin, const 
     }
     return std::is_same_v<T, double>;
   }
-  if (matrix.row_stride == 1 || matrix.columns == 0) {
+  if (request.space.reading == Reading::by_columns || matrix.columns == 0) {
     const Index stride = matrix.columns > 1 ? matrix.column_stride : 0;
     sweep_stretch(request, ColumnTerms<ByColumns<T>>{{corner, stride}}, stretch);
     return true;
   }
-  if (matrix.column_stride != 1 || matrix.columns == 1) return false;
+  if (request.space.reading != Reading::by_rows) return false;
   sweep_stretch(request, ColumnTerms<ByRows<T>>{{corner, matrix.row_stride}}, stretch);
   return true;
 }

@@ -7,8 +7,8 @@ namespace talweg {
 /// Applies a model to a table, or to one piece of it after another, finding columns by name.
 class Predictor {
  public:
-  /// Borrows the model. Zero threads means all.
-  explicit Predictor(const Model& model, int threads = 0);
+  /// Borrows the model. Zero threads means all. Unless it is `scored`, the target is left unread.
+  explicit Predictor(const Model& model, int threads = 0, bool scored = true);
   Predictor(const Predictor&) = delete;
   Predictor& operator=(const Predictor&) = delete;
   ~Predictor();

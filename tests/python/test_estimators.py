@@ -154,3 +154,32 @@ def test_wide_ridge_folds_match_separate_fits(random, standardize, intercept, ou
                 alone.fit(x[training], y[training], weights[training]).predict(x[held]) - y[held]
             ) ** 2
             assert error == pytest.approx(np.average(squares, weights=weights[held]), rel=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::talweg.FitWarning")
+@pytest.mark.parametrize(
+    ("degree", "apart"), [(1, 0), (1, 1e-13), (1, 1e-11), (1, 1e-7), (1, 1e-4), (2, 0), (2, 1e-4)]
+)
+@pytest.mark.parametrize("kind", ["copy", "sum", "dummies", "offset", "constant"])
+def test_dependent_terms_in_many_rows_are_judged_as_in_few(random, kind, apart, degree):
+    # Each row many times has the same answer, but takes another way to it.
+    x = random.normal(size=(1200, 5))
+    x[:, 3] = x[:, 3] > 0
+    x[:, 4] = {
+        "copy": x[:, 0],
+        "sum": x[:, 0] / 3 + 7 * x[:, 1],
+        "dummies": 1 - x[:, 3],
+        "offset": 273.15 + x[:, 1],
+        "constant": 0 * x[:, 0] + 0.1,
+    }[kind] + apart * random.normal(size=1200)
+    y, weights = x.sum(axis=1) + random.normal(size=1200), random.integers(3, size=1200)
+    few, many = (
+        talweg.Regressor(degree=degree, standard_errors=True)
+        .fit(np.tile(x, (times, 1)), np.tile(y, times), np.tile(weights, times))
+        .result_
+        for times in (1, 15)
+    )
+    assert many.warnings == few.warnings
+    np.testing.assert_array_equal(np.isnan(many.standard_errors), np.isnan(few.standard_errors))
+    largest = abs(few.coefficients).max()
+    np.testing.assert_allclose(many.coefficients, few.coefficients, atol=1e-9 * largest)

@@ -79,13 +79,14 @@ def test_rows_whose_field_counts_cancel_are_still_refused(ragged):
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 @pytest.mark.parametrize(
-    "form", ["{!r}", "{:.18e}", "{:.3E}", "{:.7f}", "{:.14f}", "{:.22f}", "{:.0f}."]
+    "form",
+    ["{!r}", "{:.18e}", "{:.3E}", "{:.7f}", "{:.14f}", "{:.22f}", "{:.0f}.", '"{!r}"', '"{:.2f}"'],
 )
 def test_numbers_of_any_length_are_correctly_rounded(random, identity, form, end):
     values = random.normal(size=20_000) * 10.0 ** random.integers(-9, 20, size=20_000)
     fields = [form.format(value) for value in values.tolist()]
     found = predictions(identity, write(end.join(["x", *fields])))
-    np.testing.assert_array_equal(found, [float(field) for field in fields])
+    np.testing.assert_array_equal(found, [float(field.strip('"')) for field in fields])
 
 
 def test_numbers_at_and_beside_a_tie_are_correctly_rounded(random, identity):
@@ -110,9 +111,10 @@ def test_what_only_looks_like_a_number_is_refused(random, identity, form, field)
     assert "line 1002" in refusal("predict", identity, data)
 
 
-def test_a_total_is_found_in_a_skipped_column_of_numbers():
+@pytest.mark.parametrize("label", ["Total", '"Sum"', '" total"'])
+def test_a_total_is_found_in_a_skipped_column_of_numbers(label):
     rows = [f"{k},{k % 7},{2 * (k % 7)}" for k in range(1400)]
-    data = write("\n".join(["number,x,y", *rows, "Total,4200,8400", *rows]))
+    data = write("\n".join(["number,x,y", *rows, f"{label},4200,8400", *rows]))
     assert fit(data, "--formula", "y ~ x")["rows"] == 2800
 
 
@@ -120,7 +122,7 @@ def test_a_total_is_found_in_a_skipped_column_of_numbers():
 @pytest.mark.parametrize(("place", "zipped"), [(0, False), (-1, False), (-1, True)])
 def test_one_date_anywhere_settles_the_order_for_predict(identity, form, place, zipped):
     # The dates that could be either fill more than what is read at once.
-    days = [2] * 45_000
+    days = [2] * 90_000
     days[place] = 13
     text = "x,note\n" + "".join(f"{form.format(day=day, month=1)},{'n' * 200}\n" for day in days)
     data = write(gzip.compress(text.encode(), 1) if zipped else text)

@@ -18,29 +18,10 @@ import talweg
 from . import tables
 from .fits import normal_equations
 from .interfaces import command, fit_command, fitting
+from .reading import polars_fit, with_ones
 from .timing import Report, timed
 
 FORMULA = "price ~ area*kind + town + poly(age, 2)"
-
-
-def with_ones(frame: pl.DataFrame) -> np.ndarray:
-    return np.asarray(frame.select(pl.lit(1.0).alias("one"), pl.all()).to_numpy())
-
-
-def polars_fit(path: Path, columns: list[str] | None = None) -> np.ndarray:
-    frame = pl.read_csv(path, columns=columns)
-    return normal_equations(with_ones(frame.drop("y")), frame["y"].to_numpy(), 0)
-
-
-def reading(report: Report, folder: Path) -> None:
-    for rows, used in ((1_000_000, None), (1_000_000, ["x3", "x11", "y"]), (10_007, None)):
-        work = f"fit, CSV of {rows:,} x 20" + (", 3 columns used" if used else "")
-        if not report.wants(work):
-            continue
-        path = tables.numbers(folder, rows)
-        ours = fit_command("fit", path, "--formula", "y ~ x3 + x11" if used else "y ~ .")
-        peer = timed(partial(polars_fit, path, used))
-        report.compare(work, ours, {"Polars and NumPy": (peer, 2)}, 1e-10)
 
 
 def formulas(report: Report, folder: Path) -> None:
@@ -152,9 +133,9 @@ def studying(report: Report, folder: Path) -> None:
             return found
 
         ours = timed(
-            lambda: json.loads(command("compare", path, "--target", "y", "--json"))["runs"][0][
-                "coefficients"
-            ]
+            lambda: json.loads(
+                command("compare", path, "--target", "y", "--backend", "cpu", "--json")
+            )["runs"][0]["coefficients"]
         )
         report.compare(
             work, ours, {"Polars, NumPy's SVD and equations": (timed(two_ways), 2)}, 1e-10
@@ -185,5 +166,5 @@ def studying(report: Report, folder: Path) -> None:
 
 def run(report: Report) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for part in (reading, formulas, many_levels, predicting, studying):
+        for part in (formulas, many_levels, predicting, studying):
             part(report, Path(folder))

@@ -1,12 +1,17 @@
 """Whole least-squares and ridge fits, with the data in memory."""
 
-from typing import Any
+import warnings
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 from numpy.polynomial import chebyshev, polynomial
+from scipy.linalg import lstsq
 from sklearn.linear_model import Ridge
 
-from .interfaces import fitting, in_cpp, in_python
+import talweg
+
+from .interfaces import fitting, in_cpp, in_python, only_reading
 from .timing import Report, timed
 
 
@@ -39,7 +44,7 @@ def linear(
     order: Any = "F" if "columns" in layout else "C"
     x = np.asarray(random.standard_normal(shape), np.float32 if single else np.float64, order)
     y = (np.dot(x, random.standard_normal(columns)) + random.standard_normal(rows)).astype(x.dtype)
-    repeats = 2000 if x.size < 10_000 else 1
+    repeats = 2000 if x.size < 10_000 else 20 if x.size < 1_000_000 else 1
     solve = dual_equations if columns > rows else normal_equations
     # The peers are fastest with no intercept, which spares them centring a copy. The goal of 4 is
     # against Ridge as it comes, whose row is timed with an intercept on both sides.
@@ -55,7 +60,7 @@ def linear(
     tolerance = 1e-3 if single else 1e-10
     ours = in_python(x, y, repeats, fit_intercept=False, alpha=ridge / rows, standardize=False)
     report.compare(work, ours, peers, tolerance)
-    if repeats > 1:
+    if rows == 100:
         report.compare(f"{work}, from C++", in_cpp(x, y, repeats), peers, tolerance)
     if goals[1] == 2:
         return
@@ -90,12 +95,73 @@ def high_degree(report: Report) -> None:
     )
 
 
+def awkward(report: Report) -> None:
+    if not report.wants(size := "400,009 x 47"):
+        return
+    random = np.random.default_rng(47)
+    x = random.standard_normal((400_009, 47))
+    y, weights = x.sum(axis=1) + random.standard_normal(len(x)), random.random(len(x))
+    estimator = talweg.Regressor(backend="cpu", fit_intercept=False)
+
+    def weighted() -> np.ndarray:
+        roots = np.sqrt(weights)
+        return normal_equations(x * roots[:, None], y * roots, 0)
+
+    ours = timed(lambda: estimator.fit(x, y, weights).coef_)
+    report.compare(
+        f"Least squares, {size}, weighted",
+        ours,
+        {"NumPy, normal equations": (timed(weighted), 2)},
+        1e-10,
+    )
+
+    for order, layout in (("C", "by rows"), ("F", "by columns")):
+        stored = x.copy(cast(Any, order))
+        report.compare(
+            f"Predictions, {size}, {layout}",
+            timed(partial(estimator.predict, stored), 5),
+            {
+                "NumPy": (timed(partial(np.dot, stored, estimator.coef_), 5), 2),
+                "only reading the data": (only_reading(stored), 0.85),
+            },
+            1e-12,
+        )
+
+    # The normal equations would lose twice as many digits as the condition has.
+    def by_qr(matrix: np.ndarray) -> Any:
+        return lstsq(matrix, y, lapack_driver="gelsy", check_finite=False)[0]
+
+    rotation = np.linalg.qr(random.standard_normal((47, 47)))[0]
+    for digits in (3, 7):
+        skewed = (x * np.logspace(0, -digits, 47)) @ rotation
+        peers = {"SciPy, pivoted QR": (timed(partial(by_qr, skewed)), 2)}
+        report.compare(
+            f"Least squares, {size}, condition 1e{digits}",
+            fitting(estimator, skewed, y),
+            peers,
+            1e-7,
+        )
+
+    x[:, 3] = x[:, 2]
+    peers = {
+        "NumPy, SVD of the Gram matrix": (timed(lambda: np.linalg.lstsq(x.T @ x, x.T @ y)[0]), 2)
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", talweg.FitWarning)
+        report.compare(
+            f"Least squares, {size}, a repeated column", fitting(estimator, x, y), peers, 1e-10
+        )
+
+
 def run(report: Report) -> None:
     for ridge in (0.0, 10.0):
         linear(report, (1_000_000, 100), "by rows", ridge, (2, 4))
     for layout in ("by columns", "float32"):
         linear(report, (1_000_000, 100), layout, 0)
     high_degree(report)
+    awkward(report)
+    for shape in ((1009, 9), (10_007, 23), (3001, 301)):
+        linear(report, shape, "by rows", 0)
     for shape in ((10_000_000, 5), (10_000, 2000), (500, 20_000), (100, 3)):
         for layout in ("by rows", "by columns", "float32"):
             linear(report, shape, layout, 10 if shape[1] > shape[0] else 0)

@@ -17,6 +17,11 @@ def cost(folder: Path, *arguments: Any) -> tuple[float, float]:
     return race({"": run}, rounds=3)[""].seconds, int((folder / "peak").read_text()) * 1024 / 1e6
 
 
+def print_costs(name: str, costs: list[tuple[float, float]]) -> None:
+    cells = " | ".join(f"{duration(seconds)} | {peak:,.0f} MB" for seconds, peak in costs)
+    print(f"| {name} | {cells} |", flush=True)
+
+
 def tenfold(report: Report, folder: Path) -> None:
     model = folder / "m.json"
     command("fit", tables.numbers(folder, 1000), "--target", "y", "--model", model)
@@ -35,17 +40,16 @@ def tenfold(report: Report, folder: Path) -> None:
     )
     for name, (table, *arguments) in commands.items():
         if report.wants(name):
-            costs = [cost(folder, *arguments, table(folder, rows)) for rows in (10**6, 10**7)]
-            cells = " | ".join(f"{duration(seconds)} | {peak:,.0f} MB" for seconds, peak in costs)
-            print(f"| {name} | {cells} |", flush=True)
+            print_costs(name, [cost(folder, *arguments, table(folder, n)) for n in (10**6, 10**7)])
 
 
 def little_memory(folder: Path) -> None:
-    arguments = ("fit", tables.numbers(folder, 20_000_000), "--target", "y")
-    print("\n| fit, CSV of 4 GB | Time | Peak |\n|---|---:|---:|")
-    for memory in ("16G", "256M"):
-        seconds, peak = cost(folder, *arguments, "--memory", memory)
-        print(f"| `--memory {memory}` | {duration(seconds)} | {peak:,.0f} MB |", flush=True)
+    arguments = (tables.numbers(folder, 20_000_000), "--target", "y", "--memory")
+    print(
+        "\n| CSV of 4 GB | `--memory 16G` | Peak | `--memory 256M` | Peak |\n|---|---:|---:|---:|---:|"
+    )
+    for name in ("fit", "tune"):
+        print_costs(name, [cost(folder, name, *arguments, memory) for memory in ("16G", "256M")])
 
 
 def ranks(folder: Path) -> None:
