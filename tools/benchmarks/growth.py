@@ -45,9 +45,8 @@ def tenfold(report: Report, folder: Path) -> None:
 
 def little_memory(folder: Path) -> None:
     arguments = (tables.numbers(folder, 20_000_000), "--target", "y", "--memory")
-    print(
-        "\n| CSV of 4 GB | `--memory 16G` | Peak | `--memory 256M` | Peak |\n|---|---:|---:|---:|---:|"
-    )
+    print("\n| CSV of 4 GB | `--memory 16G` | Peak | `--memory 256M` | Peak |")
+    print("|---|---:|---:|---:|---:|")
     for name in ("fit", "tune"):
         print_costs(name, [cost(folder, name, *arguments, memory) for memory in ("16G", "256M")])
 
