@@ -53,6 +53,7 @@ std::string take_report(Options& options, nb::handle data) {
 Table read_for(const TableTerms& terms, nb::handle data, Options& options, int threads) {
   ReadOptions read = take_read_options(options);
   options.require_all_taken();
+  validate(FitOptions{.threads = threads});
   read.threads = threads;
   read.select = [&](const std::vector<std::string>& names) { return columns_used(terms, names); };
   return table_of(data, read);
@@ -78,7 +79,9 @@ Exploration explore_table(nb::handle data, const nb::dict& given) {
   TableTerms terms{.loss = Loss::logistic};  // So that the target may hold labels.
   options.take("target", terms.target);
   options.take("ignore", terms.ignore);
-  const Table table = read_for(terms, data, options, 0);
+  int threads = 0;
+  options.take("threads", threads);
+  const Table table = read_for(terms, data, options, threads);
   Exploration result = unlocked([&] { return explore(table, terms.target); });
   if (page.empty()) return result;
   const std::string call = std::string("talweg.fit(data, ") +

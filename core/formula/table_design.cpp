@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <utility>
+
 #include "core/formula/split_levels.hpp"
 #include "core/formula/stored_columns.hpp"
 #include "core/memory.hpp"

@@ -56,12 +56,6 @@ void require_numbers(const Column& column) {
   }
 }
 
-/// How well some rows were predicted.
-struct Score {
-  Scorer scorer;
-  std::string target_fault;
-};
-
 }  // namespace
 
 std::vector<double> predict(const Model& model, const MatrixView& columns, int threads,
@@ -92,6 +86,11 @@ std::vector<std::string> missing_of(const Model& model) {
 }
 
 struct Predictor::State {
+  /// How well some rows were predicted.
+  struct Score {
+    Scorer scorer;
+    std::string target_fault;
+  };
   const Model& model;
   int threads;
   bool scored;
@@ -199,7 +198,7 @@ std::vector<double> Predictor::predict(const Table& table) {
 void Predictor::predict_file(const std::string& path, const ReadOptions& options,
                              const PieceWork& work) {
   stream_in_parallel(path, options, state_->model.basis.size(), [&](const Table& table) {
-    Score score{{state_->model.loss, table.threads}};
+    State::Score score{{state_->model.loss, table.threads}};
     auto finish = work(table, state_->predict(table, table.threads, score));
     return [&total = state_->total, score = std::move(score),
             finish = std::move(finish)](std::span<const std::string> notices) {

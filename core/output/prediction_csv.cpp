@@ -1,7 +1,6 @@
 #include "core/output/prediction_csv.hpp"
 
 #include <array>
-
 #include <charconv>
 #include <cmath>
 #include <utility>

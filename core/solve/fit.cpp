@@ -76,8 +76,7 @@ Fit fit(const Design& design, const FitOptions& options) {
   Fit result = fit_on(executor, design, options);
   if (options.lambda == 0 && (options.p != 2 || options.l1_ratio != 0))
     result.notices.emplace_back(
-        "there is no penalty: p and the l1 ratio act only with a lambda (in Python, alpha) above "
-        "0");
+        "there is no penalty: --p and --l1-ratio act only with a --lambda above 0");
   result.seconds = clock.seconds();
   return result;
 }

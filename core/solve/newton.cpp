@@ -1,6 +1,7 @@
 #include "core/solve/newton.hpp"
 
 #include <utility>
+
 #include "core/loss_facts.hpp"
 #include "core/solve/gram_model.hpp"
 #include "core/solve/line_search.hpp"

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
-
 #include <utility>
+
 #include "core/if_finite.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/checkpoint.hpp"

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <cmath>
 
-#include <array>
 #include "core/across_ranks.hpp"
 #include "core/loss_facts.hpp"
 #include "core/visit_entries.hpp"

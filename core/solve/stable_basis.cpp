@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-
 #include <numeric>
+
 #include "core/across_ranks.hpp"
 #include "core/loss_facts.hpp"
 #include "core/visit_entries.hpp"

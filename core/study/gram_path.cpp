@@ -1,6 +1,7 @@
 #include "core/study/gram_path.hpp"
 
 #include <numeric>
+
 #include "core/across_ranks.hpp"
 #include "core/copied_rows.hpp"
 #include "core/solve/loaded_rows.hpp"

@@ -29,10 +29,11 @@ struct Stretch {
 class Assembler {
  public:
   Assembler(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses,
-            const ReadOptions& options, Rows wanted)
+            const ReadOptions& options, Rows wanted, std::span<DateOrder> date_orders)
       : layout_(layout),
         uses_(uses),
         wanted_(wanted),
+        date_orders_(date_orders),
         missing_(options.missing, layout.syntax.decimal),
         threads_(reading_threads(options)),
         ranks_(options.ranks.get()),
@@ -261,10 +262,12 @@ class Assembler {
     column.kind = ColumnKind::number;
     if (plans_[j].action == Action::text) {
       const std::deque<std::string>& texts = texts_[j].texts();
-      const DateOrder order =
-          layout_.date_orders.empty() ? DateOrder::unknown : layout_.date_orders[j];
-      interpret({*store_, values, {texts.begin(), texts.end()}, order}, uses_[j],
-                layout_.syntax.decimal, column, table_);
+      DateOrder own_order{};
+      interpret({*store_,
+                 values,
+                 {texts.begin(), texts.end()},
+                 date_orders_.empty() ? own_order : date_orders_[j]},
+                uses_[j], layout_.syntax.decimal, column, table_);
     } else if (const auto stray = std::ranges::find(strays_, j, &Word::column);
                stray != strays_.end()) {
       column.complete = false;
@@ -285,6 +288,7 @@ class Assembler {
   const Layout& layout_;
   std::span<const ColumnUse> uses_;
   Rows wanted_;
+  std::span<DateOrder> date_orders_;
   MissingValues missing_;
   int threads_;
   Ranks* ranks_;
@@ -305,8 +309,9 @@ class Assembler {
 }  // namespace
 
 Table assemble(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses,
-               const ReadOptions& options, Rows wanted, double budget) {
-  return Assembler(layout, std::move(pieces), uses, options, wanted).run(budget);
+               const ReadOptions& options, Rows wanted, double budget,
+               std::span<DateOrder> date_orders) {
+  return Assembler(layout, std::move(pieces), uses, options, wanted, date_orders).run(budget);
 }
 
 }  // namespace talweg

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/table/cutting.hpp"
+#include "core/table/dates.hpp"
 
 namespace talweg {
 
@@ -10,8 +11,10 @@ enum class Rows {
 };
 
 /// Parses the pieces, of files that have the columns of `layout`, into one table. It goes to a
-/// scratch file if it would take over half of `budget` bytes.
+/// scratch file if it would take over half of `budget` bytes. If the pieces are only part of a
+/// file, `date_orders` has what the rest has shown of each column, and takes what they show.
 Table assemble(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses,
-               const ReadOptions& options, Rows wanted, double budget);
+               const ReadOptions& options, Rows wanted, double budget,
+               std::span<DateOrder> date_orders = {});
 
 }  // namespace talweg

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
-
 #include <utility>
+
 #include "core/across_ranks.hpp"
 #include "core/table/scratch_file.hpp"
 #include "core/threads.hpp"

@@ -4,6 +4,8 @@
 
 namespace talweg {
 
+inline constexpr std::size_t kLeastPieceBytes = std::size_t{1} << 19U;
+
 /// Whole records of one file.
 struct Body {
   const Layout* layout;
@@ -11,7 +13,7 @@ struct Body {
   Index first_line;
   /// The file's mapping, if its pages are to be given back once they are read.
   std::string_view mapping;
-  std::size_t least_piece_bytes = std::size_t{1} << 19U;
+  std::size_t least_piece_bytes = kLeastPieceBytes;
 };
 
 /// Calls work(piece) for each, on several threads. Rethrows the first piece's exception.

@@ -147,19 +147,7 @@ std::optional<double> days_of(const Parts& parts, bool day_first) {
 
 bool looks_like_date(std::string_view text) { return Scanner(text).scan().has_value(); }
 
-std::optional<DateOrder> order_shown_by(std::string_view text) {
-  const std::optional<Parts> parts = Scanner(text).scan();
-  if (!parts || parts->count < 3 || parts->widths[0] == 4 || parts->named_month >= 0)
-    return std::nullopt;
-  const bool month_first = days_of(*parts, false).has_value();
-  const bool day_first = days_of(*parts, true).has_value();
-  if (!month_first && !day_first) return std::nullopt;
-  return !day_first     ? DateOrder::month_first
-         : !month_first ? DateOrder::day_first
-                        : DateOrder::unknown;
-}
-
-Days to_days(std::span<const std::string> texts, DateOrder order) {
+Days to_days(std::span<const std::string> texts, DateOrder& order) {
   std::array<Days, 2> readings;
   for (const std::string& text : texts) {
     const std::optional<Parts> parts = Scanner(text).scan();
@@ -175,11 +163,13 @@ Days to_days(std::span<const std::string> texts, DateOrder order) {
       }
     }
   }
-  if (order != DateOrder::unknown) return readings.at(order == DateOrder::day_first ? 1 : 0);
-  if (!readings[1].fault.empty()) return readings[0];
-  if (!readings[0].fault.empty()) return readings[1];
+  if (!settled(order) && readings[0].fault.empty() != readings[1].fault.empty())
+    order = readings[0].fault.empty() ? DateOrder::month_first : DateOrder::day_first;
+  if (order == DateOrder::day_first) return readings[1];
+  if (order == DateOrder::month_first || !readings[0].fault.empty()) return readings[0];
   for (std::size_t k = 0; k < texts.size(); ++k) {
     if (readings[0].values[k] == readings[1].values[k]) continue;
+    order = DateOrder::ambiguous;
     return {{},
             fmt::format("'{}' could have the day or the month first; write dates as 2024-01-31",
                         texts[k])};

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,12 +15,13 @@ struct Days {
   std::string fault;           ///< Why there are none.
 };
 
-enum class DateOrder { unknown, month_first, day_first };
+/// What some dates have shown of their order. It is `unknown` until one like 01/02/2024 comes.
+enum class DateOrder : char { unknown, ambiguous, month_first, day_first };
 
-/// What a date such as 31/01/2024 shows of its order. Nothing for any other text.
-std::optional<DateOrder> order_shown_by(std::string_view text);
+inline bool settled(DateOrder order) { return order >= DateOrder::month_first; }
 
-/// Reads the texts in that order, or if it is unknown, in the one that fits them all.
-Days to_days(std::span<const std::string> texts, DateOrder order);
+/// Reads the texts in `order` if it is settled. Otherwise it reads them in the one order that fits
+/// them all, and adds to `order` what they show.
+Days to_days(std::span<const std::string> texts, DateOrder& order);
 
 }  // namespace talweg

@@ -8,6 +8,7 @@
 
 #include <omp.h>
 #include <utility>
+
 #include "core/table/cells.hpp"
 #include "core/table/dates.hpp"
 #include "core/table/field_index.hpp"

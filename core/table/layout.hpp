@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/table/dates.hpp"
 #include "core/table/fields.hpp"
 #include "core/table/source.hpp"
 #include "talweg/table.hpp"
@@ -15,10 +14,9 @@ struct Layout {
   bool marks_decimals = false;  ///< Some number shows the decimal mark.
   std::vector<std::string> names;
   std::vector<bool> unnamed;
-  std::vector<bool> mostly_words;      ///< In the first rows.
-  std::vector<DateOrder> date_orders;  ///< Empty, or for each column.
-  std::vector<std::string> header;     ///< As written. Empty if there is none.
-  Index first_line = 1;                ///< Of the data.
+  std::vector<bool> mostly_words;   ///< In the first rows.
+  std::vector<std::string> header;  ///< As written. Empty if there is none.
+  Index first_line = 1;             ///< Of the data.
   std::vector<std::string> notices;
 };
 

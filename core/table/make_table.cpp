@@ -5,6 +5,7 @@
 
 #include <Eigen/Core>
 #include <algorithm>
+
 #include "core/table/cells.hpp"
 #include "core/table/names.hpp"
 #include "core/table/piece.hpp"
@@ -106,7 +107,9 @@ Table make_table(std::span<const ColumnData> columns, const ReadOptions& options
     table.columns[j].name = columns[j].name;
     if (uses[j] == ColumnUse::skip) return;
     Table own{.rows = table.rows, .place = table.place};  // For its notices to keep their order.
-    copy_column(columns[j], uses[j], missing, {*store, values[j], {}}, table.columns[j], own);
+    DateOrder order{};
+    copy_column(columns[j], uses[j], missing, {*store, values[j], {}, order}, table.columns[j],
+                own);
     notices[j] = std::move(own.notices);
   });
   for (const std::vector<std::string>& own : notices)

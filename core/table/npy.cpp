@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <cstring>
-
-#include <algorithm>
 #include <utility>
+
 #include "core/table/cells.hpp"
 #include "core/table/fields.hpp"
 #include "core/table/names.hpp"

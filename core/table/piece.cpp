@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 #include <utility>
+
 #include "core/table/field_index.hpp"
 #include "core/table/plain_numbers.hpp"
 #include "talweg/error.hpp"

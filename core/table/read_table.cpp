@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <deque>
-
 #include <cmath>
+#include <deque>
 #include <utility>
+
 #include "core/memory.hpp"
 #include "core/table/assemble.hpp"
 #include "core/table/npy.hpp"

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+
 #include "core/table/scratch_file.hpp"
 
 namespace talweg {

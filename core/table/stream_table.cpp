@@ -9,7 +9,6 @@
 
 #include "core/table/assemble.hpp"
 #include "core/table/npy.hpp"
-#include "core/table/scratch_file.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -19,100 +18,130 @@ namespace {
 constexpr std::size_t kWindow = std::size_t{16} << 20U;
 constexpr std::size_t kBytesForEachName = 4096;
 
-/// Reads on until each column of dates has shown its order. Returns false if some has not.
-bool find_date_orders(std::string_view text, std::string_view mapping,
-                      std::span<const ColumnUse> uses, Layout& layout) {
-  constexpr Index kSampledRows = 60;
-  std::set<std::size_t> open;
-  const char* released = text.data();
-  FieldCursor cursor(text, layout.syntax);
-  for (Index row = 0; !cursor.done() && (row < kSampledRows || !open.empty()); ++row) {
-    const std::vector<std::string> fields = cursor.record();
-    for (std::size_t j = 0; j < uses.size() && fields.size() >= uses.size(); ++j) {
-      if (uses[j] == ColumnUse::skip || layout.date_orders[j] != DateOrder::unknown) continue;
-      const std::optional<DateOrder> order = order_shown_by(fields[j]);
-      if (!order) continue;
-      layout.date_orders[j] = *order;
-      open.erase(j);
-      if (*order == DateOrder::unknown) open.insert(j);
-    }
-    if (std::cmp_greater(cursor.position() - released, kWindow))
-      release_pages(mapping, {std::exchange(released, cursor.position()), cursor.position()});
+/// Goes through delimited text a window at a time. Threads share each window's pieces.
+class Streamer {
+ public:
+  Streamer(Source& source, ReadOptions options, Index names)
+      : source_(source),
+        options_(std::move(options)),
+        layout_(read_layout(source, options_)),
+        threads_(reading_threads(options_)) {
+    require_rows(layout_);
+    uses_ = uses_of(layout_, options_);
+    date_orders_.resize(uses_.size());
+    least_piece_bytes_ = std::max(kLeastPieceBytes, kBytesForEachName * (names + uses_.size()));
+    options_.threads = 1;
   }
-  return open.empty();
-}
 
-/// One piece alone may not tell whether 01/02/2024 has the day or the month first.
-void settle_dates(Source& source, std::span<const ColumnUse> uses, Layout& layout) {
-  layout.date_orders.assign(uses.size(), DateOrder::unknown);
-  if (find_date_orders(source.peek(kWindow).substr(0, kWindow), {}, uses, layout)) return;
-  const std::string_view whole = source.whole_within(kWindow);
-  find_date_orders(whole, source.mapping(), uses, layout);
-}
-
-/// The source's next lines, about a window of them. With `carefully`, it reads all of them, so
-/// that they do not end inside quotes.
-std::string_view next_window(Source& source, const Layout& layout, Index line, bool carefully) {
-  constexpr std::size_t kLeast = kWindow - kWindow / 8;
-  for (std::size_t bytes = kWindow;; bytes *= 2) {
-    const std::string_view available = source.peek(bytes + 1);
-    if (available.size() <= bytes) return available;
-    const std::string_view text = available.substr(0, bytes);
-
-    const std::size_t end = carefully ? record_end(text, layout.syntax, kLeast)
-                                      : text.find(layout.syntax.newline, kLeast);
-    if (end != std::string_view::npos) return available.substr(0, end + 1);
-    if (bytes - kLeast >= kMaxRecordBytes) {
-      throw InputError(fmt::format(
-          "{}, line {}: a line is longer than the limit of 64 MiB, or a quote is never closed",
-          layout.file, line));
+  void run(const std::function<PieceFinish(const Table&)>& work) {
+    for (Index line = layout_.first_line; !source_.peek(1).empty();) {
+      Window window = window_at(0, line);
+      std::vector<std::pair<std::vector<std::string>, PieceFinish>> done(window.pieces.size());
+      if (!read(window,
+                [&](Index k, const Table& table) { done[k] = {table.notices, work(table)}; })) {
+        look_ahead(window.bytes, window.next_line);
+        continue;
+      }
+      for (auto& [notices, finish] : done) finish(new_notices(std::move(notices)));
+      line = window.next_line;
+      source_.consume(window.bytes);
     }
   }
-}
+
+ private:
+  struct Window {
+    std::vector<Piece> pieces;
+    std::size_t bytes;
+    Index next_line;
+  };
+
+  /// Lines from `offset` bytes into what is left of the source.
+  std::string_view lines_at(std::size_t offset, Index line) const {
+    constexpr std::size_t kLeast = kWindow - kWindow / 8;
+    for (std::size_t bytes = kWindow;; bytes *= 2) {
+      const std::string_view available = source_.peek(offset + bytes + 1).substr(offset);
+      if (available.size() <= bytes) return available;
+      const std::string_view text = available.substr(0, bytes);
+      const std::size_t end = carefully_ ? record_end(text, layout_.syntax, kLeast)
+                                         : text.find(layout_.syntax.newline, kLeast);
+      if (end != std::string_view::npos) return text.substr(0, end + 1);
+      if (bytes - kLeast >= kMaxRecordBytes) {
+        throw InputError(fmt::format(
+            "{}, line {}: a line is longer than the limit of 64 MiB, or a quote is never closed",
+            layout_.file, line));
+      }
+    }
+  }
+
+  Window window_at(std::size_t offset, Index line) {
+    const Body body{&layout_, lines_at(offset, line), line, offset > 0 ? source_.mapping() : "",
+                    least_piece_bytes_};
+    std::vector<Piece> pieces = cut_into_pieces({&body, 1}, kWindow / 4, threads_, nullptr);
+    if (pieces.front().cut_carefully && !std::exchange(carefully_, true))
+      return window_at(offset, line);
+    const Index next_line = pieces.back().first_line + pieces.back().census.lines;
+    return {std::move(pieces), body.text.size(), next_line};
+  }
+
+  /// Returns false if the window showed something new of the order of some dates. Then only some
+  /// of its pieces were visited.
+  bool read(Window& window, const std::function<void(Index, const Table&)>& visit) {
+    std::vector<std::vector<DateOrder>> shown(window.pieces.size(), date_orders_);
+    for_each_piece(window.pieces, threads_, [&](const Piece& piece) {
+      const Index k = &piece - window.pieces.data();
+      const Table table =
+          assemble(layout_, {piece.unparsed()}, uses_, options_, Rows::all, HUGE_VAL, shown[k]);
+      if (shown[k] == date_orders_) visit(k, table);
+    });
+    const std::vector<DateOrder> before = date_orders_;
+    for (const std::vector<DateOrder>& orders : shown) {
+      for (std::size_t j = 0; j < orders.size(); ++j) {
+        if (!settled(date_orders_[j])) date_orders_[j] = std::max(date_orders_[j], orders[j]);
+      }
+    }
+    return date_orders_ == before;
+  }
+
+  /// Only a later date may tell whether 01/02/2024 has the day or the month first.
+  void look_ahead(std::size_t offset, Index line) {
+    while (std::ranges::count(date_orders_, DateOrder::ambiguous) > 0 &&
+           offset < source_.whole_within(2 * kWindow).size()) {
+      Window window = window_at(offset, line);
+      read(window, [](Index, const Table&) {});
+      offset += window.bytes;
+      line = window.next_line;
+    }
+  }
+
+  /// A notice is given once, though its example, in quotes, differs from piece to piece.
+  std::vector<std::string> new_notices(std::vector<std::string> notices) {
+    std::erase_if(notices, [&](const std::string& notice) {
+      return !noticed_.insert(notice.substr(0, notice.find(" '"))).second;
+    });
+    notices.insert(notices.begin(), layout_.notices.begin(), layout_.notices.end());
+    layout_.notices.clear();
+    return notices;
+  }
+
+  Source& source_;
+  ReadOptions options_;  ///< For one piece.
+  Layout layout_;
+  int threads_;
+  std::vector<ColumnUse> uses_;
+  std::vector<DateOrder> date_orders_;
+  std::size_t least_piece_bytes_ = 0;
+  bool carefully_ = false;  ///< Some quote may run over the end of a line.
+  std::set<std::string> noticed_;
+};
 
 }  // namespace
 
 void stream_in_parallel(const std::string& path, const ReadOptions& options, Index names,
                         const std::function<PieceFinish(const Table&)>& work) {
   const auto source = std::make_shared<Source>(path, options.encoding);
-  if (is_npy(*source)) {
-    const Table table = read_npy(source, options);
-    return work(table)(table.notices);
-  }
-  Layout layout = read_layout(*source, options);
-  require_rows(layout);
-  const std::vector<ColumnUse> uses = uses_of(layout, options);
-  settle_dates(*source, uses, layout);
-  const int threads = reading_threads(options);
-
-  ReadOptions alone = options;
-  alone.threads = 1;
-  // A notice is given once, though its example, in quotes, differs from piece to piece.
-  std::set<std::string> noticed;
-  const auto repeats = [&](const std::string& notice) {
-    return !noticed.insert(notice.substr(0, notice.find(" '"))).second;
-  };
-  bool carefully = false;
-  for (Index line = layout.first_line; !source->peek(1).empty();) {
-    Body body{&layout, next_window(*source, layout, line, carefully), line, {}};
-    body.least_piece_bytes =
-        std::max(body.least_piece_bytes, kBytesForEachName * (names + uses.size()));
-    std::vector<Piece> pieces = cut_into_pieces({&body, 1}, kWindow / 4, threads, nullptr);
-    if (pieces.front().cut_carefully && !std::exchange(carefully, true)) continue;
-    line = pieces.back().first_line + pieces.back().census.lines;
-    std::vector<std::pair<std::vector<std::string>, PieceFinish>> done(pieces.size());
-    for_each_piece(pieces, threads, [&](const Piece& piece) {
-      const Table table = assemble(layout, {piece.unparsed()}, uses, alone, Rows::all, HUGE_VAL);
-      done[&piece - pieces.data()] = {table.notices, work(table)};
-    });
-    for (auto& [notices, finish] : done) {
-      std::erase_if(notices, repeats);
-      notices.insert(notices.begin(), layout.notices.begin(), layout.notices.end());
-      layout.notices.clear();
-      finish(notices);
-    }
-    source->consume(body.text.size());
-  }
+  if (!is_npy(*source)) return Streamer(*source, options, names).run(work);
+  const Table table = read_npy(source, options);
+  work(table)(table.notices);
 }
 
 void stream_table(const std::string& path, const ReadOptions& options,

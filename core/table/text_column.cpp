@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-
 #include <unordered_map>
+
 #include "core/across_ranks.hpp"
 #include "core/table/cells.hpp"
 #include "core/table/dates.hpp"

@@ -16,7 +16,7 @@ struct TextColumn {
   const ColumnStore& store;
   double* values;
   std::vector<std::string> texts;
-  DateOrder date_order = DateOrder::unknown;  ///< If other rows of the file have shown it.
+  DateOrder& date_order;  ///< As in to_days.
 };
 
 std::string stray_word_fault(const std::string& place, const std::string& column,

@@ -23,6 +23,7 @@ class Predictor {
   using PieceWork = std::function<PieceFinish(const Table&, std::vector<double> predictions)>;
 
   /// Streams a file of any size, with options from `prepare`. Several threads call `work` at once.
+  /// It may see a piece twice, so leave lasting effects to what it returns.
   void predict_file(const std::string& path, const ReadOptions& options, const PieceWork& work);
 
   /// Over the rows so far that had a target. Empty if none had.

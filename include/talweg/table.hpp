@@ -3,10 +3,10 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include <span>
 #include "talweg/matrix_view.hpp"
 
 namespace talweg {

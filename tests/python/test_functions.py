@@ -162,3 +162,18 @@ def test_messages_name_options_as_python_does(options, said):
     with pytest.raises((talweg.InputError, talweg.FitError)) as caught:
         talweg.fit({"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, **options)
     assert said in str(caught.value)
+
+
+@pytest.mark.parametrize("work", [talweg.fit, talweg.tune, talweg.explore])
+def test_threads_are_checked_before_a_frame_is_read(work):
+    with pytest.raises(talweg.InputError, match="`threads` is"):
+        work({"x": np.arange(3e5), "y": np.arange(3e5)}, target="y", threads=10**6)
+
+
+def test_a_long_polars_column_keeps_its_order_and_its_rare_level(random):
+    town = random.choice(["Bern", "Biel"], 300_001)
+    town[1] = "Chur"
+    y = 1 + 2 * (town == "Biel") + 5 * (town == "Chur")
+    assert talweg.fit(pl.DataFrame({"town": town, "y": y}), "y ~ town").coefficients == close(
+        [1, 2, 5]
+    )

@@ -118,15 +118,34 @@ def test_a_total_is_found_in_a_skipped_column_of_numbers(label):
     assert fit(data, "--formula", "y ~ x")["rows"] == 2800
 
 
-@pytest.mark.parametrize("form", ["{day:02}/{month:02}/2024", "{month}/{day}/2024"])
-@pytest.mark.parametrize(("place", "zipped"), [(0, False), (-1, False), (-1, True)])
+def dated(dates):
+    return "x,note\n" + "".join(f"{date},{'n' * 400}\n" for date in dates)
+
+
+@pytest.mark.parametrize("form", ["{day:02}/01/2024", "1/{day}/2024"])
+@pytest.mark.parametrize(("place", "zipped"), [(100, False), (-1, False), (-1, True)])
 def test_one_date_anywhere_settles_the_order_for_predict(identity, form, place, zipped):
-    # The dates that could be either fill more than what is read at once.
-    days = [2] * 90_000
+    # The dates that could be either fill more than what is held at once.
+    days = np.array([np.nan] * 100 + [2] * 90_000)
     days[place] = 13
-    text = "x,note\n" + "".join(f"{form.format(day=day, month=1)},{'n' * 200}\n" for day in days)
-    data = write(gzip.compress(text.encode(), 1) if zipped else text)
-    np.testing.assert_array_equal(predictions(identity, data), 19_722 + np.array(days))
+    text = dated("" if np.isnan(day) else form.format(day=int(day)) for day in days)
+    done = run("predict", identity, write(gzip.compress(text.encode(), 1) if zipped else text))
+    found = [float(field.strip('"') or "nan") for field in done.stdout.split()[1:]]
+    np.testing.assert_array_equal(found, 19_722 + days)
+    assert "left 100 rows" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "said"),
+    [
+        ("25/01/2024", "01/25/2024", "in the order of the others"),
+        ("12/31/9999", "01/02/2024", "the day or the month first"),
+        ("# a,01/25/2024", "2024-01-25", "the day or the month first"),
+    ],
+)
+def test_predict_never_guesses_the_order_of_dates(identity, first, last, said):
+    data = write(dated([*[""] * 100, first, *["01/02/2024"] * 5000, last]))
+    assert said in refusal("predict", identity, data, "--missing", "12/31/9999")
 
 
 def test_predict_keeps_quoted_lines_together_through_a_long_file(identity):

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <csignal>
 #include <cstdio>
+
 #include "tools/cli/process.hpp"
 
 namespace talweg::cli {

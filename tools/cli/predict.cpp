@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 #include <utility>
 
@@ -35,22 +34,23 @@ int run_predict(PredictCommand& options) {
     console.notice("the predictions are of " + *target);
   const PredictionCsv writer(saved.model, read);
   const auto write = [&](std::string_view text) { file ? file->write(text) : print_output(text); };
-  std::atomic<Index> empty = 0;
+  Index empty = 0;
   bool headed = false;
   predictor.predict_file(
       options.data, read, [&](const Table& table, const std::vector<double>& predictions) {
-        empty += std::ranges::count_if(predictions,
-                                       [](double prediction) { return std::isnan(prediction); });
-        return [&, header = writer.header(table),
+        const Index gaps = std::ranges::count_if(
+            predictions, [](double prediction) { return std::isnan(prediction); });
+        return [&, gaps, header = writer.header(table),
                 text = writer.rows(table, predictions)](std::span<const std::string> notices) {
           for (const std::string& notice : notices) console.notice(notice);
           if (!std::exchange(headed, true)) write(header);
           write(text);
+          empty += gaps;
         };
       });
   if (file) file->commit();
   if (empty > 0)
-    console.notice(fmt::format("a missing predictor left {} {} with no prediction", empty.load(),
+    console.notice(fmt::format("a missing predictor left {} {} with no prediction", empty,
                                empty == 1 ? "row" : "rows"));
   if (!predictor.target_fault().empty())
     console.notice("there are no metrics: " + predictor.target_fault());

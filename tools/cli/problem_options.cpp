@@ -1,7 +1,9 @@
 #include "tools/cli/problem_options.hpp"
+
 #include <sched.h>
 #include <cmath>
 #include <thread>
+
 #include "tools/cli/process.hpp"
 
 namespace talweg::cli {
