@@ -15,7 +15,7 @@ namespace talweg {
 namespace {
 
 // No cut depends on the count of threads, so no result does.
-constexpr std::size_t kWindow = std::size_t{16} << 20U;
+constexpr std::size_t kWindowBytes = std::size_t{16} << 20U;
 constexpr std::size_t kBytesForEachName = 4096;
 
 /// Goes through delimited text a window at a time. Threads share each window's pieces.
@@ -57,8 +57,8 @@ class Streamer {
 
   /// Lines from `offset` bytes into what is left of the source.
   std::string_view lines_at(std::size_t offset, Index line) const {
-    constexpr std::size_t kLeast = kWindow - kWindow / 8;
-    for (std::size_t bytes = kWindow;; bytes *= 2) {
+    constexpr std::size_t kLeast = kWindowBytes - kWindowBytes / 8;
+    for (std::size_t bytes = kWindowBytes;; bytes *= 2) {
       const std::string_view available = source_.peek(offset + bytes + 1).substr(offset);
       if (available.size() <= bytes) return available;
       const std::string_view text = available.substr(0, bytes);
@@ -76,7 +76,7 @@ class Streamer {
   Window window_at(std::size_t offset, Index line) {
     const Body body{&layout_, lines_at(offset, line), line, offset > 0 ? source_.mapping() : "",
                     least_piece_bytes_};
-    std::vector<Piece> pieces = cut_into_pieces({&body, 1}, kWindow / 4, threads_, nullptr);
+    std::vector<Piece> pieces = cut_into_pieces({&body, 1}, kWindowBytes / 4, threads_, nullptr);
     if (pieces.front().cut_carefully && !std::exchange(carefully_, true))
       return window_at(offset, line);
     const Index next_line = pieces.back().first_line + pieces.back().census.lines;
@@ -105,7 +105,7 @@ class Streamer {
   /// Only a later date may tell whether 01/02/2024 has the day or the month first.
   void look_ahead(std::size_t offset, Index line) {
     while (std::ranges::count(date_orders_, DateOrder::ambiguous) > 0 &&
-           offset < source_.whole_within(2 * kWindow).size()) {
+           offset < source_.whole_within(2 * kWindowBytes).size()) {
       Window window = window_at(offset, line);
       read(window, [](Index, const Table&) {});
       offset += window.bytes;
