@@ -46,7 +46,10 @@ class PanelBuffer {
 Index chunk_rows(Index rows, Index operations_per_row, Index unit) {
   constexpr Index kLeastOperations = Index{1} << 17;
   constexpr Index kMostChunks = 128;
-  return round_up(std::max(kLeastOperations / operations_per_row + 1, rows / kMostChunks), unit);
+  const Index wanted = divide_up(rows, round_up(kLeastOperations / operations_per_row + 1, unit));
+  // A few chunks are shared best if they are equal, and even in number.
+  const Index chunks = wanted <= 1 ? 1 : std::min(round_up(wanted, 2), kMostChunks);
+  return round_up(std::max<Index>(divide_up(rows, chunks), 1), unit);
 }
 
 struct RowPasses::GramTotals {
@@ -206,7 +209,9 @@ TermMoments RowPasses::term_moments() {
 /// Each thread takes chunks of rows, and has a Gram matrix of its own.
 void RowPasses::gram_by_rows(const double* weights, Precision precision, GramTotals& totals) {
   const Index panel_rows = PanelBuffer::full_rows(precision);
-  const Index chunk = chunk_rows(rows_, size_, (size_ > 64 ? 2 : 1) * panel_rows);
+  // A chunk must outweigh clearing and adding a large matrix, unless there would be too few.
+  const Index unit = (size_ > 64 && rows_ > 32 * panel_rows ? 2 : 1) * panel_rows;
+  const Index chunk = chunk_rows(rows_, 4 * size_, unit);
   const Index chunks = divide_up(rows_, chunk);
   const int threads =
       useful_threads(machine_.threads, chunks,
