@@ -73,14 +73,12 @@ def _from_polars(series: Any) -> Column:
     if series.dtype.is_temporal():
         return _from_array(series.to_numpy())
     strings = series.cast(pl.String)
-    # Polars gives each part a thread.
-    frame, length = strings.to_frame(), 1 << 17
-    parts = [frame.slice(first, length).lazy() for first in range(0, max(len(frame), 1), length)]
     # A sample usually holds every level, which spares a pass.
     for sample in (strings.gather_every(1 + len(strings) // 20_000), strings):
         texts = sample.drop_nulls().unique()
         coding = pl.first().cast(pl.Enum(texts), strict=False).to_physical().cast(pl.Float64)
-        codes = pl.concat(part.select(coding) for part in parts).collect().to_series()
+        # A lazy query shares one column among threads.
+        codes = strings.to_frame().lazy().select(coding).collect().to_series()
         if codes.null_count() == strings.null_count():
             break
     return Column(as_values(codes.to_numpy()), texts.to_list(), category=series.dtype != pl.String)
