@@ -30,7 +30,6 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 add_subdirectory(cpu)
 add_subdirectory(core)
-add_subdirectory(tools/report)
 add_subdirectory(tools/cli)
 add_subdirectory(tools/benchmarks)
 if(TALWEG_CUDA)

@@ -56,8 +56,8 @@ class CpuBackend final : public HostBackend {
     if (arithmetic == Arithmetic::double_double)
       return passes->extended_audit(weights.data(), wanted);
     std::vector<double> gradient(weights.size());
-    const RowTotals totals = passes->gradient(narrow(weights).data(), gradient.data(), wanted);
-    return {totals, widen(gradient)};
+    const RowTotals totals = passes->gradient(to_double(weights).data(), gradient.data(), wanted);
+    return {totals, to_extended(gradient)};
   }
 
   TermMoments term_moments(const RowBlock& rows, const Basis& basis) override {

@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind REQUIRED CONFIG)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE conversions.cpp module.cpp)
-target_link_libraries(_core PRIVATE talweg_report)
+target_link_libraries(_core PRIVATE talweg talweg_settings fmt::fmt OpenMP::OpenMP_CXX)
 set_target_properties(_core PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/talweg INSTALL_RPATH $ORIGIN/lib)
 

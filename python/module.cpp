@@ -2,10 +2,10 @@
 #include <omp.h>
 #include <pthread.h>
 
-#include "core/atomic_file.hpp"
+#include "core/base/atomic_file.hpp"
+#include "core/output/report/gnuplot.hpp"
+#include "core/output/report/reports.hpp"
 #include "python/conversions.hpp"
-#include "tools/report/gnuplot.hpp"
-#include "tools/report/reports.hpp"
 
 namespace talweg::python {
 namespace {

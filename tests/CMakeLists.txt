@@ -2,7 +2,7 @@ find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(GTest REQUIRED)
 
 file(GLOB test_sources CONFIGURE_DEPENDS
-  backend/*.cpp cli/*.cpp solve/*.cpp study/*.cpp table/*.cpp support/*.cpp)
+  backend/*.cpp batch/*.cpp cli/*.cpp compare/*.cpp solve/*.cpp table/*.cpp support/*.cpp)
 if(TALWEG_CUDA)
   find_package(CUDAToolkit 12 REQUIRED)
   add_subdirectory(standin)

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "core/base/moments.hpp"
 #include "core/formula/term_algebra.hpp"
-#include "core/moments.hpp"
 
 namespace talweg {
 

@@ -9,7 +9,7 @@
 
 #include "core/formula/functions.hpp"
 #include "core/formula/recipe.hpp"
-#include "core/loss_facts.hpp"
+#include "core/objective/loss_facts.hpp"
 #include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
 

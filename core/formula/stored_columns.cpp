@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/memory.hpp"
+#include "core/base/memory.hpp"
+#include "core/base/threads.hpp"
 #include "core/table/column_store.hpp"
-#include "core/threads.hpp"
 #include "talweg/backend/large_vector.hpp"
 
 namespace talweg {

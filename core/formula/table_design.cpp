@@ -5,9 +5,9 @@
 
 #include <utility>
 
+#include "core/base/memory.hpp"
 #include "core/formula/split_levels.hpp"
 #include "core/formula/stored_columns.hpp"
-#include "core/memory.hpp"
 #include "core/table/fields.hpp"
 #include "core/table/stretches.hpp"
 #include "talweg/backend/large_vector.hpp"

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "core/atomic_file.hpp"
+#include "core/base/atomic_file.hpp"
 #include "core/formula/functions.hpp"
 #include "core/formula/recipe.hpp"
 #include "core/model/sealed_json.hpp"

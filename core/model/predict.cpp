@@ -3,8 +3,8 @@
 
 #include "core/formula/stored_columns.hpp"
 #include "core/formula/table_design.hpp"
-#include "core/loss_facts.hpp"
 #include "core/model/scorer.hpp"
+#include "core/objective/loss_facts.hpp"
 #include "core/table/stream_table.hpp"
 #include "talweg/error.hpp"
 #include "talweg/predictor.hpp"

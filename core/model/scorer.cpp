@@ -4,11 +4,11 @@
 
 #include <utility>
 
-#include "core/backends.hpp"
-#include "core/if_finite.hpp"
-#include "core/loss_facts.hpp"
-#include "core/margins.hpp"
-#include "core/scalar_maths.hpp"
+#include "core/base/if_finite.hpp"
+#include "core/dataset/backends.hpp"
+#include "core/dataset/margins.hpp"
+#include "core/objective/loss_facts.hpp"
+#include "core/objective/scalar_maths.hpp"
 
 namespace talweg {
 namespace {
@@ -135,7 +135,7 @@ std::vector<Metric> Scorer::metrics(Ranks* ranks) const {
 
 std::vector<double> margins_of(const Model& model, const RowBlock& rows, int threads) {
   std::vector<double> margins =
-      margins_of(*open_cpu(threads), rows, model.basis, widen(model.weights));
+      margins_of(*open_cpu(threads), rows, model.basis, to_extended(model.weights));
   const double unit = 1 / model.basis.target_scale;
   for (double& margin : margins) margin = margin * unit + model.basis.target_shift;
   return margins;

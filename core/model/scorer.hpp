@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "core/moments.hpp"
+#include "core/base/moments.hpp"
 #include "talweg/fit.hpp"
 
 namespace talweg {

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <utility>
 
+#include "core/base/threads.hpp"
 #include "core/table/cells.hpp"
 #include "core/table/names.hpp"
-#include "core/threads.hpp"
 
 namespace talweg {
 namespace {

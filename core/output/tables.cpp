@@ -6,7 +6,7 @@
 #include <map>
 #include <numeric>
 
-#include "core/loss_facts.hpp"
+#include "core/objective/loss_facts.hpp"
 
 namespace talweg {
 namespace {

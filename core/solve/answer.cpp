@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/if_finite.hpp"
-#include "core/solve/inference.hpp"
+#include "core/base/if_finite.hpp"
+#include "core/inference/inference.hpp"
 
 namespace talweg {
 namespace {
@@ -28,7 +28,7 @@ void clear_dust(Optimum& optimum) {
 }
 
 /// Zeroes the coefficients that cancelled in the change of basis.
-void clear_cancelled(const Optimum& optimum, WideVector& coefficients) {
+void clear_cancelled(const Optimum& optimum, ExtendedVector& coefficients) {
   std::vector<double> bulk(coefficients.size());
   for (Index j = 0; j < std::ssize(bulk); ++j) {
     for (const auto& entry : optimum.frame->coordinates.expansions().column(j)) {
@@ -99,9 +99,9 @@ std::string stop_message(const Problem& problem, const Optimum& optimum) {
 
 std::vector<double> written_coefficients(const Problem& problem, const Optimum& optimum) {
   const Frame& frame = *optimum.frame;
-  WideVector monomial = frame.coordinates.monomial_coefficients(optimum.state);
+  ExtendedVector monomial = frame.coordinates.monomial_coefficients(optimum.state);
   const double shift = frame.basis.target_shift * frame.basis.target_scale;
-  if (frame.basis.intercept()) monomial[0] += widen(shift);
+  if (frame.basis.intercept()) monomial[0] += to_extended(shift);
   if (exact_to_dust(problem, optimum) && frame.coordinates.trivial())
     clear_cancelled(optimum, monomial);
   const int target_exponent = std::ilogb(frame.basis.target_scale);
@@ -166,7 +166,7 @@ std::vector<Metric> scored_metrics(const Problem& problem, const Model& model,
 
 Model model_of(const Optimum& optimum) {
   return {.basis = optimum.frame->basis,
-          .weights = narrow(optimum.frame->coordinates.weights(optimum.state)),
+          .weights = to_double(optimum.frame->coordinates.weights(optimum.state)),
           .loss = optimum.loss.kind};
 }
 

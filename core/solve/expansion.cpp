@@ -2,13 +2,13 @@
 
 #include <utility>
 
-#include "core/margins.hpp"
-#include "core/memory.hpp"
-#include "core/scalar_maths.hpp"
-#include "core/solve/conjugate_model.hpp"
-#include "core/solve/gram_model.hpp"
-#include "core/solve/proximal_model.hpp"
-#include "core/solve/row_curvatures.hpp"
+#include "core/base/memory.hpp"
+#include "core/dataset/margins.hpp"
+#include "core/objective/scalar_maths.hpp"
+#include "core/solve/directions/conjugate_model.hpp"
+#include "core/solve/directions/gram_model.hpp"
+#include "core/solve/directions/proximal_model.hpp"
+#include "core/solve/directions/row_curvatures.hpp"
 
 namespace talweg {
 
@@ -24,8 +24,8 @@ Expansion::Expansion(const Problem& problem, Optimum& optimum)
     optimum.rows = std::make_unique<LoadedRows>(problem, optimum.frame->basis, optimum.loss);
 }
 
-Pass Expansion::pass_at(const WideVector& state, bool curvature) {
-  const WideVector weights = optimum_.frame->coordinates.weights(state);
+Pass Expansion::pass_at(const ExtendedVector& state, bool curvature) {
+  const ExtendedVector weights = optimum_.frame->coordinates.weights(state);
   curvature = curvature && !avoids_gram(problem_) && !conjugate();
   gram_.clear();
   extended_gram_.clear();
@@ -37,13 +37,13 @@ Pass Expansion::pass_at(const WideVector& state, bool curvature) {
     return {problem_.audit(optimum_.frame->basis, optimum_.loss, weights, Arithmetic::float64,
                            optimum_.margins),
             {}};
-  Sums sums = optimum_.rows->evaluate(narrow(weights), curvature ? kind_ : Gram::none);
+  Sums sums = optimum_.rows->evaluate(to_double(weights), curvature ? kind_ : Gram::none);
   gram_ = std::move(sums.gram);
-  return {{{.loss = sums.loss}, widen(sums.gradient)}, {}};
+  return {{{.loss = sums.loss}, to_extended(sums.gradient)}, {}};
 }
 
 /// Once each row's slope and curvature are known, the sums are those of least squares.
-Pass Expansion::extended_pass(const WideVector& weights, bool curvature) {
+Pass Expansion::extended_pass(const ExtendedVector& weights, bool curvature) {
   const Basis& basis = optimum_.frame->basis;
   const Basis terms{basis.terms};
   const Index size = basis.size();
@@ -56,11 +56,11 @@ Pass Expansion::extended_pass(const WideVector& weights, bool curvature) {
       const double target = (block.target[i] - basis.target_shift) * basis.target_scale;
       const shared::LossTerms row =
           shared::weighted_loss(optimum_.loss, pulls[i], target, block.weight(i));
-      loss += widen(row.value);
+      loss += to_extended(row.value);
       pulls[i] = block.weight(i) > 0 ? -row.slope / block.weight(i) : 0;
       curvatures[i] = row.curvature;
     }
-    Audit part = host.audit({block.columns, pulls, block.weights}, terms, {}, WideVector(size),
+    Audit part = host.audit({block.columns, pulls, block.weights}, terms, {}, ExtendedVector(size),
                             Arithmetic::double_double, {});
     part.totals = {.loss = loss.hi};
     if (curvature)

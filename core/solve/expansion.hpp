@@ -11,7 +11,7 @@ class Expansion {
   Expansion(const Problem& problem, Optimum& optimum);
 
   /// The loss and its gradient. With `curvature`, it also keeps what `renew_model` needs.
-  Pass pass_at(const WideVector& state, bool curvature);
+  Pass pass_at(const ExtendedVector& state, bool curvature);
 
   /// Remakes the optimum's model at its state, and updates `pass`, the last one, if it has to.
   void renew_model(Pass& pass);
@@ -31,7 +31,7 @@ class Expansion {
   bool audited() const { return audited_; }
 
  private:
-  Pass extended_pass(const WideVector& weights, bool curvature);
+  Pass extended_pass(const ExtendedVector& weights, bool curvature);
 
   const Problem& problem_;
   Optimum& optimum_;
@@ -41,7 +41,7 @@ class Expansion {
   bool audits_;
   bool audited_ = false;
   std::vector<double> gram_;
-  WideVector extended_gram_;
+  ExtendedVector extended_gram_;
 };
 
 }  // namespace talweg

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "core/loss_facts.hpp"
+#include "core/objective/loss_facts.hpp"
 #include "core/solve/answer.hpp"
-#include "core/solve/plain.hpp"
+#include "core/solve/plain/plain.hpp"
 
 namespace talweg {
 

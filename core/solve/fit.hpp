@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/solve/executor.hpp"
+#include "core/dataset/executor.hpp"
 #include "talweg/fit.hpp"
 
 namespace talweg {

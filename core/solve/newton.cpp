@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "core/loss_facts.hpp"
-#include "core/solve/gram_model.hpp"
+#include "core/objective/loss_facts.hpp"
+#include "core/solve/directions/gram_model.hpp"
+#include "core/solve/directions/proximal_model.hpp"
 #include "core/solve/line_search.hpp"
-#include "core/solve/proximal_model.hpp"
 #include "core/solve/separation.hpp"
 
 namespace talweg {
@@ -68,7 +68,7 @@ void Newton::descend(Index last_step) {
     if (verdict != Verdict::go_on) {
       optimum_.status = verdict == Verdict::converged ? Status::converged : Status::no_optimum;
       if (verdict == Verdict::no_optimum) return;
-      problem_.host().add_scaled(optimum_.state.data(), widen(1.0), proposal.step.data(),
+      problem_.host().add_scaled(optimum_.state.data(), to_extended(1.0), proposal.step.data(),
                                  problem_.size());
       // Only the objective is flat at the optimum, so any other metric feels this last step.
       if (!can_run_off_ && proposal.gap > 1e-22 * bulk()) optimum_.margins.clear();
@@ -159,11 +159,12 @@ bool Newton::lost_rank() const {
 double Newton::search_line(const Proposal& proposal, bool curvature, bool closed) {
   const Frame& frame = *optimum_.frame;
   HostBackend& host = problem_.host();
-  const WideVector from = optimum_.state;
-  const WideVector direction = frame.coordinates.weights(proposal.step);
+  const ExtendedVector from = optimum_.state;
+  const ExtendedVector direction = frame.coordinates.weights(proposal.step);
   const auto move_to = [&](double length) {
     optimum_.state = from;
-    host.add_scaled(optimum_.state.data(), widen(length), proposal.step.data(), problem_.size());
+    host.add_scaled(optimum_.state.data(), to_extended(length), proposal.step.data(),
+                    problem_.size());
   };
   move_to(1);
   // The penalty is convex, so its chord bounds it, and the chord is smooth.

@@ -1,11 +1,11 @@
 // Where Newton's method starts, and how Huber's δ is found.
 #include <fmt/format.h>
 
-#include "core/copied_rows.hpp"
+#include "core/dataset/copied_rows.hpp"
+#include "core/objective/survey.hpp"
+#include "core/solve/directions/proximal_model.hpp"
 #include "core/solve/newton.hpp"
-#include "core/solve/proximal_model.hpp"
 #include "core/solve/robust_scale.hpp"
-#include "core/solve/survey.hpp"
 
 namespace talweg {
 namespace {
@@ -19,7 +19,7 @@ std::optional<double> start_at_mean(const Problem& problem, Optimum& optimum) {
   const auto pass = [&](Loss loss, double intercept) {
     return problem.add_up(1, [&](RowBlock block) {
       block.columns.columns = 0;
-      return problem.host().audit(block, ones, {loss}, WideVector{widen(intercept)},
+      return problem.host().audit(block, ones, {loss}, ExtendedVector{to_extended(intercept)},
                                   Arithmetic::float64, {});
     });
   };
@@ -29,12 +29,12 @@ std::optional<double> start_at_mean(const Problem& problem, Optimum& optimum) {
   const double others = optimum.loss.kind == Loss::logistic ? at_zero.totals.weight - events
                                                             : at_zero.gradient[0].hi + events;
   if (events == 0 || others <= 0) return std::nullopt;
-  optimum.state[0] = widen(std::log(events / others));
+  optimum.state[0] = to_extended(std::log(events / others));
   return pass(optimum.loss.kind, optimum.state[0].hi).totals.loss;
 }
 
 struct SampleOptimum {
-  WideVector state;
+  ExtendedVector state;
   std::vector<double> gram;  ///< Scaled to all the rows. Empty if the fit avoids one.
 };
 
@@ -72,7 +72,7 @@ std::optional<SampleOptimum> sample_optimum(const Problem& problem, const Optimu
     return std::nullopt;
   if (avoids_gram(problem)) return SampleOptimum{std::move(part.state)};
   const Gram kind = rough_gram_pays(problem) ? Gram::rough : Gram::full;
-  Sums sums = part.rows->evaluate(narrow(part.frame->coordinates.weights(part.state)), kind);
+  Sums sums = part.rows->evaluate(to_double(part.frame->coordinates.weights(part.state)), kind);
   for (double& entry : sums.gram) entry *= problem.total_weight / sample.total_weight;
   return SampleOptimum{std::move(part.state), std::move(sums.gram)};
 }
@@ -80,7 +80,7 @@ std::optional<SampleOptimum> sample_optimum(const Problem& problem, const Optimu
 void fit_from_mean(const Problem& problem, Optimum& optimum, Index last_step) {
   const std::optional<double> at_mean = start_at_mean(problem, optimum);
   Newton newton(problem, optimum, problem.options.tol);
-  const WideVector mean = optimum.state;
+  const ExtendedVector mean = optimum.state;
   const std::optional<SampleOptimum> sampled =
       at_mean && last_step > 0 ? sample_optimum(problem, optimum) : std::nullopt;
   if (sampled) optimum.state = sampled->state;
@@ -99,9 +99,9 @@ void fit_huber(const Problem& problem, Optimum& optimum, Index last_step) {
   constexpr int kMostRounds = 60;
   const Frame& frame = *optimum.frame;
   // Starting from medians makes δ the same in any order of rows, and beside any outlier.
-  WideVector centre(problem.size());
+  ExtendedVector centre(problem.size());
   if (frame.basis.intercept())
-    centre[0] = widen(-median_residual(problem, frame, centre, MedianOf::values));
+    centre[0] = to_extended(-median_residual(problem, frame, centre, MedianOf::values));
   if (!optimum.model) optimum.state = centre;
   double spread = median_residual(problem, frame, centre);
   if (spread == 0) spread = median_residual(problem, frame, centre, MedianOf::sizes_above_zero);

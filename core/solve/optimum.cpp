@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "core/memory.hpp"
-#include "core/solve/gram_model.hpp"
-#include "core/solve/proximal_model.hpp"
-#include "core/solve/row_space_model.hpp"
-#include "core/solve/stable_basis.hpp"
-#include "core/solve/survey.hpp"
+#include "core/base/memory.hpp"
+#include "core/objective/stable_basis.hpp"
+#include "core/objective/survey.hpp"
+#include "core/solve/directions/gram_model.hpp"
+#include "core/solve/directions/proximal_model.hpp"
+#include "core/solve/directions/row_space_model.hpp"
 
 namespace talweg {
 namespace {
@@ -65,7 +65,7 @@ class Search {
     Survey found = survey(problem_);
     optimum_.frame = std::move(found.frame);
     optimum_.model =
-        gramless_model(problem_, *optimum_.frame, {}, WideVector(problem_.size()), Gram::full);
+        gramless_model(problem_, *optimum_.frame, {}, ExtendedVector(problem_.size()), Gram::full);
     descend(std::move(found.at_zero));
     return std::move(optimum_);
   }
@@ -98,7 +98,7 @@ class Search {
                          most_condition(problem_, kind));
     if (!optimum_.model && may_be_dependent)
       optimum_.model = dependent_gram_model(problem_, frame, std::move(sums.gram));
-    return descend(Pass{{{.loss = sums.loss}, widen(sums.gradient)}, {}});
+    return descend(Pass{{{.loss = sums.loss}, to_extended(sums.gradient)}, {}});
   }
 
   void attempt_extended() {
@@ -116,7 +116,7 @@ class Search {
     rows.columns.columns = 0;
     Pass pass{{}, std::vector<double>(rows.columns.rows)};
     pass.audit = problem_.host().audit(rows, {{Term{}}, basis.target_shift, basis.target_scale}, {},
-                                       WideVector(1), Arithmetic::float64, pass.residuals);
+                                       ExtendedVector(1), Arithmetic::float64, pass.residuals);
     return pass;
   }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/solve/loaded_rows.hpp"
-#include "core/solve/local_model.hpp"
+#include "core/dataset/loaded_rows.hpp"
+#include "core/solve/directions/local_model.hpp"
 #include "talweg/fit.hpp"
 
 namespace talweg {
@@ -13,7 +13,7 @@ struct Optimum {
   LossFunction loss;
   std::unique_ptr<LoadedRows> rows;
   std::unique_ptr<LocalModel> model;
-  WideVector state;
+  ExtendedVector state;
   Index steps = 0;
   Arithmetic arithmetic = Arithmetic::float64;  ///< Of the last pass.
   bool needs_hessians = false;                  ///< Conjugate gradients proved slow or unsafe.

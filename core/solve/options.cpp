@@ -5,7 +5,7 @@
 #include <cmath>
 #include <string_view>
 
-#include "core/solve/penalty.hpp"
+#include "core/objective/penalty.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {

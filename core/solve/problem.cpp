@@ -5,9 +5,9 @@
 #include <array>
 #include <cmath>
 
-#include "core/across_ranks.hpp"
-#include "core/loss_facts.hpp"
-#include "core/visit_entries.hpp"
+#include "core/base/across_ranks.hpp"
+#include "core/base/visit_entries.hpp"
+#include "core/objective/loss_facts.hpp"
 
 namespace talweg {
 
@@ -87,17 +87,17 @@ void Problem::require_finite() const {
 
 Audit Problem::add_up(Index count, const std::function<Audit(const RowBlock&)>& pass) const {
   if (!streamed()) return pass(rows());
-  Audit total{{}, WideVector(count)};
+  Audit total{{}, ExtendedVector(count)};
   design.for_each_block([&](const RowBlock& block) {
     const Audit part = pass(block);
     total.totals += part.totals;
-    host().add_scaled(total.gradient.data(), widen(1.0), part.gradient.data(), count);
+    host().add_scaled(total.gradient.data(), to_extended(1.0), part.gradient.data(), count);
   });
   if (ranks() == nullptr) return total;
   RowTotals& totals = total.totals;
   const std::array members{&totals.weight, &totals.loss, &totals.absolute, &totals.target,
                            &totals.target_squares};
-  for (const double* member : members) total.gradient.push_back(widen(*member));
+  for (const double* member : members) total.gradient.push_back(to_extended(*member));
   ranks()->add(total.gradient);
   for (std::size_t k = 0; k < members.size(); ++k) *members.at(k) = total.gradient[count + k].hi;
   total.gradient.resize(count);
@@ -112,7 +112,7 @@ Audit Problem::audit(const Basis& basis, LossFunction loss, std::span<const Doub
   });
 }
 
-WideVector Problem::extended_gram(const Basis& basis) const {
+ExtendedVector Problem::extended_gram(const Basis& basis) const {
   return add_up(
              basis.size() * basis.size(),
              [&](const RowBlock& block) { return Audit{{}, host().extended_gram(block, basis)}; })

@@ -2,10 +2,10 @@
 
 #include <limits>
 
-#include "core/solve/executor.hpp"
-#include "core/solve/penalty.hpp"
-#include "core/solve/sparse_columns.hpp"
-#include "core/stopwatch.hpp"
+#include "core/base/stopwatch.hpp"
+#include "core/dataset/executor.hpp"
+#include "core/objective/penalty.hpp"
+#include "core/objective/sparse_columns.hpp"
 #include "talweg/design.hpp"
 
 namespace talweg {
@@ -82,7 +82,7 @@ struct Problem {
   /// As in HostBackend. `by_row` must be empty if the rows are streamed.
   Audit audit(const Basis& basis, LossFunction loss, std::span<const DoubleDouble> weights,
               Arithmetic arithmetic, std::span<double> by_row = {}) const;
-  WideVector extended_gram(const Basis& basis) const;
+  ExtendedVector extended_gram(const Basis& basis) const;
 };
 
 }  // namespace talweg

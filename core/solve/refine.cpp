@@ -6,7 +6,7 @@
 namespace talweg {
 namespace {
 
-double length(const WideVector& vector, const std::vector<double>& norms) {
+double length(const ExtendedVector& vector, const std::vector<double>& norms) {
   double squares = 0;
   for (std::size_t j = 0; j < vector.size(); ++j) {
     const double part = vector[j].hi * norms[j];
@@ -110,7 +110,7 @@ void refine(const Problem& problem, Optimum& optimum, std::optional<Pass> first,
       return;
     }
     if (capped) return;
-    host.add_scaled(optimum.state.data(), widen(1.0), proposal.step.data(), problem.size());
+    host.add_scaled(optimum.state.data(), to_extended(1.0), proposal.step.data(), problem.size());
     last_length = step_length;
     if (optimum.status == Status::converged) {
       ++optimum.steps;

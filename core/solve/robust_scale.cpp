@@ -3,7 +3,7 @@
 #include <bit>
 #include <numeric>
 
-#include "core/across_ranks.hpp"
+#include "core/base/across_ranks.hpp"
 
 namespace talweg {
 namespace {
@@ -23,9 +23,9 @@ double value_of(std::uint64_t key) {
 }  // namespace
 
 // The median's key is found a digit at a time.
-double median_residual(const Problem& problem, const Frame& frame, const WideVector& state,
+double median_residual(const Problem& problem, const Frame& frame, const ExtendedVector& state,
                        MedianOf kind) {
-  const WideVector weights = frame.coordinates.weights(state);
+  const ExtendedVector weights = frame.coordinates.weights(state);
   const unsigned digit_bits = problem.design.row_count() > 50'000 ? 16 : 8;
   // With no slope, the stored columns need not be read.
   Basis basis = frame.basis;

@@ -1,14 +1,14 @@
 #include "core/solve/separation.hpp"
 
-#include "core/across_ranks.hpp"
-#include "core/loss_facts.hpp"
-#include "core/margins.hpp"
+#include "core/base/across_ranks.hpp"
+#include "core/dataset/margins.hpp"
+#include "core/objective/loss_facts.hpp"
 
 namespace talweg {
 
-Drift drift_along(const Problem& problem, const Frame& frame, const WideVector& direction) {
+Drift drift_along(const Problem& problem, const Frame& frame, const ExtendedVector& direction) {
   const auto open_side = facts_of(problem.options.loss).open_side;
-  const WideVector weights = frame.coordinates.weights(direction);
+  const ExtendedVector weights = frame.coordinates.weights(direction);
   Drift drift;
   problem.design.for_each_block([&](RowBlock block) {
     block.offsets = {};
@@ -22,8 +22,8 @@ Drift drift_along(const Problem& problem, const Frame& frame, const WideVector& 
   return {greatest_of(problem.ranks(), drift.helpful), greatest_of(problem.ranks(), drift.harmful)};
 }
 
-double most_drift(const Problem& problem, const Frame& frame, const WideVector& direction) {
-  const WideVector weights = frame.coordinates.weights(direction);
+double most_drift(const Problem& problem, const Frame& frame, const ExtendedVector& direction) {
+  const ExtendedVector weights = frame.coordinates.weights(direction);
   double bound = 0;
   for (Index j = 0; j < problem.size(); ++j)
     bound += std::abs(weights[j].hi) * frame.statistics.terms[j].norm;

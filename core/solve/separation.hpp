@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/solve/local_model.hpp"
+#include "core/solve/directions/local_model.hpp"
 
 namespace talweg {
 
@@ -12,9 +12,9 @@ struct Drift {
   double harmful = 0;
 };
 
-Drift drift_along(const Problem& problem, const Frame& frame, const WideVector& direction);
+Drift drift_along(const Problem& problem, const Frame& frame, const ExtendedVector& direction);
 
 /// A bound on any margin's change, from the statistics alone.
-double most_drift(const Problem& problem, const Frame& frame, const WideVector& direction);
+double most_drift(const Problem& problem, const Frame& frame, const ExtendedVector& direction);
 
 }  // namespace talweg

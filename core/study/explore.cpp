@@ -5,10 +5,10 @@
 
 #include <Eigen/Core>
 
+#include "core/base/threads.hpp"
+#include "core/base/vector.hpp"
 #include "core/formula/table_design.hpp"
 #include "core/table/text_column.hpp"
-#include "core/threads.hpp"
-#include "core/vector.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {

@@ -7,13 +7,13 @@
 #include <numeric>
 #include <set>
 
-#include "core/backends.hpp"
+#include "core/base/hashing.hpp"
+#include "core/base/stopwatch.hpp"
+#include "core/base/vector.hpp"
+#include "core/dataset/backends.hpp"
 #include "core/formula/tape.hpp"
-#include "core/hashing.hpp"
-#include "core/solve/curvature.hpp"
 #include "core/solve/line_search.hpp"
-#include "core/stopwatch.hpp"
-#include "core/vector.hpp"
+#include "core/solve/plain/curvature.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {

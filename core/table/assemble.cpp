@@ -8,7 +8,7 @@
 #include <mutex>
 #include <utility>
 
-#include "core/across_ranks.hpp"
+#include "core/base/across_ranks.hpp"
 #include "core/table/names.hpp"
 #include "core/table/text_column.hpp"
 #include "core/table/totals.hpp"

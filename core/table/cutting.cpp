@@ -4,9 +4,9 @@
 #include <atomic>
 #include <utility>
 
-#include "core/across_ranks.hpp"
+#include "core/base/across_ranks.hpp"
+#include "core/base/threads.hpp"
 #include "core/table/scratch_file.hpp"
-#include "core/threads.hpp"
 #include "talweg/backend/late_threads.hpp"
 
 namespace talweg {

@@ -6,11 +6,11 @@
 #include <Eigen/Core>
 #include <algorithm>
 
+#include "core/base/threads.hpp"
 #include "core/table/cells.hpp"
 #include "core/table/names.hpp"
 #include "core/table/piece.hpp"
 #include "core/table/text_column.hpp"
-#include "core/threads.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {

@@ -8,12 +8,12 @@
 #include <cstring>
 #include <utility>
 
+#include "core/base/visit_entries.hpp"
 #include "core/table/cells.hpp"
 #include "core/table/fields.hpp"
 #include "core/table/names.hpp"
 #include "core/table/stretches.hpp"
 #include "core/table/text_column.hpp"
-#include "core/visit_entries.hpp"
 #include "talweg/error.hpp"
 #include "talweg/ranks.hpp"
 

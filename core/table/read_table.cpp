@@ -5,7 +5,7 @@
 #include <deque>
 #include <utility>
 
-#include "core/memory.hpp"
+#include "core/base/memory.hpp"
 #include "core/table/assemble.hpp"
 #include "core/table/npy.hpp"
 #include "talweg/error.hpp"

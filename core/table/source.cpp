@@ -10,7 +10,7 @@
 
 #include <cstring>
 
-#include "core/memory.hpp"
+#include "core/base/memory.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {

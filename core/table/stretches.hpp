@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/memory.hpp"
+#include "core/base/memory.hpp"
 #include "talweg/table.hpp"
 
 namespace talweg {

@@ -7,7 +7,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "core/across_ranks.hpp"
+#include "core/base/across_ranks.hpp"
 #include "core/table/cells.hpp"
 #include "core/table/dates.hpp"
 #include "core/table/layout.hpp"

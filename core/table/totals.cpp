@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/across_ranks.hpp"
+#include "core/base/across_ranks.hpp"
 
 namespace talweg {
 

@@ -36,11 +36,11 @@ TALWEG_SHARED Real product_error(Real a, Real b, Real product) {
 
 #include "talweg/backend/double_double.inl"
 
-using Wide = Compensated<Real>;
+using Extended = Compensated<Real>;
 
 /// Turns two vectors of (hi, lo) pairs into one of each part, and back. It also reorders the
 /// lanes, which neither a sum nor a round trip notices.
-TALWEG_SHARED Wide interleave(Real a, Real b) {
+TALWEG_SHARED Extended interleave(Real a, Real b) {
 #if HWY_TARGET == HWY_SCALAR
   return {a, b};
 #else
@@ -48,46 +48,48 @@ TALWEG_SHARED Wide interleave(Real a, Real b) {
 #endif
 }
 
-TALWEG_SHARED Wide load_wide(const DoubleDouble* from) {
+TALWEG_SHARED Extended load_extended(const DoubleDouble* from) {
   const auto* parts = reinterpret_cast<const double*>(from);
   return interleave(load(parts), load(parts + kLanes));
 }
 
-TALWEG_SHARED void store_wide(Wide value, DoubleDouble* to) {
+TALWEG_SHARED void store_extended(Extended value, DoubleDouble* to) {
   auto* parts = reinterpret_cast<double*>(to);
-  const Wide pairs = interleave(value.hi, value.lo);
+  const Extended pairs = interleave(value.hi, value.lo);
   store(pairs.hi, parts);
   store(pairs.lo, parts + kLanes);
 }
 
-TALWEG_SHARED Wide broadcast(DoubleDouble value) {
+TALWEG_SHARED Extended broadcast(DoubleDouble value) {
   return {constant(value.hi), constant(value.lo)};
 }
 
 /// (x − shift) × scale, exactly.
-TALWEG_SHARED Wide shifted(const Affine& map, Real x) { return two_sum(x * map.scale, map.offset); }
+TALWEG_SHARED Extended shifted(const Affine& map, Real x) {
+  return two_sum(x * map.scale, map.offset);
+}
 
 /// sum += a × b, as `accumulate`, with the small products fused.
-TALWEG_SHARED void add_product(Wide& sum, Wide a, Wide b) {
-  const Wide product = two_product(a.hi, b.hi);
-  const Wide high = two_sum(sum.hi, product.hi);
+TALWEG_SHARED void add_product(Extended& sum, Extended a, Extended b) {
+  const Extended product = two_product(a.hi, b.hi);
+  const Extended high = two_sum(sum.hi, product.hi);
   sum = {high.hi, sum.lo + (high.lo + mul_add(a.hi, b.lo, mul_add(a.lo, b.hi, product.lo)))};
 }
 
 /// A tile holds each vector as it stands, which spares the shuffles.
-TALWEG_SHARED Wide load_tile(const DoubleDouble* from) {
+TALWEG_SHARED Extended load_tile(const DoubleDouble* from) {
   const auto* parts = reinterpret_cast<const double*>(from);
   return {load(parts), load(parts + kLanes)};
 }
 
-TALWEG_SHARED void store_tile(Wide value, DoubleDouble* to) {
+TALWEG_SHARED void store_tile(Extended value, DoubleDouble* to) {
   auto* parts = reinterpret_cast<double*>(to);
   store(value.hi, parts);
   store(value.lo, parts + kLanes);
 }
 
 /// It is left unnormalised.
-TALWEG_SHARED DoubleDouble sum_wide_lanes(Wide lanes) {
+TALWEG_SHARED DoubleDouble sum_extended_lanes(Extended lanes) {
   double hi[kLanes];
   store(lanes.hi, hi);
   DoubleDouble sum{hi[0], sum_lanes(lanes.lo)};
@@ -104,33 +106,34 @@ void add_dots(const DoubleDouble* tile, Index count, const TileShape& shape,
   for (Index k = 0; k < count; k += 2) {
     const DoubleDouble* first = tile + k * shape.stride;
     const DoubleDouble* second = first + (k + 1 < count ? shape.stride : 0);
-    Wide lanes[2] = {};
+    Extended lanes[2] = {};
     for (Index i = 0; i < shape.padded_rows; i += kLanes) {
-      const Wide factor = load_tile(other + i);
+      const Extended factor = load_tile(other + i);
       add_product(lanes[0], load_tile(first + i), factor);
       add_product(lanes[1], load_tile(second + i), factor);
     }
-    sums[k] += sum_wide_lanes(lanes[0]);
-    if (k + 1 < count) sums[k + 1] += sum_wide_lanes(lanes[1]);
+    sums[k] += sum_extended_lanes(lanes[0]);
+    if (k + 1 < count) sums[k + 1] += sum_extended_lanes(lanes[1]);
   }
 }
 
 DoubleDouble dot(const DoubleDouble* a, const DoubleDouble* b, Index count) {
-  Wide lanes{};
+  Extended lanes{};
   Index i = 0;
-  for (; i + kLanes <= count; i += kLanes) add_product(lanes, load_wide(a + i), load_wide(b + i));
-  DoubleDouble sum = sum_wide_lanes(lanes);
+  for (; i + kLanes <= count; i += kLanes)
+    add_product(lanes, load_extended(a + i), load_extended(b + i));
+  DoubleDouble sum = sum_extended_lanes(lanes);
   for (; i < count; ++i) scalar::accumulate(sum, a[i], b[i]);
   return scalar::two_sum(sum.hi, sum.lo);
 }
 
 void add_scaled(DoubleDouble* y, DoubleDouble factor, const DoubleDouble* x, Index count) {
-  const Wide wide_factor = broadcast(factor);
+  const Extended factors = broadcast(factor);
   Index i = 0;
   for (; i + kLanes <= count; i += kLanes) {
-    Wide sum = load_wide(y + i);
-    add_product(sum, wide_factor, load_wide(x + i));
-    store_wide(ordered_sum(sum.hi, sum.lo), y + i);
+    Extended sum = load_extended(y + i);
+    add_product(sum, factors, load_extended(x + i));
+    store_extended(ordered_sum(sum.hi, sum.lo), y + i);
   }
   for (; i < count; ++i) y[i] += factor * x[i];
 }
@@ -147,7 +150,7 @@ const double* make_terms(const RowSource& source, const TileShape& shape, Extend
     const Affine map = Affine::of(source.scales()[j], source.offsets()[j]);
     DoubleDouble* to = &space.tile[j * shape.stride];
     for (Index i = 0; i < shape.padded_rows; i += kLanes) {
-      Wide value{constant(1), zero};
+      Extended value{constant(1), zero};
       if (term.column != kNone) {
         const Real x = load(&space.scratch[term.column * shape.stride + i]);
         value = shifted(map, select(load(row_weights + i) > zero, x, constant(term.shift)));
@@ -179,15 +182,15 @@ void sweep(const RowSource& source, const DoubleDouble* weights, Index begin, In
     Real sums[5] = {};
     for (Index i = 0; i < shape.padded_rows; i += kLanes) {
       const Real weight = load(row_weights + i);
-      const Wide target =
+      const Extended target =
           shifted(map, select(weight > zero, load(targets + i), constant(basis.target_shift)));
-      Wide sum{zero - target.hi, zero - target.lo};
-      if (offsets != nullptr) sum = sum + Wide{load(offsets + i) * map.scale, zero};
+      Extended sum{zero - target.hi, zero - target.lo};
+      if (offsets != nullptr) sum = sum + Extended{load(offsets + i) * map.scale, zero};
       for (Index j = 0; j < size; ++j) {
         add_product(sum, load_tile(&space.tile[j * shape.stride + i]), broadcast(weights[j]));
       }
-      const Wide residual = two_sum(sum.hi, sum.lo);
-      const Wide slope = residual * weight;
+      const Extended residual = two_sum(sum.hi, sum.lo);
+      const Extended slope = residual * weight;
       store_tile(slope, slopes + i);
       store(residual.hi, spare + i);
       sums[0] = sums[0] + weight;

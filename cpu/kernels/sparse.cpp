@@ -218,7 +218,7 @@ void extended_sweep(const SparsePass<DoubleDouble>& pass, Index begin, Index end
       const double weight = source.rows.weight(row);
       if (pass.residuals != nullptr) pass.residuals[row] = residual.hi;
       slopes[i] = residual * weight;
-      curvatures[i] = widen(weight);
+      curvatures[i] = to_extended(weight);
       space.totals += {weight, slopes[i].hi * residual.hi / 2, std::abs(slopes[i].hi),
                        weight * target.hi, weight * target.hi * target.hi};
     }

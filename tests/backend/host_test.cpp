@@ -22,8 +22,8 @@ TEST_P(Host, AuditsInBothArithmetics) {
   for (const Arithmetic arithmetic : {Arithmetic::float64, Arithmetic::double_double}) {
     Vector residuals(sample.rows);
     const Audit audit =
-        host().audit(design.rows, design.terms, {}, widen(weights), arithmetic, residuals);
-    EXPECT_LT(relative_error(narrow(audit.gradient), expected.gradient), 1e-14);
+        host().audit(design.rows, design.terms, {}, to_extended(weights), arithmetic, residuals);
+    EXPECT_LT(relative_error(to_double(audit.gradient), expected.gradient), 1e-14);
     RowTotals totals;
     for (Index i = 0; i < sample.rows; ++i) {
       const double weight = sample.weights[i];
@@ -37,8 +37,9 @@ TEST_P(Host, AuditsInBothArithmetics) {
     EXPECT_NEAR(audit.totals.target / totals.target, 1, 1e-13);
     EXPECT_NEAR(audit.totals.target_squares / totals.target_squares, 1, 1e-13);
   }
-  EXPECT_LT(relative_error(narrow(host().extended_gram(design.rows, design.terms)), expected.gram),
-            2e-16);
+  EXPECT_LT(
+      relative_error(to_double(host().extended_gram(design.rows, design.terms)), expected.gram),
+      2e-16);
 }
 
 TEST_P(Host, ReportsEveryRowsResidual) {
@@ -54,7 +55,7 @@ TEST_P(Host, ReportsEveryRowsResidual) {
       Vector residuals(rows);
       const Audit audit =
           host().audit({sample.view(), sample.y, {}, offsets}, sample.design().terms, {},
-                       widen(weights), Arithmetic::float64, residuals);
+                       to_extended(weights), Arithmetic::float64, residuals);
       EXPECT_THAT(residuals, near(expected, 1e-13));
       EXPECT_EQ(audit.totals.weight, rows);
     }
@@ -69,9 +70,9 @@ TEST_P(Host, KeepsTheDigitsThatFloat64Drops) {
   EXPECT_EQ(sum.hi, 37 + std::ldexp(37, -39));
   EXPECT_EQ(sum.lo, std::ldexp(37, -80));
 
-  std::vector<DoubleDouble> y(37, widen(-1 - std::ldexp(1, -39)));
-  host().add_scaled(y.data(), widen(x[0]), widen(x).data(), 37);
-  EXPECT_EQ(narrow(y), Vector(37, std::ldexp(1, -80)));
+  std::vector<DoubleDouble> y(37, to_extended(-1 - std::ldexp(1, -39)));
+  host().add_scaled(y.data(), to_extended(x[0]), to_extended(x).data(), 37);
+  EXPECT_EQ(to_double(y), Vector(37, std::ldexp(1, -80)));
 }
 
 TEST_P(Host, FactorisesAtAnySize) {

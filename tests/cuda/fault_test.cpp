@@ -1,7 +1,7 @@
 #include "core/solve/fit.hpp"
 
-#include "core/backends.hpp"
-#include "core/study/compare.hpp"
+#include "core/compare/compare.hpp"
+#include "core/dataset/backends.hpp"
 #include "tests/standin/control.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/data.hpp"

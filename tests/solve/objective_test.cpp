@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "core/study/compare.hpp"
+#include "core/compare/compare.hpp"
 #include "tests/backend/by_hand.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/data.hpp"

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "core/backends.hpp"
+#include "core/dataset/backends.hpp"
 #include "core/solve/fit.hpp"
 #include "cpu/cpu_backend.hpp"
 #include "tests/standin/control.hpp"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/solve/executor.hpp"
+#include "core/dataset/executor.hpp"
 #include "talweg/talweg.hpp"
 
 namespace talweg::test {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "core/vector.hpp"
+#include "core/base/vector.hpp"
 #include "talweg/talweg.hpp"
 
 namespace talweg::test {

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <cstdio>
 
-#include "core/backends.hpp"
+#include "core/base/stopwatch.hpp"
+#include "core/dataset/backends.hpp"
 #include "core/solve/fit.hpp"
-#include "core/stopwatch.hpp"
 #include "talweg/backend/large_vector.hpp"
 
 namespace {

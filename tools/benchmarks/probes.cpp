@@ -1,5 +1,5 @@
 // What the benchmarks cannot time from Python.
-#include "core/stopwatch.hpp"
+#include "core/base/stopwatch.hpp"
 #include "talweg/talweg.hpp"
 
 using talweg::Index;

@@ -1,6 +1,6 @@
+#include "core/output/report/reports.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/process.hpp"
-#include "tools/report/reports.hpp"
 
 namespace talweg::cli {
 namespace {

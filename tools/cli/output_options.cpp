@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "core/atomic_file.hpp"
+#include "core/base/atomic_file.hpp"
+#include "core/output/report/gnuplot.hpp"
 #include "tools/cli/problem_options.hpp"
-#include "tools/report/gnuplot.hpp"
 
 namespace talweg::cli {
 

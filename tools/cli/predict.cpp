@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/atomic_file.hpp"
+#include "core/base/atomic_file.hpp"
 #include "core/output/prediction_csv.hpp"
 #include "core/output/tables.hpp"
 #include "tools/cli/commands.hpp"

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "core/output/report/page.hpp"
 #include "talweg/ranks.hpp"
 #include "tools/cli/problem_options.hpp"
-#include "tools/report/page.hpp"
 
 namespace talweg::cli {
 

@@ -1,7 +1,7 @@
-#include "core/stopwatch.hpp"
+#include "core/base/stopwatch.hpp"
+#include "core/output/report/reports.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/process.hpp"
-#include "tools/report/reports.hpp"
 
 namespace talweg::cli {
 namespace {

@@ -33,9 +33,9 @@ using scalar::operator+;
 using scalar::operator-;
 using scalar::operator*;
 
-inline DoubleDouble widen(double value) { return {value, 0}; }
-inline double narrow(DoubleDouble value) { return value.hi; }
-inline double narrow(double value) { return value; }
+inline DoubleDouble to_extended(double value) { return {value, 0}; }
+inline double to_double(DoubleDouble value) { return value.hi; }
+inline double to_double(double value) { return value; }
 
 inline DoubleDouble operator-(DoubleDouble a) { return {-a.hi, -a.lo}; }
 inline DoubleDouble& operator+=(DoubleDouble& a, DoubleDouble b) { return a = a + b; }
@@ -45,7 +45,7 @@ inline DoubleDouble operator/(DoubleDouble a, DoubleDouble b) {
   const double first = a.hi / b.hi;
   const DoubleDouble rest = a - b * first;
   const double second = rest.hi / b.hi;
-  return two_sum(first, second) + widen((rest - b * second).hi / b.hi);
+  return two_sum(first, second) + to_extended((rest - b * second).hi / b.hi);
 }
 
 inline DoubleDouble square_root(DoubleDouble a) {
@@ -58,13 +58,13 @@ inline DoubleDouble times_power_of_two(DoubleDouble a, int exponent) {
   return {std::ldexp(a.hi, exponent), std::ldexp(a.lo, exponent)};
 }
 
-inline std::vector<DoubleDouble> widen(std::span<const double> values) {
+inline std::vector<DoubleDouble> to_extended(std::span<const double> values) {
   std::vector<DoubleDouble> wide(values.size());
   for (std::size_t i = 0; i < values.size(); ++i) wide[i].hi = values[i];
   return wide;
 }
 
-inline std::vector<double> narrow(std::span<const DoubleDouble> values) {
+inline std::vector<double> to_double(std::span<const DoubleDouble> values) {
   std::vector<double> rounded(values.size());
   for (std::size_t i = 0; i < values.size(); ++i) rounded[i] = values[i].hi;
   return rounded;

@@ -1,0 +1,56 @@
+#include "core/batch/fold_dealer.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <cmath>
+
+#include "core/base/hashing.hpp"
+#include "talweg/error.hpp"
+
+namespace talweg {
+namespace {
+
+/// A random permutation of [0, count): a Feistel network, repeated until it lands in the range.
+Index shuffled(Index place, Index count, std::uint64_t key) {
+  const auto bits = static_cast<unsigned>(std::bit_width(static_cast<std::uint64_t>(count)));
+  const std::uint64_t low_mask = (std::uint64_t{1} << (bits / 2)) - 1;
+  const std::uint64_t high_mask = (std::uint64_t{1} << bits) - 1 - low_mask;
+  auto value = static_cast<std::uint64_t>(place);
+  do {
+    for (std::uint64_t round = 0; round < 2; ++round) {
+      value ^= mixed((key + 2 * round) ^ ((value & low_mask) << 8U)) & high_mask;
+      value ^= mixed((key + 2 * round + 1) ^ ((value & high_mask) << 8U)) & low_mask;
+    }
+  } while (value >= static_cast<std::uint64_t>(count));
+  return static_cast<Index>(value);
+}
+
+}  // namespace
+
+FoldDealer::FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t seed)
+    : counts_(counts),
+      folds_(options.folds),
+      holdout_(options.holdout.has_value()),
+      seed_(mixed(seed)) {
+  const Index rows = counts[0] + counts[1];
+  if (rows == 0) throw InputError("every row has weight zero");
+  if (options.holdout) {
+    for (const std::size_t k : {0, 1})
+      held_.at(k) = std::llround(*options.holdout * static_cast<double>(counts.at(k)));
+    const Index held = held_[0] + held_[1];
+    if (held == 0 || held == rows)
+      throw InputError(
+          fmt::format("--holdout {} holds out {} of the {} rows", *options.holdout, held, rows));
+  } else if (rows < folds_) {
+    throw InputError(fmt::format("--folds is {}, but there are only {} rows", folds_, rows));
+  }
+}
+
+int FoldDealer::fold_of(std::size_t row_class, Index place) const {
+  const Index dealt = shuffled(place, counts_.at(row_class), seed_ + 8 * row_class);
+  if (holdout_) return dealt < held_.at(row_class) ? 0 : 1;
+  return static_cast<int>((dealt + (row_class == 1 ? counts_[0] : 0)) % folds_);
+}
+
+}  // namespace talweg

@@ -1,0 +1,161 @@
+#include <fmt/format.h>
+
+#include "core/batch/fold_dealer.hpp"
+#include "core/batch/folds.hpp"
+#include "core/formula/table_design.hpp"
+#include "talweg/error.hpp"
+
+namespace talweg {
+namespace {
+
+class TableFolds final : public Folds {
+ public:
+  TableFolds(const Table& table, TableTerms terms, const FitOptions& options,
+             const TuneOptions& tune_options)
+      : table_(table), names_(table), terms_(std::move(terms)) {
+    terms_.loss = options.loss;
+    designer_ = std::make_shared<TableDesigner>(table_, terms_);
+    terms_.fold_column.empty() ? deal(tune_options, options.seed) : read_folds();
+  }
+
+  int count() const override {
+    return dealer_ ? dealer_->folds() : static_cast<int>(fold_values_.size());
+  }
+
+  void set_degree(int degree) override {
+    if (degree == terms_.degree) return;
+    terms_.degree = degree;
+    designer_ = std::make_shared<TableDesigner>(table_, terms_);
+  }
+
+  Design whole() const override { return designer_->design(); }
+  Design training(int fold) const override { return designer_->design(filter(fold, false)); }
+  Design held_out(int fold, const Design& trained) const override {
+    return designer_->design_like(trained, filter(fold, true));
+  }
+
+  bool partitions(const Design& whole) const override {
+    if (!designer_->learns_only_levels() || count() == 1) return false;
+    const Recipe& recipe = *whole.recipe;
+    for (std::size_t k = 0; k < recipe.variables.size(); ++k) {
+      if (recipe.variables[k].category &&
+          !each_in_two_folds(recipe.variables[k].expression.text, recipe.levels[k]))
+        return false;
+    }
+    return true;
+  }
+
+  void for_each_block(const Design& whole, const FoldVisitor& visit) const override {
+    if (!whole.stream) {
+      return designer_->for_each_stretch({}, [&](Index stretch, const RowSelection& rows) {
+        visit(whole.rows, folds_in(stretch, rows));
+      });
+    }
+    const ColumnLayout layout(*whole.recipe);
+    designer_->for_each_block(
+        layout, designer_->block_rows(layout), {},
+        [&](Index stretch, const RowSelection& rows, Index first, const RowBlock& block) {
+          visit(block, std::span(folds_in(stretch, rows)).subspan(first, block.columns.rows));
+        });
+  }
+
+ private:
+  /// Then no fold's training rows lack a level.
+  bool each_in_two_folds(const std::string& column, const Levels& levels) const {
+    const Index folds = count();
+    std::vector<Index> seen(levels.names.size() * folds);
+    designer_->for_each_stretch({}, [&](Index stretch, const RowSelection& rows) {
+      auto fold = folds_in(stretch, rows).begin();
+      for (const double level : rows.level_codes(rows.column(column), levels))
+        seen[static_cast<Index>(level) * folds + *fold++] = 1;
+    });
+    seen = added(table_.ranks.get(), std::move(seen));
+    for (auto level = seen.begin(); level != seen.end(); level += folds) {
+      if (std::count(level, level + folds, 0) > folds - 2) return false;
+    }
+    return true;
+  }
+
+  std::vector<double> classes(const RowSelection& rows) const {
+    return terms_.loss == Loss::logistic ? designer_->targets(rows)
+                                         : std::vector<double>(rows.size());
+  }
+
+  void deal(const TuneOptions& tune_options, std::uint64_t seed) {
+    FoldDealer::Counts counts{};
+    designer_->for_each_stretch({}, [&](Index stretch, const RowSelection& rows) {
+      first_places_[stretch] = counts;
+      for (const double row_class : classes(rows)) ++counts.at(static_cast<std::size_t>(row_class));
+    });
+    const std::vector<FoldDealer::Counts> by_rank = joined(table_.ranks.get(), std::vector{counts});
+    counts = {};
+    for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
+      if (table_.ranks && rank == table_.ranks->rank()) before_rank_ = counts;
+      counts = {counts[0] + by_rank[rank][0], counts[1] + by_rank[rank][1]};
+    }
+    dealer_.emplace(counts, tune_options, seed);
+  }
+
+  void read_folds() {
+    constexpr std::size_t kMostFolds = 10'000;
+    const std::string& fault = table_.columns[names_.at(terms_.fold_column)].fault;
+    if (!fault.empty()) throw InputError(fault);
+    for (const auto& entry : designer_->training_rows({}).counts(terms_.fold_column))
+      fold_values_.push_back(entry.first);
+    if (fold_values_.size() < 2 || fold_values_.size() > kMostFolds) {
+      throw InputError(fmt::format("column {} names {} folds, but there must be from 2 to {}",
+                                   terms_.fold_column, fold_values_.size(), kMostFolds));
+    }
+  }
+
+  const std::vector<int>& folds_in(Index stretch, const RowSelection& rows) const {
+    if (stretch == known_stretch_) return known_folds_;
+    known_stretch_ = stretch;
+    known_folds_.clear();
+    if (!dealer_) {
+      for (const double value : rows.values(rows.column(terms_.fold_column))) {
+        known_folds_.push_back(
+            static_cast<int>(std::ranges::lower_bound(fold_values_, value) - fold_values_.begin()));
+      }
+      return known_folds_;
+    }
+    FoldDealer::Counts places = first_places_.at(stretch);
+    for (const double row_class : classes(rows)) {
+      const auto k = static_cast<std::size_t>(row_class);
+      known_folds_.push_back(dealer_->fold_of(k, before_rank_.at(k) + places.at(k)++));
+    }
+    return known_folds_;
+  }
+
+  RowFilter filter(int fold, bool inside) const {
+    return [this, fold, inside](Index stretch, std::vector<Index>& rows) {
+      const std::vector<int>& folds = folds_in(stretch, {table_, names_, rows});
+      std::size_t next = 0;
+      std::erase_if(rows, [&](Index) { return (folds[next++] == fold) != inside; });
+    };
+  }
+
+  const Table& table_;
+  ColumnNames names_;
+  TableTerms terms_;
+  std::shared_ptr<TableDesigner> designer_;
+  std::optional<FoldDealer> dealer_;
+  std::map<Index, FoldDealer::Counts> first_places_;
+  FoldDealer::Counts before_rank_{};
+  std::vector<double> fold_values_;
+  mutable Index known_stretch_ = kNone;
+  mutable std::vector<int> known_folds_;
+};
+
+}  // namespace
+
+std::unique_ptr<Folds> table_folds(const Table& table, const TableTerms& terms,
+                                   const FitOptions& options, const TuneOptions& tune_options) {
+  if (!tune_options.splits.empty())
+    throw InputError("a table's folds are given by a fold column, not by splits");
+  if (!terms.fold_column.empty() && tune_options.holdout)
+    throw InputError("give --fold-column or --holdout, not both");
+  return std::make_unique<TableFolds>(table, terms, options, tune_options);
+}
+
+}  // namespace talweg

@@ -1,0 +1,234 @@
+#include "core/compare/exact_objective.hpp"
+
+#include "core/base/moments.hpp"
+#include "core/compare/exact_rows.hpp"
+#include "core/objective/loss_facts.hpp"
+#include "core/solve/plain/plain.hpp"
+
+namespace talweg {
+namespace {
+
+using Long = long double;
+
+Long as_long(DoubleDouble value) { return Long{value.hi} + value.lo; }
+
+struct Derivatives {
+  Long value;
+  Long slope;
+  Long curvature;
+};
+
+Derivatives loss_at(Loss loss, Long margin, Long target, Long residual, Long delta) {
+  if (loss == Loss::poisson)
+    return {std::exp(margin) - target * margin, std::exp(margin) - target, std::exp(margin)};
+  if (loss == Loss::logistic) {
+    const Long sign = target == 1 ? -1 : 1;
+    const Long wrong = 1 / (1 + std::exp(-sign * margin));
+    return {std::max(sign * margin, Long{0}) + std::log1p(std::exp(-std::abs(margin))),
+            sign * wrong, wrong / (1 + std::exp(sign * margin))};
+  }
+  if (loss == Loss::squared || std::abs(residual) <= delta)
+    return {residual * residual / 2, residual, 1};
+  return {delta * (std::abs(residual) - delta / 2), std::copysign(delta, residual), 0};
+}
+
+}  // namespace
+
+ExactObjective::ExactObjective(const Problem& problem, double huber_delta)
+    : problem_(problem),
+      delta_(huber_delta),
+      means_(problem.size()),
+      deviations_(problem.size()),
+      scales_(problem.size()) {
+  const Basis& terms = problem.design.terms;
+  const HostBackend& host = problem.host();
+  ExtendedVector squares(terms.size());
+  for_each_exact_block(problem, terms, [&](const ExtendedMatrix& block) {
+    for (Index j = 0; j < terms.size(); ++j) {
+      if (terms.intercept()) means_[j] += host.dot(block.column(0), block.column(j), block.rows());
+      squares[j] += host.dot(block.column(j), block.column(j), block.rows());
+    }
+  });
+  const DoubleDouble weight = terms.intercept() ? squares[0] : to_extended(problem.total_weight);
+  for (Index j = terms.first_slope(); j < terms.size(); ++j) {
+    means_[j] = means_[j] / weight;
+    deviations_[j] = std::sqrt(std::max((squares[j] / weight - means_[j] * means_[j]).hi, 0.0));
+    if (deviations_[j] <= problem.rank_tolerance() * std::abs(means_[j].hi)) deviations_[j] = 0;
+    scales_[j] = problem.options.standardize ? deviations_[j] : 1;
+  }
+  if (terms.intercept()) {
+    means_[0] = {};
+    deviations_[0] = 1;
+  }
+  const Moments target = Moments::of(problem.rows().target, problem.rows().weights);
+  spread_ = terms.intercept() && target.deviation() > 0
+                ? target.deviation()
+                : std::hypot(target.average(), target.deviation());
+  if (spread_ == 0) spread_ = 1;
+}
+
+ExactObjective::RowTerms ExactObjective::row_terms(const Basis& basis,
+                                                   std::span<const double> weights) const {
+  const RowBlock& rows = problem_.rows();
+  RowTerms result;
+  for_each_exact_block(problem_, basis, [&](const ExtendedMatrix& block) {
+    for (Index i = 0; i < block.rows(); ++i) {
+      const Index row = std::ssize(result.slopes);
+      const Long root = std::sqrt(Long{rows.weight(row)});
+      DoubleDouble margin{};
+      for (Index j = 0; j < basis.size(); ++j) margin += block(i, j) * weights[j];
+      const Long residual = as_long(margin - block(i, basis.size())) / root / basis.target_scale;
+      const Long whole_margin =
+          as_long(margin) / root + (rows.offsets.empty() ? 0 : rows.offsets[row]);
+      const Derivatives here = root == 0 ? Derivatives{}
+                                         : loss_at(problem_.options.loss, whole_margin,
+                                                   rows.target[row], residual, delta_);
+      const auto slope = static_cast<double>(root * here.slope);
+      result.slopes.push_back({slope, static_cast<double>(root * here.slope - slope)});
+      result.curvatures.push_back(static_cast<double>(here.curvature));
+      result.loss += root * root * here.value;
+    }
+  });
+  return result;
+}
+
+ExtendedVector ExactObjective::gradient(const Basis& basis, const RowTerms& rows) const {
+  ExtendedVector sums(basis.size());
+  Index first = 0;
+  for_each_exact_block(problem_, basis, [&](const ExtendedMatrix& block) {
+    for (Index j = 0; j < basis.size(); ++j)
+      sums[j] += problem_.host().dot(block.column(j), &rows.slopes[first], block.rows());
+    first += block.rows();
+  });
+  return sums;
+}
+
+/// The u that minimises (u − value)² / 2 + strength × the penalty on u without its λ, by bisection.
+Long ExactObjective::proximal(Long value, Long strength) const {
+  const Penalty& penalty = problem_.penalty;
+  Long low = 0;
+  Long high = std::abs(value);
+  for (int halving = 0; halving < 70 && strength > 0; ++halving) {
+    const Long middle = (low + high) / 2;
+    const Long slope =
+        penalty.l1_ratio + (1 - penalty.l1_ratio) * std::pow(middle, Long{penalty.p} - 1);
+    (middle + strength * slope > std::abs(value) ? high : low) = middle;
+  }
+  return strength > 0 ? std::copysign(low, value) : value;
+}
+
+double ExactObjective::reach(const Model& model) const {
+  double sum = 0;
+  for (const double weight : model.weights) sum += std::abs(weight);
+  const double unit = facts_of(model.loss).of_residual ? spread_ : 1;
+  return 1 + (sum / model.basis.target_scale) / unit;
+}
+
+std::vector<Check> ExactObjective::optimality(const Fit& fit) const {
+  const Penalty& penalty = problem_.penalty;
+  const RowTerms rows = row_terms(fit.model.basis, fit.model.weights);
+  const ExtendedVector slopes = gradient(problem_.design.terms, rows);
+  const Long strength = penalty.lambda * problem_.divisor() / problem_.total_weight;
+  Long objective = rows.loss / problem_.divisor();
+  double worst = 0;
+  for (Index j = 0; j < problem_.size(); ++j) {
+    const Long size = std::abs(Long{fit.coefficients[j]} * scales_[j]);
+    objective +=
+        penalty.lambda * (penalty.l1_ratio * size +
+                          (1 - penalty.l1_ratio) * std::pow(size, Long{penalty.p}) / penalty.p);
+    if (deviations_[j] == 0) continue;
+    // At the optimum, a proximal gradient step leaves each standardised coefficient where it is.
+    const Long slope =
+        as_long(slopes[j] -
+                (problem_.design.terms.intercept() ? slopes[0] * means_[j] : DoubleDouble{})) /
+        problem_.total_weight / deviations_[j];
+    const Long ratio = scales_[j] / deviations_[j];
+    const Long position = Long{fit.coefficients[j]} * deviations_[j];
+    const Long breach =
+        ratio == 0 || strength == 0
+            ? slope
+            : position - proximal((position - slope) * ratio, strength * ratio * ratio) / ratio;
+    worst = std::isnan(breach)
+                ? HUGE_VAL
+                : std::max(worst, static_cast<double>(std::abs(breach) /
+                                                      (spread_ + 1e-5 * std::abs(position))));
+  }
+  const double mean_count = problem_.options.loss == Loss::poisson
+                                ? Moments::of(problem_.rows().target).average() / spread_
+                                : 0;
+  const double tolerance =
+      1e-9 + 100 * problem_.options.tol + 64 * kEpsilon * reach(fit.model) * (1 + mean_count);
+  const double bulk =
+      std::abs(static_cast<double>(objective)) +
+      1e-3 * spread_ * std::min(spread_, delta_) * problem_.total_weight / problem_.divisor();
+  return {{"optimality conditions", worst, tolerance, "a gap of --tol, and float64 weights"},
+          {"objective",
+           std::abs(fit.objective.value_or(HUGE_VAL) - static_cast<double>(objective)) / bulk,
+           tolerance, "the same"}};
+}
+
+std::vector<Check> ExactObjective::sums(const Fit& fit, Backend& backend) const {
+  const Basis& basis = fit.model.basis;
+  const Index size = basis.size();
+  std::vector<double> weights = fit.model.weights;
+  for (double& weight : weights) weight /= 2;
+  const RowTerms rows = row_terms(basis, weights);
+  const ExtendedVector slopes = gradient(basis, rows);
+  std::vector<Long> norms(size);
+  std::vector<Long> diagonal(size);
+  Long slope_norm = 0;
+  Index row = 0;
+  for_each_exact_block(problem_, basis, [&](const ExtendedMatrix& block) {
+    for (Index i = 0; i < block.rows(); ++i, ++row) {
+      slope_norm = std::hypot(slope_norm, as_long(rows.slopes[row]));
+      for (Index j = 0; j < size; ++j) {
+        norms[j] += as_long(block(i, j) * block(i, j));
+        diagonal[j] += as_long(block(i, j) * block(i, j)) * rows.curvatures[row];
+      }
+    }
+  });
+  const Loss loss = problem_.options.loss;
+  const Sums sums = backend.load(problem_.rows(), basis, {loss, delta_ * basis.target_scale})
+                        ->evaluate(weights, Gram::full);
+  double slope_error = 0;
+  double curvature_error = 0;
+  const auto note = [](double& worst, Long difference, Long unit) {
+    if (difference != 0)
+      worst = std::isnan(difference)
+                  ? HUGE_VAL
+                  : std::max(worst, static_cast<double>(std::abs(difference) / unit));
+  };
+  for (Index j = 0; j < size; ++j) {
+    note(slope_error, sums.gradient[j] / basis.target_scale - as_long(slopes[j]),
+         std::sqrt(norms[j]) * (slope_norm + spread_ * std::sqrt(problem_.total_weight)));
+    note(curvature_error, sums.gram[j * size + j] - diagonal[j], diagonal[j] + 1e-6 * norms[j]);
+  }
+  const double rounding = kEpsilon * reach(fit.model) *
+                          (64 + 4 * std::sqrt(static_cast<double>(problem_.used_rows + size)));
+  const std::string source = "float64 rounding of the margins";
+  std::vector<Check> checks{{"gradient of the loss", slope_error, rounding, source}};
+  // Huber's curvature jumps, so rounding can move a whole row's.
+  if (loss != Loss::huber)
+    checks.push_back({"curvatures of the loss", curvature_error, rounding, source});
+  return checks;
+}
+
+std::vector<double> ExactObjective::replay(double step, Index steps) const {
+  const Basis& terms = problem_.design.terms;
+  const Penalty& penalty = problem_.penalty;
+  std::vector<double> weights = start_weights(problem_.options, terms.size());
+  for (Index count = 0; count < steps; ++count) {
+    const ExtendedVector slopes = gradient(terms, row_terms(terms, weights));
+    for (Index j = 0; j < terms.size(); ++j) {
+      const Long scale = scales_[j];
+      const Long strength = step * penalty.lambda * scale * scale;
+      const Long moved = weights[j] - step * as_long(slopes[j]) / problem_.divisor();
+      weights[j] = static_cast<double>(penalty.quadratic() || scale == 0
+                                           ? moved - strength * weights[j]
+                                           : proximal(moved * scale, strength) / scale);
+    }
+  }
+  return weights;
+}
+
+}  // namespace talweg

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "core/compare/extended_matrix.hpp"
+#include "core/solve/problem.hpp"
+#include "talweg/compare.hpp"
+
+namespace talweg {
+
+/// Any loss and penalty, worked out in double-double and long double by plain loops that share no
+/// formula with the solver or the backends. It stands in where there is no closed form.
+class ExactObjective {
+ public:
+  ExactObjective(const Problem& problem, double huber_delta);
+
+  /// How far the fit is from meeting the optimality conditions, and from its own objective.
+  std::vector<Check> optimality(const Fit& fit) const;
+
+  /// The backend's loss, gradient and Hessian, halfway to the fit.
+  std::vector<Check> sums(const Fit& fit, Backend& backend) const;
+
+  /// The weights after plain steps.
+  std::vector<double> replay(double step, Index steps) const;
+
+  /// What rounding in the model's margins is relative to, over the target's spread.
+  double reach(const Model& model) const;
+  double spread() const { return spread_; }
+
+ private:
+  /// Each row's w ℓ′ and w ℓ″, over √w and w, and their Σ w ℓ, in the data's units.
+  struct RowTerms {
+    ExtendedVector slopes;
+    std::vector<double> curvatures;
+    long double loss = 0;
+  };
+
+  RowTerms row_terms(const Basis& basis, std::span<const double> weights) const;
+  ExtendedVector gradient(const Basis& basis, const RowTerms& rows) const;
+  long double proximal(long double value, long double strength) const;
+
+  const Problem& problem_;
+  double delta_;
+  ExtendedVector means_;
+  std::vector<double> deviations_;
+  std::vector<double> scales_;
+  double spread_ = 1;
+};
+
+}  // namespace talweg

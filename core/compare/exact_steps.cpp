@@ -1,0 +1,57 @@
+#include "core/compare/exact_steps.hpp"
+
+#include "core/solve/directions/pivoted_factor.hpp"
+
+namespace talweg {
+
+ExtendedVector exact_steps(const HostBackend& host, const ExtendedMatrix& moments,
+                           std::span<const double> ridge, double step,
+                           std::span<const double> start, Index steps) {
+  const Index size = std::ssize(start);
+  // 2ᵏ steps are w ← power × w + offset. The powers are symmetric, so columns serve as rows.
+  ExtendedMatrix power(size, size);
+  ExtendedVector offset(size);
+  for (Index j = 0; j < size; ++j) {
+    for (Index i = 0; i < size; ++i) power(i, j) = moments(i, j) * -step;
+    power(j, j) += to_extended(1.0) - two_product(step, ridge[j]);
+    offset[j] = moments(j, size) * step;
+  }
+  const auto apply = [&](const ExtendedVector& weights) {
+    ExtendedVector next = offset;
+    for (Index j = 0; j < size; ++j) next[j] += host.dot(power.column(j), weights.data(), size);
+    return next;
+  };
+
+  ExtendedVector weights = to_extended(start);
+  for (; steps > 0; steps /= 2) {
+    if (steps % 2 == 1) weights = apply(weights);
+    offset = apply(offset);
+    ExtendedMatrix squared(size, size);
+#pragma omp parallel for schedule(dynamic) num_threads(host.threads()) if (size > 64)
+    for (Index j = 0; j < size; ++j) {
+      for (Index i = 0; i <= j; ++i)
+        squared(i, j) = squared(j, i) = host.dot(power.column(i), power.column(j), size);
+    }
+    power = std::move(squared);
+  }
+  return weights;
+}
+
+double least_curvature(const HostBackend& host, const ExtendedMatrix& moments,
+                       std::span<const double> ridge) {
+  const Index size = std::ssize(ridge);
+  ExtendedVector hessian;
+  std::vector<double> negligible;
+  for (Index j = 0; j < size; ++j) {
+    hessian.insert(hessian.end(), moments.column(j), moments.column(j) + size);
+    hessian[j * size + j] += to_extended(ridge[j]);
+    negligible.push_back(1e-14 * std::sqrt(hessian[j * size + j].hi));
+  }
+  const PivotedFactor factor(host, std::move(hessian), negligible, 0);
+  if (factor.rank() < size) return 0;
+  double inverse_trace = 0;
+  for (Index j = 0; j < size; ++j) inverse_trace += factor.inverse_form({{{j, to_extended(1.0)}}});
+  return 1 / inverse_trace;
+}
+
+}  // namespace talweg

@@ -1,0 +1,79 @@
+#include "core/output/report/page.hpp"
+
+#include <fmt/format.h>
+
+#include "core/base/atomic_file.hpp"
+#include "core/output/report/gnuplot.hpp"
+#include "talweg/error.hpp"
+
+namespace talweg::report {
+namespace {
+
+constexpr std::string_view kStyle = R"(
+body { font: 15px/1.5 sans-serif; color: #222; background: white; max-width: 1140px; margin: 2em auto; padding: 0 1em }
+h1 { font-size: 1.6em; overflow-wrap: anywhere }
+h2 { font-size: 1.15em; margin-top: 1.8em; border-bottom: 1px solid #ddd }
+div { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: 2px 18px 2px 0; text-align: left; vertical-align: top }
+th { border-bottom: 1px solid #bbb }
+.number { text-align: right }
+pre { background: #f5f5f5; padding: 0.8em; white-space: pre-wrap; overflow-wrap: anywhere }
+figure { display: inline-block; vertical-align: top; width: 49%; min-width: min(100%, 420px); margin: 0.8em 0 }
+figure.small { width: 32%; min-width: min(100%, 280px) }
+figcaption { color: #555; font-size: 0.9em; padding: 0 1em; overflow-wrap: anywhere }
+)";
+
+}  // namespace
+
+void Page::heading(std::string_view text) { html_.back() += "<h2>" + escaped(text) + "</h2>\n"; }
+
+void Page::paragraph(std::string_view text) { html_.back() += "<p>" + escaped(text) + "</p>\n"; }
+
+void Page::code(std::string_view text) { html_.back() += "<pre>" + escaped(text) + "</pre>\n"; }
+
+void Page::table(const TextTable& table) {
+  std::string& html = html_.back() += "<div><table>\n";
+  for (const auto& row : table.rows) {
+    const char* tag = table.headed && &row == table.rows.data() ? "th" : "td";
+    html += "<tr>";
+    for (std::size_t j = 0; j < row.size(); ++j)
+      html += fmt::format("<{0}{1}>{2}</{0}>", tag,
+                          table.alignment[j] == '>' ? " class=\"number\"" : "", escaped(row[j]));
+    html += "</tr>\n";
+  }
+  html += "</table></div>\n";
+}
+
+void Page::figure(Figure figure, bool small) {
+  if (figure.empty()) return;
+  html_.back() += small ? "<figure class=\"small\">" : "<figure>";
+  html_.push_back("<figcaption>" + escaped(figure.caption()) + "</figcaption></figure>");
+  figures_.push_back(std::move(figure));
+}
+
+void Page::save(const std::string& path, const std::string& plot_folder) const {
+  constexpr std::string_view kSvgEnd = "</svg>";
+  std::string script;
+  for (const Figure& figure : figures_) script += figure.script();
+  const std::string drawn = run_gnuplot(script);
+  std::string html = fmt::format(
+      "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" "
+      "content=\"width=device-width\">\n"
+      "<title>{0}</title><style>{1}</style></head><body>\n<h1>{0}</h1>\n",
+      escaped(title_), kStyle);
+  std::size_t end = 0;
+  for (std::size_t k = 0; k < figures_.size(); ++k) {
+    const std::size_t start = drawn.find("<svg", end);
+    end = drawn.find(kSvgEnd, start);
+    if (end == std::string::npos)
+      throw InputError("gnuplot drew no SVG; install a build that has its svg terminal");
+    const std::string svg = figures_[k].finish(drawn.substr(start, end + kSvgEnd.size() - start));
+    if (!plot_folder.empty())
+      write_file(fmt::format("{}/{}.svg", plot_folder, figures_[k].name()), svg + "\n");
+    html += html_[k] + svg;
+  }
+  if (!path.empty()) write_file(path, html + html_.back() + "</body></html>\n");
+}
+
+}  // namespace talweg::report

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/output/report/figure.hpp"
+#include "core/output/text_table.hpp"
+
+namespace talweg::report {
+
+/// One HTML file that needs no network and no scripts. All that it is given is text.
+class Page {
+ public:
+  explicit Page(std::string title) : title_(std::move(title)) {}
+
+  void heading(std::string_view text);
+  void paragraph(std::string_view text);
+  void code(std::string_view text);
+  void table(const TextTable& table);
+  /// Figures in a row stand side by side. An empty one is left out.
+  void figure(Figure figure, bool small = false);
+
+  /// Either may be empty.
+  void save(const std::string& path, const std::string& plot_folder) const;
+
+ private:
+  std::string title_;
+  std::vector<std::string> html_{""};  ///< What stands before each figure, and after the last.
+  std::vector<Figure> figures_;
+};
+
+}  // namespace talweg::report

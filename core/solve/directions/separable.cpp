@@ -1,0 +1,251 @@
+#include "core/solve/directions/separable.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "core/objective/scalar_maths.hpp"
+#include "core/solve/line_search.hpp"
+
+namespace talweg {
+
+class SeparableSolver::Solve {
+ public:
+  Solve(SeparableSolver& solver, SlopeHessian& hessian, std::span<const TermPenalty> penalties,
+        SeparablePoint& point)
+      : solver_(solver),
+        hessian_(hessian),
+        penalties_(penalties),
+        size_(hessian.size()),
+        y_(point.position),
+        slope_(point.slope),
+        movement_(point.movement) {
+    movement_.assign(size_, 0);
+    first_residual_ = residual();
+  }
+
+  void run() {
+    if (first_residual_ > target() && !solve_quickly()) follow_proximal_points();
+    for (Index j = 0; j < size_; ++j) {
+      if (std::abs(y_[j]) > target() || penalties_[j].where_slope(-slope_[j]) != 0) continue;
+      movement_[j] -= y_[j];
+      y_[j] = 0;
+    }
+  }
+
+ private:
+  bool is_ridge() const { return penalties_[0].p == 2 && penalties_[0].l1 == 0; }
+
+  /// Returns false if the condition is too high for that.
+  bool solve_quickly() {
+    constexpr Index kCheapFactor = 300;
+    const bool stored = hessian_.column(0) != nullptr;
+    if (stored && (!is_ridge() || size_ > kCheapFactor) && descend_coordinates()) return true;
+    return is_ridge() && solve_ridge();
+  }
+
+  bool solve_ridge() {
+    std::vector<Index> all(size_);
+    std::iota(all.begin(), all.end(), 0);
+    Vector shift(size_);
+    Vector direction(size_);
+    for (Index j = 0; j < size_; ++j) {
+      shift[j] = penalties_[j].lp;
+      direction[j] = -(slope_[j] + shift[j] * y_[j]);
+    }
+    if (std::ranges::min(shift) < 1e-8) return false;
+    const std::optional<double> condition = hessian_.solve(all, shift, direction);
+    if (!condition) return false;
+    solver_.condition_ = *condition;
+    go_along(direction, hessian_.times(direction), 1);
+    return residual() <= std::max(1e-9 * first_residual_, 1000 * rounding_);
+  }
+
+  void go_along(const Vector& direction, const Vector& change, double length) {
+    for (Index j = 0; j < size_; ++j) {
+      y_[j] += length * direction[j];
+      movement_[j] += length * direction[j];
+      slope_[j] += length * change[j];
+    }
+  }
+
+  double prox(Index j, double value, double reach) const {
+    return shared::proximal_step(value, reach * penalties_[j].l1, reach * penalties_[j].lp,
+                                 penalties_[j].p);
+  }
+
+  /// The largest breach of the optimality conditions. Where a penalty is steep, as near 0 for p
+  /// under 2, a coordinate counts by how far it would have to move.
+  double residual() {
+    double worst = 0;
+    double steepest = 0;
+    for (Index j = 0; j < size_; ++j) {
+      const TermPenalty& penalty = penalties_[j];
+      double breach = y_[j] == 0 ? std::abs(slope_[j]) - penalty.l1
+                                 : std::abs(slope_[j] + penalty.slope(y_[j]));
+      if (breach > worst)
+        breach = std::min(breach, std::abs(y_[j] - penalty.where_slope(-slope_[j])));
+      worst = std::max(worst, breach);
+      steepest = std::max(steepest, std::abs(slope_[j]));
+    }
+    rounding_ = 8 * kEpsilon * steepest;
+    return worst;
+  }
+
+  double target() const { return std::max(1e-13 * first_residual_, rounding_); }
+
+  /// Returns the size of the move.
+  double minimise_along(Index j) {
+    const TermPenalty& penalty = penalties_[j];
+    const double y = y_[j];
+    if (y == 0 && std::abs(slope_[j]) <= penalty.l1) return 0;
+    // A short move is found as a move, since the difference of two positions would lose its digits.
+    double move = y == 0 ? HUGE_VAL : -(slope_[j] + penalty.slope(y)) / (1 + penalty.curvature(y));
+    if (std::abs(move) < 0.01 * std::abs(y)) {
+      y_[j] += move;
+    } else {
+      y_[j] = prox(j, y - slope_[j], 1);
+      move = y_[j] - y;
+    }
+    movement_[j] += move;
+    solver_.problem_.host().add_scaled(slope_.data(), move, hessian_.column(j), size_);
+    return std::abs(move);
+  }
+
+  /// Returns false once Newton's method looks cheaper.
+  bool descend_coordinates() {
+    constexpr int kWindow = 4;
+    const bool cheap_prox = penalties_[0].p == 2 || penalties_[0].lp == 0;
+    double earlier = HUGE_VAL;
+    for (int sweep = 1;; ++sweep) {
+      double largest = 0;
+      for (Index j = 0; j < size_; ++j) largest = std::max(largest, minimise_along(j));
+      if (largest <= 4 * target() && residual() <= target()) return true;
+      if (sweep % kWindow != 0) continue;
+      const auto active = static_cast<double>(size_ - std::ranges::count(y_, 0.0));
+      // More active terms than the rank allows leave slowly, and then descent speeds up.
+      const double budget = (cheap_prox ? 80 : 30) + active / 2;
+      const double needed = kWindow * std::log(target() / largest) / std::log(largest / earlier);
+      if (sweep > budget || !std::isfinite(largest) ||
+          (sweep > budget / 5 && !(largest < earlier && needed <= 2 * budget)))
+        return false;
+      earlier = largest;
+    }
+  }
+
+  /// Each round minimises the objective plus ‖y − centre‖² / 2σ, and then σ grows.
+  void follow_proximal_points() {
+    constexpr int kMostRounds = 60;
+    double most_reach = 1e14;
+    double& reach = solver_.reach_;
+    reach = is_ridge()
+                ? std::min(1e7 / std::ranges::min(penalties_, {}, &TermPenalty::lp).lp, most_reach)
+                : std::max(reach / 1000, 10.0);
+    double best = HUGE_VAL;
+    for (int round = 0, idle = 0; round < kMostRounds && idle < 4 && solver_.problem_.proceed(0);
+         ++round) {
+      const std::optional<int> steps = solve_round(reach);
+      const double left = residual();
+      if (left <= target() || !std::isfinite(left)) return;
+      if (!steps) most_reach = reach / 10;  // The matrix's own rounding shows.
+      idle = left < best / 2 || reach < most_reach ? 0 : idle + 1;
+      best = std::min(best, left);
+      reach = std::min(most_reach, reach * (steps.value_or(0) <= 2 ? 100 : 10));
+    }
+  }
+
+  /// Solves y = prox(centre − σ × slope(y)) by Newton's method, which also minimises the round's
+  /// dual. Returns the count of steps, or nothing if a system could not be factorised.
+  std::optional<int> solve_round(double reach) {
+    constexpr int kMostRoundSteps = 40;
+    centre_ = y_;
+    Vector mapped = mapped_at({}, 0, reach);
+    for (int steps = 0; steps < kMostRoundSteps; ++steps) {
+      std::vector<Index> active;
+      Vector shift;
+      Vector direction(size_);
+      double breach = 0;
+      double travelled = 0;
+      for (Index j = 0; j < size_; ++j) {
+        const double stiffness = mapped[j] == 0 && (penalties_[j].l1 > 0 || penalties_[j].p < 2)
+                                     ? HUGE_VAL
+                                     : 1 / reach + penalties_[j].curvature(mapped[j]);
+        direction[j] = mapped[j] - y_[j];
+        breach = std::max(breach, std::abs(direction[j]) * std::min(stiffness, 1.0));
+        travelled = std::max(travelled, std::abs(y_[j] - centre_[j]));
+        if (stiffness > 1e14) continue;
+        active.push_back(j);
+        shift.push_back(stiffness);
+      }
+      if (steps > 0 && breach <= std::max(0.1 * travelled / reach, target() / 2)) return steps;
+      if (!add_newton_step(active, shift, direction)) return std::nullopt;
+
+      const Vector change = hessian_.times(direction);
+      const double length = search_line(direction, change, reach, mapped);
+      go_along(direction, change, length);
+      if (length == 0) return steps;
+    }
+    return kMostRoundSteps;
+  }
+
+  /// Given prox − y, leaves the step. Inactive coordinates go straight to their prox.
+  bool add_newton_step(std::span<const Index> active, const Vector& shift, Vector& direction) {
+    if (active.empty()) return true;
+    Vector right(active.size());
+    for (std::size_t k = 0; k < active.size(); ++k)
+      right[k] = std::exchange(direction[active[k]], 0) * shift[k];
+    if (std::ranges::any_of(direction, [](double entry) { return entry != 0; })) {
+      const Vector pull = hessian_.times(direction);
+      for (std::size_t k = 0; k < active.size(); ++k) right[k] -= pull[active[k]];
+    }
+    const std::optional<double> condition = hessian_.solve(active, shift, right);
+    if (!condition) return false;
+    solver_.condition_ = *condition;
+    for (std::size_t k = 0; k < active.size(); ++k) direction[active[k]] = right[k];
+    return true;
+  }
+
+  Vector mapped_at(const Vector& change, double length, double reach) const {
+    Vector mapped(size_);
+    for (Index j = 0; j < size_; ++j)
+      mapped[j] =
+          prox(j, centre_[j] - reach * (length == 0 ? slope_[j] : slope_[j] + length * change[j]),
+               reach);
+    return mapped;
+  }
+
+  /// The dual's derivative along the step rises steadily. Leaves `mapped` at the length returned.
+  double search_line(const Vector& direction, const Vector& change, double reach,
+                     Vector& mapped) const {
+    const auto derivative = [&](double length) {
+      double sum = 0;
+      for (Index j = 0; j < size_; ++j)
+        sum += change[j] * (y_[j] - mapped[j] + length * direction[j]);
+      return sum;
+    };
+    const double first = derivative(0);
+    return find_step_length(first, [&](double length) {
+      mapped = mapped_at(change, length, reach);
+      const double here = derivative(length);
+      return LinePoint{here, !(first < 0) || here <= -0.1 * first};
+    });
+  }
+
+  SeparableSolver& solver_;
+  SlopeHessian& hessian_;
+  std::span<const TermPenalty> penalties_;
+  Index size_;
+  Vector& y_;
+  Vector& slope_;
+  Vector& movement_;
+  Vector centre_;
+  double first_residual_ = 0;
+  double rounding_ = 0;
+};
+
+void SeparableSolver::minimise(SlopeHessian& hessian, std::span<const TermPenalty> penalties,
+                               SeparablePoint& point) {
+  Solve(*this, hessian, penalties, point).run();
+}
+
+}  // namespace talweg

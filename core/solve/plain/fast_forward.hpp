@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/solve/plain/bursts.hpp"
+#include "core/solve/problem.hpp"
+
+namespace talweg {
+
+/// Puts a run with squared loss and ridge or no penalty where `total_steps` steps, or its stop
+/// rule, would leave it in exact arithmetic. `least_loss` is Σ w ℓ at the optimum.
+void fast_forward(const Problem& problem, Run& run, Index total_steps, double least_loss,
+                  const RunWatcher& watch);
+
+}  // namespace talweg

@@ -1,0 +1,175 @@
+#include "core/compare/compare.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "tests/support/backends.hpp"
+#include "tests/support/data.hpp"
+#include "tests/support/oracle.hpp"
+
+namespace talweg::test {
+namespace {
+
+std::vector<std::string> failures(const Comparison& comparison) {
+  std::vector<std::string> failed;
+  for (const Pair& pair : comparison.pairs) {
+    for (const Check& check : pair.checks) {
+      if (!check.passed())
+        failed.push_back(fmt::format("{} in {}, {}: {:g} > {:g}", check.quantity, pair.a, pair.b,
+                                     check.difference, check.tolerance));
+    }
+  }
+  return failed;
+}
+
+std::vector<std::pair<Sample, int>> hard_cases() {
+  Sample weighted = Sample::random(70, 4, 1);
+  for (Index i = 0; i < weighted.rows; ++i)
+    weighted.weights.push_back(static_cast<double>(i % 4) / 3);
+  Sample dependent = Sample::random(30, 4, 2);
+  for (Index i = 0; i < dependent.rows; ++i) {
+    dependent.x[4 * i] = 2 * dependent.x[4 * i + 1];
+    dependent.x[4 * i + 2] = 0.3;
+  }
+  const Sample years(
+      36, 1, [](Index i, Index) { return 1990 + static_cast<double>(i); },
+      [](auto x) { return std::sin(x[0] / 5); });
+  const Sample perfect(20, 1, [](Index i, Index) { return i; }, [](auto x) { return 2 * x[0]; });
+  return {{Sample::curve(), 14},
+          {weighted, 1},
+          {weighted, 2},
+          {dependent, 1},
+          {years, 3},
+          {perfect, 1},
+          {Sample::random(12, 70, 3), 1}};
+}
+
+class Compare : public OnBackend {
+ protected:
+  Comparison compare_here(const Design& design, const FitOptions& options = {}) const {
+    return compare_with(GetParam() == "cpu" ? nullptr : backend_, design, options);
+  }
+};
+
+TEST_P(Compare, OptimaAgreeAndTheClosedFormIsExact) {
+  for (const auto& [sample, degree] : hard_cases()) {
+    for (const double lambda : {0.0, 1e-3}) {
+      SCOPED_TRACE(fmt::format("{} x {}, degree {}, lambda {}", sample.rows, sample.columns, degree,
+                               lambda));
+      const Comparison result = compare_here(sample.design(degree), {.lambda = lambda});
+      EXPECT_THAT(failures(result), testing::IsEmpty());
+      EXPECT_TRUE(result.agree);
+      EXPECT_EQ(result.pairs.size(), GetParam() == "cpu" ? 1 : 3);
+      EXPECT_LT(result.pairs[0].checks[0].tolerance, 1e-10);
+      EXPECT_LT(relative_error(result.contenders.back().coefficients,
+                               oracle(sample.design(degree), {.lambda = lambda}).coefficients),
+                1e-14);
+    }
+  }
+}
+
+TEST_P(Compare, PlainRunsAgreeWithTheClosedFormOfTheirSteps) {
+  for (const auto& [sample, degree] : hard_cases()) {
+    for (const PlainOptions& way : {PlainOptions{.start = {0.1}},
+                                    {.gradient = GradientSource::rows},
+                                    {.fast_forward = true}}) {
+      SCOPED_TRACE(fmt::format("{} x {}, degree {}", sample.rows, sample.columns, degree));
+      const Index steps = way.fast_forward ? 10'000'000'000 : 37;
+      const Comparison result = compare_here(
+          sample.design(degree),
+          {.lambda = degree == 2 ? 0.1 : 0, .method = Method::plain, .steps = steps, .plain = way});
+      EXPECT_THAT(failures(result), testing::IsEmpty());
+      EXPECT_TRUE(result.agree);
+    }
+  }
+}
+
+TALWEG_TEST_ON(Compare, main_backends());
+
+/// The CPU backend under another name, with one planted fault.
+class Faulty : public Backend {
+ public:
+  enum class Fault { gram_entry, gradient, step };
+
+  explicit Faulty(Fault fault) : fault_(fault) {}
+
+  std::string name() const override { return "cuda"; }
+  std::string device() const override { return "a faulty device"; }
+  Throughput throughput() const override { return inner_->throughput(); }
+  double free_bytes() const override { return inner_->free_bytes(); }
+  std::unique_ptr<Resident> load(const Quadratic& quadratic) override {
+    return inner_->load(quadratic);
+  }
+
+  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis,
+                                     LossFunction loss) override {
+    return std::make_unique<Rows>(inner_->load(rows, basis, loss), fault_);
+  }
+
+ private:
+  struct Rows : ResidentRows {
+    Rows(std::unique_ptr<ResidentRows> rows, Fault planted)
+        : inner(std::move(rows)), fault(planted) {}
+
+    Sums evaluate(std::span<const double> weights, Gram gram) override {
+      Sums sums = inner->evaluate(weights, gram);
+      if (fault == Fault::gram_entry && gram != Gram::none) sums.gram.back() *= 1 + 1e-6;
+      if (fault == Fault::gradient) sums.gradient.back() *= 1 + 1e-6;
+      return sums;
+    }
+
+    void advance(std::span<talweg::Run> runs, Index steps) override {
+      inner->advance(runs, steps - (fault == Fault::step ? 1 : 0));
+    }
+
+    std::unique_ptr<ResidentRows> inner;
+    Fault fault;
+  };
+
+  std::string unused_reason_;
+  std::shared_ptr<Backend> inner_ = open_backend("cpu", unused_reason_);
+  Fault fault_;
+};
+
+TEST(CompareFaults, AreFoundThoughRefinementHidesThem) {
+  using enum Faulty::Fault;
+  const Sample sample = Sample::curve();
+  for (const auto& [fault, quantity] : {std::pair{gram_entry, "Gram matrix"},
+                                        {gradient, "gradient"},
+                                        {step, "weights after 16 steps"}}) {
+    const Comparison result = compare_with(std::make_shared<Faulty>(fault), sample.design(14), {});
+    EXPECT_FALSE(result.agree);
+    EXPECT_THAT(failures(result), testing::Contains(testing::StartsWith(std::string(quantity) +
+                                                                        " in cuda, closed_form")));
+    EXPECT_THAT(failures(result), testing::Each(testing::Not(testing::StartsWith("predictions"))));
+    EXPECT_TRUE(result.pairs[0].worst().passed());
+  }
+}
+
+TEST(CompareLimits, SaysWhenTheClosedFormRunsOutOfDigits) {
+  Random random(4);
+  const Sample sample(
+      200, 1, [&](Index, Index) { return std::exp(2 * random.normal()); },
+      [](auto x) { return std::log(x[0]); });
+  const Comparison result = compare(sample.design(40), {.backend = BackendChoice::cpu});
+  EXPECT_THAT(failures(result), testing::IsEmpty());
+  EXPECT_THAT(result.not_checked,
+              testing::Contains(testing::Field(&NotChecked::name, "closed_form")));
+}
+
+TEST(CompareLimits, WarnsBeforeALongRunAndCanBeStopped) {
+  const Sample sample = Sample::curve();
+  std::string notice;
+  FitOptions options{
+      .method = Method::plain, .steps = 10'000'000'000, .backend = BackendChoice::cpu};
+  options.on_notice = [&](const std::string& text) { notice = text; };
+  options.on_progress = [&](const Progress&) { return notice.empty(); };
+  const Comparison result = compare(sample.design(14), options);
+  EXPECT_THAT(notice, testing::HasSubstr("will take about"));
+  EXPECT_TRUE(result.interrupted);
+  EXPECT_FALSE(result.agree);
+}
+
+}  // namespace
+}  // namespace talweg::test
