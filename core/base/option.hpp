@@ -1,0 +1,42 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string>
+#include <string_view>
+
+namespace talweg {
+
+/// The options that the library's messages name. Each front end spells them in its own way.
+// clang-format off
+#define TALWEG_OPTIONS(X)                                                                     \
+  X(at) X(backend) X(checkpoint) X(decimal) X(degree) X(delimiter) X(device) X(drop_outliers) \
+  X(encoding) X(fast_forward) X(fold_column) X(folds) X(formula) X(gradient) X(header)        \
+  X(holdout) X(huber_delta) X(ignore) X(l1_ratio) X(lambda) X(loss) X(memory) X(method)       \
+  X(missing) X(no_header) X(p) X(skip) X(start) X(step) X(steps) X(stop_change)               \
+  X(stop_gradient) X(target) X(threads) X(tol) X(weights)
+// clang-format on
+
+enum class Option {
+#define TALWEG_ENUMERATOR(name) name,
+  TALWEG_OPTIONS(TALWEG_ENUMERATOR)
+#undef TALWEG_ENUMERATOR
+};
+
+/// Takes an option's name, with underscores, and its value, which may be empty.
+using OptionSpeller = std::string (*)(std::string_view name, std::string_view value);
+
+/// For the whole process. Until it is called, options are spelt as on a command line.
+void set_option_speller(OptionSpeller speller);
+
+/// The option as the user would type it, with a value if one is given.
+std::string spelt(Option option, std::string_view value = {});
+
+}  // namespace talweg
+
+template <>
+struct fmt::formatter<talweg::Option> : fmt::formatter<std::string> {
+  auto format(talweg::Option option, format_context& context) const {
+    return formatter<std::string>::format(talweg::spelt(option), context);
+  }
+};
