@@ -63,9 +63,10 @@ Problem::Problem(const Design& fitted, const FitOptions& chosen, Executor& runne
 bool Problem::on_host() const { return !on_any(ranks(), !executor.on_host()); }
 
 double Problem::rank_tolerance() const {
-  const double input_epsilon = rows().columns.precision == Precision::float32
-                                   ? std::numeric_limits<float>::epsilon()
-                                   : kEpsilon;
+  const double input_epsilon =
+      design.input_precision == Precision::float32 || rows().columns.precision == Precision::float32
+          ? std::numeric_limits<float>::epsilon()
+          : kEpsilon;
   return 16 * std::sqrt(static_cast<double>(size())) * input_epsilon;
 }
 

@@ -46,6 +46,9 @@ struct Design {
   std::vector<std::string> column_names;
   std::string target_name = "target";
   Levels labels;  ///< What a target of 0 and of 1 stand for, if it came from two labels.
+  /// The coarsest in which a predictor arrived, even if it was copied to float64 since. It sets how
+  /// close two terms must be to count as dependent.
+  Precision input_precision = Precision::float64;
   Index rows_dropped = 0;
   std::vector<std::string> notices;
   std::shared_ptr<const Recipe> recipe;  ///< Null if the columns were given as a matrix.
