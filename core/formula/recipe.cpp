@@ -6,7 +6,7 @@
 #include <cmath>
 #include <set>
 
-#include "core/table/fields.hpp"
+#include "core/table/csv/fields.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {

@@ -8,7 +8,7 @@
 #include "core/base/memory.hpp"
 #include "core/formula/split_levels.hpp"
 #include "core/formula/stored_columns.hpp"
-#include "core/table/fields.hpp"
+#include "core/table/csv/fields.hpp"
 #include "core/table/stretches.hpp"
 #include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
@@ -216,11 +216,23 @@ TrainingRows TableDesigner::training_rows(const RowFilter& filter) const {
           table_, names_};
 }
 
+Precision TableDesigner::input_precision() const {
+  for (const Variable& variable : formula_.variables) {
+    if (variable.category) continue;
+    for (const std::string& name : names_in(variable.expression)) {
+      if (table_.columns[names_.at(name)].input_precision == Precision::float32)
+        return Precision::float32;
+    }
+  }
+  return Precision::float64;
+}
+
 Design TableDesigner::design(RowFilter filter) const {
   Design design;
   design.notices = notices_;
   design.labels = labels_;
   design.target_name = spell(formula_.target, Spelling::label);
+  design.input_precision = input_precision();
   Index count = filter ? count_rows(filter) : usable_rows_;
   if (terms_.drop_outliers) {
     const Index before = std::exchange(count, count_rows(filter = without_outliers(filter)));
@@ -338,8 +350,6 @@ void TableDesigner::attach_rows(Design& design, const RowFilter& filter, Index c
   }
 
   design.rows = {layout.shape()};
-  if (design.rows.columns.columns > 0)
-    design.rows.columns.precision = table_.columns[used_columns_.front()].values.precision;
   design.stream = std::make_shared<RowStream>(RowStream{
       [=, self = shared_from_this(), recipe = design.recipe,
        most_rows = block_rows(layout)](const BlockVisitor& visit) {

@@ -54,6 +54,7 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   void check_columns();
   void count_usable_rows();
   void learn_labels();
+  Precision input_precision() const;
   RowFilter without_outliers(const RowFilter& filter) const;
   Index count_rows(const RowFilter& filter) const;
   std::vector<double> weights(const RowSelection& rows) const;

@@ -8,8 +8,8 @@
 
 #include "core/base/threads.hpp"
 #include "core/table/cells.hpp"
+#include "core/table/csv/piece.hpp"
 #include "core/table/names.hpp"
-#include "core/table/piece.hpp"
 #include "core/table/text_column.hpp"
 #include "talweg/error.hpp"
 

@@ -10,7 +10,7 @@
 
 #include "core/base/visit_entries.hpp"
 #include "core/table/cells.hpp"
-#include "core/table/fields.hpp"
+#include "core/table/csv/fields.hpp"
 #include "core/table/names.hpp"
 #include "core/table/stretches.hpp"
 #include "core/table/text_column.hpp"
@@ -170,6 +170,7 @@ Table read_npy(const std::shared_ptr<Source>& source, const ReadOptions& options
     view.columns = 1;
     table.columns[j] = {names.emplace_back(fmt::format("c{}", j + 1)), ColumnKind::number, view,
                         true};
+    if (array.type == "'<f4'") table.columns[j].input_precision = Precision::float32;
   }
   if (options.select) options.select(names);  // It reports a name that is not there.
   in_stretches(table, [&](Index first, Index count) {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/base/memory.hpp"
-#include "core/table/assemble.hpp"
+#include "core/table/csv/assemble.hpp"
 #include "core/table/npy.hpp"
 #include "talweg/error.hpp"
 #include "talweg/ranks.hpp"

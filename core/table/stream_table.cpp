@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "core/table/assemble.hpp"
+#include "core/table/csv/assemble.hpp"
 #include "core/table/npy.hpp"
 #include "talweg/error.hpp"
 

@@ -9,8 +9,8 @@
 
 #include "core/base/across_ranks.hpp"
 #include "core/table/cells.hpp"
+#include "core/table/csv/layout.hpp"
 #include "core/table/dates.hpp"
-#include "core/table/layout.hpp"
 #include "core/table/names.hpp"
 #include "talweg/backend/rows.hpp"
 

@@ -34,6 +34,8 @@ struct Column {
   std::string fault;
   /// Each row's field as it was written, if ReadOptions::verbatim names the column.
   std::vector<std::string> verbatim;
+  /// In which its numbers arrived, though `values` may be a wider copy.
+  Precision input_precision = Precision::float64;
 };
 
 struct Table {

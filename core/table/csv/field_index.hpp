@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/table/fields.hpp"
+#include "core/table/csv/fields.hpp"
 
 // The reader's hot loops take a fifth less time with the newer bit instructions.
 #if defined(__x86_64__) && defined(__GLIBC__) && __GNUC__ >= 12

@@ -1,4 +1,4 @@
-#include "core/table/field_index.hpp"
+#include "core/table/csv/field_index.hpp"
 
 #include <algorithm>
 #include <array>

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/table/fields.hpp"
+#include "core/table/csv/fields.hpp"
 #include "talweg/table.hpp"
 
 namespace talweg {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/table/cutting.hpp"
+#include "core/table/csv/cutting.hpp"
 #include "core/table/dates.hpp"
 
 namespace talweg {

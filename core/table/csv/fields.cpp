@@ -1,4 +1,4 @@
-#include "core/table/fields.hpp"
+#include "core/table/csv/fields.hpp"
 
 #include <algorithm>
 

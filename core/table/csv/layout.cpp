@@ -1,4 +1,4 @@
-#include "core/table/layout.hpp"
+#include "core/table/csv/layout.hpp"
 
 #include <fmt/format.h>
 #include <utf8proc.h>
@@ -10,9 +10,9 @@
 #include <utility>
 
 #include "core/table/cells.hpp"
+#include "core/table/csv/field_index.hpp"
+#include "core/table/csv/sample.hpp"
 #include "core/table/dates.hpp"
-#include "core/table/field_index.hpp"
-#include "core/table/sample.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {

@@ -1,4 +1,4 @@
-#include "core/table/totals.hpp"
+#include "core/table/csv/totals.hpp"
 
 #include <cmath>
 #include <utility>

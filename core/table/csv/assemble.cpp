@@ -1,4 +1,4 @@
-#include "core/table/assemble.hpp"
+#include "core/table/csv/assemble.hpp"
 
 #include <fmt/format.h>
 
@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "core/base/across_ranks.hpp"
+#include "core/table/csv/totals.hpp"
 #include "core/table/names.hpp"
 #include "core/table/text_column.hpp"
-#include "core/table/totals.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {

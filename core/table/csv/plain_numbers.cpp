@@ -1,4 +1,4 @@
-#include "core/table/plain_numbers.hpp"
+#include "core/table/csv/plain_numbers.hpp"
 
 #ifdef __x86_64__
 #include <immintrin.h>

@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "core/table/cells.hpp"
-#include "core/table/field_index.hpp"
-#include "core/table/layout.hpp"
+#include "core/table/csv/field_index.hpp"
+#include "core/table/csv/layout.hpp"
 
 namespace talweg {
 

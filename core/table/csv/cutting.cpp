@@ -1,4 +1,4 @@
-#include "core/table/cutting.hpp"
+#include "core/table/csv/cutting.hpp"
 
 #include <algorithm>
 #include <atomic>

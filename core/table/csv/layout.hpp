@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/table/fields.hpp"
+#include "core/table/csv/fields.hpp"
 #include "core/table/source.hpp"
 #include "talweg/table.hpp"
 

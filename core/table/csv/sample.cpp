@@ -1,4 +1,4 @@
-#include "core/table/sample.hpp"
+#include "core/table/csv/sample.hpp"
 
 #include <fmt/format.h>
 

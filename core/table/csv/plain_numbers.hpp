@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "core/table/field_index.hpp"
+#include "core/table/csv/field_index.hpp"
 
 namespace talweg {
 

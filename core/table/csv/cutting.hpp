@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/table/piece.hpp"
+#include "core/table/csv/piece.hpp"
 
 namespace talweg {
 

@@ -1,4 +1,4 @@
-#include "core/table/piece.hpp"
+#include "core/table/csv/piece.hpp"
 
 #include <fast_float/fast_float.h>
 #include <fmt/format.h>
@@ -8,8 +8,8 @@
 #include <limits>
 #include <utility>
 
-#include "core/table/field_index.hpp"
-#include "core/table/plain_numbers.hpp"
+#include "core/table/csv/field_index.hpp"
+#include "core/table/csv/plain_numbers.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
