@@ -1,14 +1,17 @@
 """Times whichever of PyTorch, JAX and CuPy have a GPU, beside talweg_device_bench's figures.
 
-Usage: device_peers.py SCALE CPU_FIGURES CUDA_FIGURES. It stands alone, so that it can be packed.
-Each peer runs in a process of its own, which frees the card's memory and contains its faults.
+Usage: device_peers.py SCALE CPU_FIGURES CUDA_FIGURES [SECONDS]. It stands alone, so that it can be
+packed. Each peer runs in a process of its own, which frees the card's memory and contains its
+faults, and has its share of the seconds.
 """
 
 import importlib
 import importlib.util
 import os
+import re
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -120,8 +123,24 @@ def time_peer(name: str, rows: int) -> None:
 
 
 def figures(text: str) -> dict[str, float]:
-    pairs = (line.split("\t") for line in text.splitlines() if line.count("\t") == 1)
+    """The whole lines that hold one. A program that was stopped may have left others."""
+    pairs = re.findall(r"^([^\t\n]+)\t(\d+(?:\.\d+)?(?:e[-+]\d+)?)\n", text, re.MULTILINE)
     return {work: float(seconds) for work, seconds in pairs}
+
+
+def run_peer(name: str, scale: str, seconds: float) -> tuple[dict[str, float], str]:
+    """The figures that it gave in time, and what went wrong, if anything did."""
+    command = [sys.executable, __file__, scale, name]
+    # Not a pipe, which a compiler that the peer started could hold open.
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        try:
+            done = subprocess.run(command, stdout=log, stderr=log, timeout=seconds, check=False)
+            fault = f"failed with exit {done.returncode}" if done.returncode != 0 else ""
+        except subprocess.TimeoutExpired:
+            fault = f"was stopped after {seconds:.0f} s"
+        log.seek(0)
+        text = log.read()
+    return figures(text), fault and f"{name} {fault}: {text.strip()[-300:]}"
 
 
 def print_goals(cuda: dict[str, float], columns: dict[str, dict[str, float]]) -> None:
@@ -143,25 +162,23 @@ def print_goals(cuda: dict[str, float], columns: dict[str, dict[str, float]]) ->
         print(f"| {work} | {against} | {ratio} | {goal} |")
 
 
-def main(scale: str, *files: str) -> int:
-    if files[0] in PEERS:
-        time_peer(files[0], int(1e7 * float(scale)))
-        return 0
+def main(scale: str, cpu_file: str, cuda_file: str, seconds: str = "180") -> int:
+    deadline = time.monotonic() + float(seconds)
     columns = {
-        "cpu": figures(Path(files[0]).read_text()),
-        "cuda": figures(Path(files[1]).read_text()),
+        "cpu": figures(Path(cpu_file).read_text()),
+        "cuda": figures(Path(cuda_file).read_text()),
     }
-    failed = False
+    installed = [name for name in PEERS if importlib.util.find_spec(name)]
     for name in PEERS:
-        if importlib.util.find_spec(name) is None:
+        if name not in installed:
             print(f"{name} is not installed")
-            continue
-        command = ["timeout", "32", sys.executable, __file__, scale, name]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        columns[name] = figures(result.stdout)
-        if result.returncode != 0:
+    failed = False
+    for done, name in enumerate(installed):
+        share = (deadline - time.monotonic()) / (len(installed) - done)
+        columns[name], fault = run_peer(name, scale, max(share, 0))
+        if fault:
             failed = True
-            print(f"{name} failed with exit {result.returncode}: {result.stderr.strip()[-300:]}")
+            print(fault, flush=True)
     print(
         f"\n| Seconds (a step, or a fit) | {' | '.join(columns)} |\n|---|{'---:|' * len(columns)}"
     )
@@ -173,4 +190,7 @@ def main(scale: str, *files: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    if len(sys.argv) == 3:  # As run_peer starts it.
+        time_peer(sys.argv[2], int(1e7 * float(sys.argv[1])))
+    else:
+        sys.exit(main(*sys.argv[1:]))
