@@ -8,6 +8,7 @@
 #include <set>
 
 #include "core/base/hashing.hpp"
+#include "core/base/option.hpp"
 #include "core/base/stopwatch.hpp"
 #include "core/base/vector.hpp"
 #include "core/dataset/backends.hpp"
@@ -80,6 +81,13 @@ class Minimizer {
   }
 
   void run() {
+    const double start = here_.loss;
+    descend();
+    if (options_.step) compare_with_start(start);
+  }
+
+ private:
+  void descend() {
     const bool counted = options_.step && options_.steps;
     const Index last = options_.steps.value_or(options_.step ? 10'000'000 : 100'000);
     const Stopwatch clock;
@@ -100,7 +108,22 @@ class Minimizer {
     }
   }
 
- private:
+  /// Steps of a fixed size can overshoot, and end somewhere worse without ever overflowing.
+  void compare_with_start(double start) {
+    const double rise = here_.loss - start;
+    // At a minimum of value 0, rounding alone can multiply the value.
+    const bool settled = norm(here_.gradient) <= kSmallGradient;
+    if (rise <= 1e-13 * std::abs(start) + (settled ? kSmallGradient : 0)) return;
+    const std::string change = fmt::format("the value {} from {:.6g} to {:.6g}; use a smaller {}",
+                                           options_.maximize ? "fell" : "rose", sign_ * start,
+                                           result_.value, Option::step);
+    if (result_.status == Status::completed || result_.status == Status::not_converged) {
+      stop(Status::diverged, "the steps only made things worse: " + change);
+    } else if (result_.status == Status::converged) {
+      result_.message += ", but somewhere worse than the start: " + change;
+    }
+  }
+
   Sums sums_at(const Vector& point) {
     Sums sums{sign_ * tape_.value(point), tape_.gradient(), {}};
     for (double& slope : sums.gradient) slope *= sign_;
@@ -116,7 +139,7 @@ class Minimizer {
                                           : tape_.undefined_part() + " is not a finite number";
   }
 
-  std::string spelt(const Vector& point) const {
+  std::string assignments(const Vector& point) const {
     std::vector<std::string> parts(point.size());
     for (std::size_t j = 0; j < point.size(); ++j)
       parts[j] = fmt::format("{}={:.6g}", result_.names[j], point[j]);
@@ -165,9 +188,9 @@ class Minimizer {
     }
     if (here_.loss < -1e50) return unbounded();
     stop(Status::diverged, here_.loss > 1e50 || std::isinf(sums.loss)
-                               ? "the steps overflowed; use a smaller --step"
+                               ? fmt::format("the steps overflowed; use a smaller {}", Option::step)
                                : fmt::format("step {} lands outside the domain, at {}, where {}",
-                                             result_.steps + 1, spelt(point), fault()));
+                                             result_.steps + 1, assignments(point), fault()));
     return false;
   }
 
@@ -254,12 +277,12 @@ class Minimizer {
       // A convex function cannot fall faster than its slope.
       if (sign_ * tape_.value(point) <
           here_.loss - 2 * slope * std::abs(length) * scale() - 1e-13 * std::abs(here_.loss)) {
+        const Vector better = along(run_.weights, std::copysign(0.1, length) * scale(), flattest);
         return stop(Status::not_converged,
                     fmt::format("this is a saddle, not a {}: the slope is 0, but the function "
-                                "still improves; try --start {}",
+                                "still improves; try {}",
                                 options_.maximize ? "maximum" : "minimum",
-                                spelt(along(run_.weights, std::copysign(0.1, length) * scale(),
-                                            flattest))));
+                                spelt(Option::start, assignments(better))));
       }
     }
     const auto falls_at = [&](double length) {
@@ -288,15 +311,17 @@ class Minimizer {
 Minimum minimize(const std::string& expression, const MinimizeOptions& options) {
   constexpr Index kMostTraced = 10'000'000;
   if (options.step && !(std::isfinite(*options.step) && *options.step > 0))
-    throw InputError(
-        fmt::format("--step is {}, but it must be a finite number above 0", *options.step));
-  if (options.steps.value_or(0) < 0) throw InputError("--steps must be 0 or more");
+    throw InputError(fmt::format("{} is {}, but it must be a finite number above 0", Option::step,
+                                 *options.step));
+  if (options.steps.value_or(0) < 0)
+    throw InputError(fmt::format("{} must be 0 or more", Option::steps));
   if (options.trace && options.steps.value_or(0) > kMostTraced)
-    throw InputError("a path is kept for at most 1e7 --steps");
+    throw InputError(fmt::format("{} must be at most 1e7 for the path to be kept", Option::steps));
   Minimum result;
   std::set<std::string> seen;
   for (const auto& [name, value] : options.start) {
-    if (!seen.insert(name).second) throw InputError(fmt::format("--start gives {} twice", name));
+    if (!seen.insert(name).second)
+      throw InputError(fmt::format("{} gives {} twice", Option::start, name));
     if (!std::isfinite(value))
       throw InputError(fmt::format("the first value of {} is not finite", name));
     result.names.push_back(name);

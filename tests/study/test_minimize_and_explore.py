@@ -44,6 +44,36 @@ def test_no_minimum_is_named(expression, start, cause):
     assert cause in result("minimize", expression, "--start", start, code=1)["message"]
 
 
+@pytest.mark.parametrize(
+    ("expression", "options", "change"),
+    [
+        ("x^2", (), "rose from 1 to 38.3376"),
+        ("1 - x^2", ("--maximize",), "fell from 0 to -37.3376"),
+    ],
+)
+def test_steps_that_only_made_things_worse_say_so(expression, options, change):
+    steps = ("--start", "x=1", "--step", 1.1, "--steps", 10, "--trace")
+    found = result("minimize", expression, *steps, *options, code=1)
+    assert found["status"] == "diverged"
+    assert f"only made things worse: the value {change}; use a smaller --step" in found["message"]
+    assert [point["x"] for point in found["path"]] == close((-1.2) ** np.arange(11))
+
+
+def test_a_leap_to_a_worse_minimum_says_so():
+    wells = "1 - exp(-x^2) - exp(-(x - 9)^2/50)/9"
+    found = result("minimize", wells, "--start", "x=-0.5", "--step", 12)
+    assert (found["status"], found["point"]["x"]) == ("converged", close(9, 1e-7))
+    assert "worse than the start: the value rose" in found["message"]
+
+
+@pytest.mark.parametrize(
+    ("expression", "start", "step"), [("x^2", "x=1", 0.9), ("(x^2 - 2)^2", f"x={2**0.5}", 0.13)]
+)
+def test_overshooting_or_rounding_alone_is_not_worse(expression, start, step):
+    found = result("minimize", expression, "--start", start, "--step", step, "--steps", 5)
+    assert (found["status"], found["message"]) == ("completed", "took the steps asked for")
+
+
 def test_a_bad_start_is_named():
     assert "domain" in refusal("minimize", "sqrt(x)", "--start", "x=-1")
     assert "y" in refusal("minimize", "x^2 + y^2", "--start", "x=1")
