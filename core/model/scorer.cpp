@@ -85,6 +85,7 @@ void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
   {
 #pragma omp single nowait
     for (Index i = 0; i < count && all_metrics_; ++i) {
+      if (loss_ == Loss::logistic && rows.target[i] == 1) positives_ += rows.weight(i);
       if (rows.weight(i) == 0 || !std::isfinite(margins[i])) continue;
       if (facts_of(loss_).of_residual)
         absolute_ += rows.weight(i) * std::abs(margins[i] - rows.target[i]);
@@ -112,6 +113,7 @@ Scorer& Scorer::operator+=(const Scorer& other) {
   targets_ += other.targets_;
   absolute_ += other.absolute_;
   correct_ += other.correct_;
+  positives_ += other.positives_;
   ranking_ += other.ranking_;
   return *this;
 }
@@ -123,8 +125,11 @@ std::vector<Metric> Scorer::metrics(Ranks* ranks) const {
     return {{"deviance", if_finite(all.average() * weight)},
             {"mean_deviance", if_finite(all.average())}};
   if (loss_ == Loss::logistic) {
+    const double positives = total_of(ranks, positives_);
     return {{"log_loss", if_finite(all.average() / 2)},
             {"accuracy", if_finite(total_of(ranks, correct_) / weight)},
+            // The accuracy of always guessing the larger class.
+            {"majority_share", if_finite(std::max(positives, weight - positives) / weight)},
             {"auc", ranking_.area(ranks)}};
   }
   const double rmse = std::sqrt(all.average());

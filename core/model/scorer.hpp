@@ -51,6 +51,7 @@ class Scorer {
   Moments targets_;
   double absolute_ = 0;
   double correct_ = 0;
+  double positives_ = 0;
   Ranking ranking_;
 };
 

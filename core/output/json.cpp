@@ -1,5 +1,5 @@
-
 #include "core/model/sealed_json.hpp"
+#include "core/output/tables.hpp"
 #include "talweg/text.hpp"
 
 namespace talweg {
@@ -18,6 +18,21 @@ Json inference_list(const Fit& fit, Field field) {
     list.push_back(found ? field(*found) : Json());
   }
   return list;
+}
+
+/// Null where the coefficients reproduce the fit. A term is the product of column − centre over its
+/// factors.
+Json centred_json(const Fit& fit) {
+  const std::optional<CentredForm> form = answered(fit) ? printed_form(fit).centred : std::nullopt;
+  if (!form) return {};
+  Json factors = Json::array();
+  for (const Term& term : form->terms) {
+    Json own = term.parent == kNone ? Json::array() : factors[term.parent];
+    if (term.column != kNone)
+      own.push_back({{"column", fit.model.column_names[term.column]}, {"centre", term.shift}});
+    factors.push_back(std::move(own));
+  }
+  return {{"terms", form->names}, {"coefficients", form->coefficients}, {"factors", factors}};
 }
 
 Json fit_json(const Fit& fit) {
@@ -42,6 +57,7 @@ Json fit_json(const Fit& fit) {
       {"rows_dropped", fit.rows_dropped},
       {"terms", fit.terms},
       {"coefficients", fit.coefficients},
+      {"centred_form", centred_json(fit)},
       {"standard_errors",
        inference_list(fit, [](const Inference& i) { return Json(i.standard_error); })},
       {"t_values", inference_list(fit, [](const Inference& i) { return or_null(i.statistic); })},

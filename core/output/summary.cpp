@@ -3,10 +3,24 @@
 #include "core/output/tables.hpp"
 
 namespace talweg {
+namespace {
+
+std::string coefficient_text(const Fit& fit) {
+  const PrintedForm form = printed_form(fit);
+  std::string text = aligned(coefficient_table(fit, form.digits, fit.terms.size())) + "\n";
+  if (form.centred)
+    text +=
+        centred_caption(*form.centred) + "\n\n" + aligned(coefficient_table(*form.centred)) + "\n";
+  if (form.error) text += rounding_caption(*form.error) + "\n\n";
+  return text;
+}
+
+}  // namespace
 
 std::string summary(const Fit& fit) {
-  return (answered(fit) ? aligned(coefficient_table(fit, fit.terms.size())) + "\n" : "") +
-         aligned(fact_table(fit));
+  // Each front end reports a failure's message as an error, which would then be said twice.
+  const bool failed = !usable(fit.status) && fit.status != Status::interrupted;
+  return (answered(fit) ? coefficient_text(fit) : "") + aligned(fact_table(fit, !failed));
 }
 
 std::string summary(const Tuning& tuning) {

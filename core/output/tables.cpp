@@ -11,6 +11,10 @@
 namespace talweg {
 namespace {
 
+std::string describe_status(Status status, std::string_view message) {
+  return fmt::format("{}{}{}", name_of(status), message.empty() ? "" : ": ", message);
+}
+
 std::string describe_steps(const Fit& fit) {
   std::string text = std::to_string(fit.steps);
   if (fit.step) text += " of size " + format_number(fit.step, 6);
@@ -40,7 +44,7 @@ std::string describe_penalty(const FitOptions& options) {
 
 }  // namespace
 
-TextTable coefficient_table(const Fit& fit, std::size_t most) {
+TextTable coefficient_table(const Fit& fit, int digits, std::size_t most) {
   TextTable table{{{"term", "coefficient"}}, "<>>>>>>"};
   auto& rows = table.rows;
   if (!fit.inference.empty())
@@ -49,7 +53,7 @@ TextTable coefficient_table(const Fit& fit, std::size_t most) {
   for (std::size_t j = 0; j < fit.terms.size() && rows.size() <= most; ++j) {
     if (fit.terms.size() > most && fit.coefficients[j] == 0) continue;
     auto& row =
-        rows.emplace_back(std::vector{fit.terms[j], format_number(fit.coefficients[j], 10)});
+        rows.emplace_back(std::vector{fit.terms[j], format_number(fit.coefficients[j], digits)});
     const std::optional<Inference> inference =
         fit.inference.empty() ? std::nullopt : fit.inference[j];
     if (!inference) continue;
@@ -63,14 +67,36 @@ TextTable coefficient_table(const Fit& fit, std::size_t most) {
   return table;
 }
 
+TextTable coefficient_table(const CentredForm& form) {
+  TextTable table{{{"centred term", "coefficient"}}, "<>"};
+  for (std::size_t j = 0; j < form.names.size(); ++j)
+    table.rows.push_back({form.names[j], format_number(form.coefficients[j], form.digits)});
+  return table;
+}
+
+std::string centred_caption(const CentredForm& form) {
+  return fmt::format(
+      "The terms above cancel, so their rounded coefficients do not reproduce the fit. {} does:",
+      form.newton ? "Its Newton form" : "This form");
+}
+
+std::string rounding_caption(double error) {
+  return fmt::format(
+      "In float64, these coefficients give the fit only to about {:.1g}. Centre the columns that "
+      "lie far from 0.",
+      error);
+}
+
 TextTable metric_table(const std::vector<Metric>& metrics) {
-  static const std::map<std::string, std::string> kLabels{{"mae", "MAE"},
-                                                          {"rmse", "RMSE"},
-                                                          {"r2", "R²"},
-                                                          {"adjusted_r2", "adjusted R²"},
-                                                          {"log_loss", "log loss"},
-                                                          {"auc", "AUC"},
-                                                          {"mean_deviance", "mean deviance"}};
+  static const std::map<std::string, std::string> kLabels{
+      {"mae", "MAE"},
+      {"rmse", "RMSE"},
+      {"r2", "R²"},
+      {"adjusted_r2", "adjusted R²"},
+      {"log_loss", "log loss"},
+      {"majority_share", "larger class's share"},
+      {"auc", "AUC"},
+      {"mean_deviance", "mean deviance"}};
   TextTable table{{}, "<<", false};
   for (const Metric& metric : metrics) {
     table.rows.push_back({kLabels.contains(metric.name) ? kLabels.at(metric.name) : metric.name,
@@ -79,10 +105,11 @@ TextTable metric_table(const std::vector<Metric>& metrics) {
   return table;
 }
 
-TextTable fact_table(const Fit& fit) {
+TextTable fact_table(const Fit& fit, bool with_message) {
   TextTable table = metric_table(answered(fit) ? fit.metrics : std::vector<Metric>());
   auto& rows = table.rows;
-  rows.insert(rows.begin(), {"status", fmt::format("{}: {}", name_of(fit.status), fit.message)});
+  rows.insert(rows.begin(),
+              {"status", describe_status(fit.status, with_message ? fit.message : "")});
   if (fit.terms.empty()) return table;
   if (answered(fit)) {
     rows.push_back({"objective", fit.objective ? format_number(fit.objective, 12)
@@ -160,8 +187,7 @@ TextTable column_table(const Exploration& exploration) {
 }
 
 TextTable fact_table(const Minimum& minimum) {
-  TextTable table{
-      {{"status", fmt::format("{}: {}", name_of(minimum.status), minimum.message)}}, "<<", false};
+  TextTable table{{{"status", describe_status(minimum.status, minimum.message)}}, "<<", false};
   for (std::size_t j = 0; j < minimum.names.size(); ++j)
     table.rows.push_back({minimum.names[j], format_number(minimum.point[j], 15)});
   table.rows.push_back({"value", format_number(minimum.value, 15)});

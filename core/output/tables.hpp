@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/output/printed_form.hpp"
 #include "core/output/text_table.hpp"
 #include "talweg/text.hpp"
 
@@ -11,9 +12,16 @@ inline bool answered(const Fit& fit) {
 }
 
 /// Past `most` terms, it shows the first that are not zero.
-TextTable coefficient_table(const Fit& fit, std::size_t most);
+TextTable coefficient_table(const Fit& fit, int digits, std::size_t most);
+/// It is always whole, since a part would reproduce nothing.
+TextTable coefficient_table(const CentredForm& form);
+/// Stands between the two tables of coefficients, and says why there is a second.
+std::string centred_caption(const CentredForm& form);
+/// Follows the tables, for a PrintedForm::error.
+std::string rounding_caption(double error);
+
 TextTable metric_table(const std::vector<Metric>& metrics);
-TextTable fact_table(const Fit& fit);
+TextTable fact_table(const Fit& fit, bool with_message = true);
 
 /// The best few, the chosen one, and the first few that failed.
 TextTable candidate_table(const Tuning& tuning);

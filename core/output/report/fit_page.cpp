@@ -130,6 +130,17 @@ Figure coefficient_figure(const Fit& fit, const Design& design, const RowSample&
 
 }  // namespace
 
+void add_coefficients(Page& page, const Fit& fit) {
+  constexpr std::size_t kMostTerms = 500;
+  const PrintedForm form = printed_form(fit);
+  page.table(coefficient_table(fit, form.digits, kMostTerms));
+  if (form.centred) {
+    page.paragraph(centred_caption(*form.centred));
+    page.table(coefficient_table(*form.centred));
+  }
+  if (form.error) page.paragraph(rounding_caption(*form.error));
+}
+
 Page fit_page(const Fit& fit, const Design& design) {
   const RowSample sample(design, std::clamp<Index>(4'000'000 / design.terms.size(), 100, 3000));
   Page page("A fit of " + design.target_name);
@@ -142,7 +153,7 @@ Page fit_page(const Fit& fit, const Design& design) {
   if (!answered(fit)) return page;
   page.figure(coefficient_figure(fit, design, sample));
   page.heading("Coefficients");
-  page.table(coefficient_table(fit, 500));
+  add_coefficients(page, fit);
   return page;
 }
 

@@ -169,7 +169,7 @@ Page tune_page(const Tuning& tuning, const Table& table, TableTerms terms) {
     page.figure(path_figure(tuning, winner, design));
     if (design.column_names.size() == 1) add_curves(page, tuning, winner, table, terms);
     page.heading("The winner's coefficients");
-    page.table(coefficient_table(tuning.fit, 500));
+    add_coefficients(page, tuning.fit);
   }
   page.heading(fmt::format("The best of {} candidates", tuning.candidates.size()));
   page.table(candidate_table(tuning));
