@@ -28,6 +28,14 @@ def test_the_share_is_weighted_over_every_block(options, random):
     assert found["metrics"]["majority_share"] == close(np.average(y, weights=w * (1 + 4 * y)))
 
 
+def test_a_failure_of_minimize_is_explained_once():
+    job = ("minimize", "x^2", "--start", "x=1", "--step", 1.1, "--steps", 10)
+    message = result(*job, code=1)["message"]
+    done = run(*job, code=1)
+    assert re.search(r"status +diverged\n", done.stdout)
+    assert (done.stdout.count(message), done.stderr.count(message)) == (0, 1)
+
+
 def test_no_optimum_is_explained_once():
     job = ("fit", write({"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}), *LOGISTIC)
     message = result(*job, code=1)["message"]

@@ -25,6 +25,7 @@ int run_minimize(MinimizeCommand& options) {
   console.clear();
   Minimum shown = result;
   if (!options.trace) shown.path.clear();
+  if (!options.output.json && exit_code(result.status) == kExitNoAnswer) shown.message.clear();
   options.output.print(shown);
   if (exit_code(result.status) == kExitNoAnswer) print_error(result.message);
   if (options.output.draws()) save_page(report::minimize_page(result, expression), options.output);
