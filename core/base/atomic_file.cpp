@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstring>
 #include <random>
@@ -14,6 +16,15 @@
 namespace talweg {
 
 namespace {
+
+/// The drafts that exist, where a signal handler can read them.
+std::array<std::atomic<const char*>, 16> drafts;
+
+void replace_draft(const char* listed, const char* replacement) {
+  for (std::atomic<const char*>& slot : drafts) {
+    if (const char* expected = listed; slot.compare_exchange_strong(expected, replacement)) return;
+  }
+}
 
 bool same_file(const std::string& a, const std::string& b) {
   std::error_code missing;
@@ -33,15 +44,25 @@ AtomicFile::AtomicFile(const std::string& path) : name_(path) {
   } else if (!exists || access(path.c_str(), W_OK) == 0) {
     path_ = exists ? std::filesystem::canonical(path) : std::filesystem::path(path);
     draft_ = path_.parent_path() / fmt::format(".talweg-{:08x}", std::random_device()());
+    replace_draft(nullptr, draft_.c_str());
     descriptor_ = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                        exists ? older.st_mode & 0777U : 0666U);
   }
-  if (descriptor_ < 0) fail();
+  if (descriptor_ >= 0) return;
+  replace_draft(draft_.c_str(), nullptr);
+  fail();
 }
 
 AtomicFile::~AtomicFile() {
   close(descriptor_);
   if (!draft_.empty()) unlink(draft_.c_str());
+  replace_draft(draft_.c_str(), nullptr);
+}
+
+void remove_drafts() {
+  for (const std::atomic<const char*>& slot : drafts) {
+    if (const char* draft = slot.load()) unlink(draft);
+  }
 }
 
 void AtomicFile::fail() const {
@@ -66,6 +87,7 @@ void AtomicFile::write(std::string_view bytes) {
 void AtomicFile::commit() {
   if (draft_.empty()) return;
   if (fsync(descriptor_) != 0 || rename(draft_.c_str(), path_.c_str()) != 0) fail();
+  replace_draft(draft_.c_str(), nullptr);
   draft_.clear();
 }
 
@@ -79,10 +101,11 @@ void require_writable(const std::vector<std::string>& outputs, std::vector<std::
   for (const std::string& output : outputs) {
     if (output.empty()) continue;
     for (const std::string& other : taken) {
-      if (same_file(output, other))
+      const bool piped = other == "-";
+      if (same_file(output, piped ? "/dev/stdin" : other))
         throw InputError(fmt::format(
             "writing {} would overwrite {}, which this command also uses; name another file",
-            output, other));
+            output, piped ? "standard input" : other));
     }
     taken.push_back(output);
     if (!std::filesystem::is_fifo(output)) const AtomicFile trial(output);

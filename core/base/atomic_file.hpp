@@ -28,10 +28,13 @@ class AtomicFile {
   std::size_t unsent_ = 0;
 };
 
+/// Deletes the files that are not yet whole. A handler of a fatal signal may call it.
+void remove_drafts();
+
 void write_file(const std::string& path, std::string_view contents);
 
 /// Throws InputError, before any work is lost, if an output cannot be written, or is the same file
-/// as another or as one of those `taken`. Empty names are let be.
+/// as another or as one of those `taken`, where "-" is standard input. Empty names are let be.
 void require_writable(const std::vector<std::string>& outputs, std::vector<std::string> taken);
 
 }  // namespace talweg

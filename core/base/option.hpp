@@ -13,8 +13,8 @@ namespace talweg {
   X(at) X(backend) X(checkpoint) X(decimal) X(degree) X(delimiter) X(device) X(drop_outliers) \
   X(encoding) X(fast_forward) X(fold_column) X(folds) X(formula) X(gradient) X(header)        \
   X(holdout) X(huber_delta) X(ignore) X(l1_ratio) X(lambda) X(loss) X(memory) X(method)       \
-  X(missing) X(no_header) X(p) X(skip) X(start) X(step) X(steps) X(stop_change)               \
-  X(stop_gradient) X(target) X(threads) X(tol) X(weights)
+  X(missing) X(no_header) X(not_missing) X(p) X(rows) X(skip) X(start) X(step) X(steps)       \
+  X(stop_change) X(stop_gradient) X(target) X(threads) X(tol) X(weights)
 // clang-format on
 
 enum class Option {
@@ -31,6 +31,12 @@ void set_option_speller(OptionSpeller speller);
 
 /// The option as the user would type it, with a value if one is given.
 std::string spelt(Option option, std::string_view value = {});
+
+/// With a backslash before each comma, so that it is one item of a list.
+std::string list_item(std::string_view text);
+
+/// Quoted, if need be, so that a POSIX shell reads it back as one word.
+std::string shell_word(std::string_view word);
 
 }  // namespace talweg
 

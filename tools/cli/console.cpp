@@ -17,7 +17,12 @@ constexpr int kLineWidth = 70;
 
 std::atomic<bool> interrupt_requested = false;
 
-void request_interrupt(int) { interrupt_requested = true; }
+struct sigaction earlier_interrupt{};
+
+void request_interrupt(int) {
+  interrupt_requested = true;
+  sigaction(SIGINT, &earlier_interrupt, nullptr);
+}
 
 void print_marked(std::string_view mark, std::string_view colour, std::string_view message) {
   const char* refusal = std::getenv("NO_COLOR");
@@ -40,11 +45,13 @@ void print_error(std::string_view message) { print_marked("error", "31", message
 
 void print_warning(std::string_view message) { print_marked("warning", "33", message); }
 
-Console::Console(bool quiet) : quiet_(quiet || !leads()), terminal_(isatty(STDERR_FILENO) != 0) {}
+Console::Console(bool quiet) : quiet_(quiet || !leads()), terminal_(isatty(STDERR_FILENO) != 0) {
+  sigaction(SIGINT, nullptr, &earlier_interrupt);
+}
 
 Console::~Console() {
   clear();
-  std::signal(SIGINT, SIG_DFL);
+  sigaction(SIGINT, &earlier_interrupt, nullptr);
 }
 
 void Console::clear() {
@@ -62,7 +69,7 @@ std::function<bool(const Progress&)> Console::progress() {
   // alone.
   struct sigaction action{};
   action.sa_handler = request_interrupt;
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  action.sa_flags = SA_RESTART;
   if (!process().ranks) sigaction(SIGINT, &action, nullptr);
   return [this](const Progress& progress) { return show(progress); };
 }

@@ -1,4 +1,3 @@
-#include <csignal>
 #include <thread>
 
 #include "tools/cli/commands.hpp"
@@ -18,7 +17,7 @@ int fail(std::string_view message) {
 int run(int argc, char** argv) {
   process().arguments.assign(argv, argv + argc);
   process().arguments[0] = "talweg";
-  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then an error like a full disk.
+  guard_process();
   try {
     return dispatch(
         {{"fit", "Fit a model to a table.",

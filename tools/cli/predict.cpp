@@ -21,6 +21,7 @@ struct PredictCommand {
 };
 
 int run_predict(PredictCommand& options) {
+  if (options.path == "-") options.path.clear();
   options.output.check({options.model, options.data}, {options.path});
   validate(FitOptions{.threads = options.file.read.threads});
   const Fit saved = load_model(options.model);
@@ -28,7 +29,7 @@ int run_predict(PredictCommand& options) {
   Predictor predictor(saved.model, read.threads);
   predictor.prepare(read);
   std::optional<AtomicFile> file;
-  if (!options.path.empty() && options.path != "-") file.emplace(options.path);
+  if (!options.path.empty()) file.emplace(options.path);
   Console console(options.output.quiet);
   if (const auto target = transformed_target(saved.model))
     console.notice("the predictions are of " + *target);

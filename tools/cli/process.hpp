@@ -14,6 +14,9 @@ struct Process {
 
 Process& process();
 
+/// Keeps closed streams and fatal signals from spoiling files. Call it before any is opened.
+void guard_process();
+
 /// This is the only process, or the first rank. It alone prints results and saves them.
 bool leads();
 
