@@ -60,6 +60,7 @@ target_compile_options(talweg_settings INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${ho
 
 # A module is loaded only by a library built from the same version of the seam.
 file(GLOB seam_files ${PROJECT_SOURCE_DIR}/include/talweg/backend/*)
+list(APPEND seam_files ${PROJECT_SOURCE_DIR}/core/table/arrow/record_batches.hpp)
 foreach(header IN ITEMS error loss ranks matrix_view)
   list(APPEND seam_files ${PROJECT_SOURCE_DIR}/include/talweg/${header}.hpp)
 endforeach()

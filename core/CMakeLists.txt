@@ -21,5 +21,5 @@ target_link_options(talweg PRIVATE LINKER:-Bsymbolic-functions)
 if(NOT TALWEG_FUZZ)  # Clang leaves its sanitizers' symbols to the program.
   target_link_options(talweg PRIVATE LINKER:--no-undefined)
 endif()
-set_property(SOURCE dataset/backends.cpp PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE base/modules.cpp dataset/backends.cpp PROPERTY COMPILE_DEFINITIONS
   TALWEG_BUILD_ID="${talweg_build_id}" TALWEG_VERSION="${PROJECT_VERSION}")

@@ -57,6 +57,42 @@ void take_letter(Options& options, std::string_view name, std::optional<char>& t
   target = letter[0];
 }
 
+void take_spellings(Options& options, std::string_view name, std::vector<std::string>& target) {
+  const nb::object given = options.take(name);
+  if (!given) return;
+  const bool several = nb::isinstance<nb::iterable>(given) && !nb::isinstance<nb::str>(given);
+  for (const nb::handle spelling : several ? given : nb::make_tuple(given))
+    target.emplace_back(nb::str(spelling).c_str());
+}
+
+/// "A:B", or a pair.
+LineRange line_range_of(nb::handle rows) {
+  if (std::string_view text; nb::try_cast(rows, text)) return parse_line_range(text);
+  std::pair<Index, Index> ends;
+  Options::convert("rows", rows, ends);
+  return {ends.first, ends.second};
+}
+
+ArrowArrayStream* stream_in(nb::handle capsule) {
+  void* stream = PyCapsule_GetPointer(capsule.ptr(), "arrow_array_stream");
+  if (stream == nullptr) throw nb::python_error();
+  return static_cast<ArrowArrayStream*>(stream);
+}
+
+/// `column` is an Arrow stream's capsule, or a Column of _inputs.py.
+ColumnData column_of(const std::string& name, nb::handle column) {
+  if (nb::isinstance<nb::capsule>(column)) return {.name = name, .stream = stream_in(column)};
+  const auto values = std::make_shared<Values>(nb::cast<Values>(column.attr("values")));
+  return {name,
+          span_of(*values),
+          nb::cast<std::vector<std::string>>(column.attr("texts")),
+          nb::cast<bool>(column.attr("category")),
+          nb::cast<bool>(column.attr("date")),
+          nb::cast<bool>(column.attr("boolean")),
+          nb::cast<bool>(column.attr("single")) ? Precision::float32 : Precision::float64,
+          values};
+}
+
 /// Lets Python run its signal handlers now and then, and stops the work if one raises.
 std::function<bool(const Progress&)> signal_check() {
   return [last = 0.0](const Progress& progress) mutable {
@@ -176,11 +212,9 @@ ReadOptions take_read_options(Options& options) {
   options.take("encoding", read.encoding);
   take_count(options, "skip", read.skip);
   options.take("header", read.header);
-  if (const nb::object missing = options.take("missing")) {
-    const bool several = nb::isinstance<nb::iterable>(missing) && !nb::isinstance<nb::str>(missing);
-    for (const nb::handle spelling : several ? missing : nb::make_tuple(missing))
-      read.missing.emplace_back(nb::str(spelling).c_str());
-  }
+  if (const nb::object rows = options.take("rows")) read.rows = line_range_of(rows);
+  take_spellings(options, "missing", read.missing);
+  take_spellings(options, "not_missing", read.not_missing);
   options.take("memory", read.memory);
   return read;
 }
@@ -197,17 +231,24 @@ Table table_of(nb::handle data, const ReadOptions& options) {
     const nb::gil_scoped_release unlocked;
     return read_table(paths, options);
   }
+  if (nb::isinstance<nb::capsule>(data)) {
+    ArrowArrayStream* batches = stream_in(data);
+    const nb::gil_scoped_release unlocked;
+    return make_table(*batches, options);
+  }
   const auto names = nb::cast<std::vector<std::string>>(data[0]);
   const std::vector<ColumnUse> uses = options.select(names);
+  // If no column is used, the first shows how many rows there are.
+  const bool none = std::ranges::count(uses, ColumnUse::skip) == std::ssize(uses);
   std::vector<ColumnData> columns(names.size());
-  std::vector<Values> alive(names.size());
+  nb::list alive;
   for (std::size_t j = 0; j < names.size(); ++j) {
     columns[j].name = names[j];
-    if (uses[j] == ColumnUse::skip) continue;
-    const nb::object fetched = data[1](j);
-    alive[j] = nb::cast<Values>(fetched[0]);
-    columns[j] = {names[j], span_of(alive[j]), nb::cast<std::vector<std::string>>(fetched[1]),
-                  nb::cast<bool>(fetched[2]), nb::cast<bool>(fetched[3])};
+    if (uses[j] == ColumnUse::skip && !(none && j == 0)) continue;
+    const bool levels = uses[j] == ColumnUse::category || uses[j] >= ColumnUse::text || none;
+    const nb::object column = data[1](j, levels);
+    alive.append(column);
+    columns[j] = column_of(names[j], column);
   }
   const nb::gil_scoped_release unlocked;
   return make_table(columns, options);

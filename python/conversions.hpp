@@ -30,7 +30,8 @@ TableTerms take_table_terms(Options& options);
 ReadOptions take_read_options(Options& options);
 CompareOptions take_compare_options(Options& options);
 
-/// `data` is a list of paths, or the names of columns with a function that fetches one.
+/// `data` is a list of paths, an Arrow stream's capsule, or the names of columns with a function
+/// that fetches one.
 Table table_of(nb::handle data, const ReadOptions& options);
 
 }  // namespace talweg::python

@@ -3,8 +3,10 @@
 #include <pthread.h>
 
 #include "core/base/atomic_file.hpp"
+#include "core/base/option.hpp"
 #include "core/output/report/gnuplot.hpp"
 #include "core/output/report/reports.hpp"
+#include "core/table/cells.hpp"
 #include "python/conversions.hpp"
 
 namespace talweg::python {
@@ -92,6 +94,39 @@ Exploration explore_table(nb::handle data, const nb::dict& given) {
   return result;
 }
 
+/// As a keyword argument.
+std::string as_keyword(std::string_view name, std::string_view value) {
+  if (name == "header" || name == "no_header")
+    return name == "header" ? "`header=True`" : "`header=False`";
+  if (name == "lambda") name = "alpha";
+  if (value.empty()) return fmt::format("`{}`", name);
+  const auto quoted = [](std::string_view text) {
+    std::string literal = "'";
+    for (const char letter : text)
+      literal.append(letter == '\'' || letter == '\\' ? "\\" : "") += letter;
+    return literal + "'";
+  };
+  if (const std::size_t sign = value.find('='); name == "start" && sign != std::string_view::npos)
+    return fmt::format("`start={{{}: {}}}`", quoted(value.substr(0, sign)), value.substr(sign + 1));
+  const bool number = !name.ends_with("missing") && parse_number(value, '.');
+  return fmt::format("`{}={}`", name, number ? std::string(value) : quoted(value));
+}
+
+/// One prediction for each row, and the notices of reading them.
+std::pair<std::vector<double>, std::vector<std::string>> predict_files(
+    Predictor& predictor, const std::vector<std::string>& paths, const ReadOptions& read) {
+  std::pair<std::vector<double>, std::vector<std::string>> all;
+  for (const std::string& path : paths) {
+    predictor.predict_file(path, read, [&](const Table&, std::vector<double> found) {
+      return [&all, part = std::move(found)](std::span<const std::string> notices) {
+        all.first.insert(all.first.end(), part.begin(), part.end());
+        all.second.insert(all.second.end(), notices.begin(), notices.end());
+      };
+    });
+  }
+  return all;
+}
+
 /// Raises `Error` with the options in its message spelt as in Python.
 template <class Error>
 void bind_error(nb::module_& module, const char* name, nb::handle base) {
@@ -149,19 +184,13 @@ void bind_fit(nb::module_& module) {
         predictor.prepare(read);
         if (!nb::isinstance<nb::list>(data)) {
           const Table table = table_of(data, read);
-          return array_of(unlocked([&] { return predictor.predict(table); }));
+          return std::pair(array_of(unlocked([&] { return predictor.predict(table); })),
+                           table.notices);
         }
         const auto paths = nb::cast<std::vector<std::string>>(data);
-        return array_of(unlocked([&] {
-          std::vector<double> all;
-          for (const std::string& path : paths)
-            predictor.predict_file(path, read, [&](const Table&, std::vector<double> found) {
-              return [&all, part = std::move(found)](std::span<const std::string>) {
-                all.insert(all.end(), part.begin(), part.end());
-              };
-            });
-          return all;
-        }));
+        auto [predictions, notices] =
+            unlocked([&] { return predict_files(predictor, paths, read); });
+        return std::pair(array_of(std::move(predictions)), notices);
       });
   module.def("load_model", load_model);
   module.def("parse_model",
@@ -246,6 +275,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   // A forked child has none of OpenMP's threads, and would wait for them for ever.
   pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 
+  set_option_speller(as_keyword);
   bind_error<InputError>(module, "InputError", PyExc_ValueError);
   bind_error<BackendError>(module, "BackendError", PyExc_RuntimeError);
   bind_fit(module);

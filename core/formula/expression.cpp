@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 
+#include "core/table/names.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -17,18 +18,6 @@ using Kind = Expression::Kind;
 constexpr int kMaxNesting = 100;
 /// Operators that chain from the left, loosest first. Then come negation and `^`.
 constexpr std::array<std::string_view, 3> kChains{"+-", "*/", ":"};
-
-bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-
-bool in_name(char letter) {
-  return is_digit(letter) || (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-         letter == '_' || letter == '.' || static_cast<unsigned char>(letter) >= 0x80;
-}
-
-bool starts_number(std::string_view text) {
-  return !text.empty() &&
-         (is_digit(text[0]) || (text[0] == '.' && text.size() > 1 && is_digit(text[1])));
-}
 
 class Parser {
  public:
@@ -158,14 +147,6 @@ std::size_t tightness(const Expression& expression) {
   return kChains.size() + 1;
 }
 
-std::string quote(const std::string& name) {
-  if (!name.empty() && name != "." && !starts_number(name) && std::ranges::all_of(name, in_name))
-    return name;
-  std::string quoted = "`";
-  for (const char letter : name) quoted.append(letter == '`' ? 2 : 1, letter);
-  return quoted + "`";
-}
-
 }  // namespace
 
 void fail_at(std::string_view source, std::size_t position, std::string_view message) {
@@ -212,7 +193,7 @@ std::string spell(const Expression& expression, Spelling spelling) {
     case Kind::number:
       return fmt::format("{}", expression.number);
     case Kind::name:
-      return spelling == Spelling::source ? quote(expression.text) : expression.text;
+      return spelling == Spelling::source ? formula_name(expression.text) : expression.text;
     case Kind::dot:
       return ".";
     case Kind::negation:

@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 
+#include "core/base/option.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -90,7 +91,7 @@ void require_term_count(double count) {
 std::vector<Monomial> products_up_to(int degree, const std::vector<bool>& first_power_only) {
   if (degree < 0 || degree > kMaxDegree) {
     throw InputError(
-        fmt::format("--degree is {}, but it must be from 0 to {}", degree, kMaxDegree));
+        fmt::format("{} is {}, but it must be from 0 to {}", Option::degree, degree, kMaxDegree));
   }
   require_term_count(count_products(degree, first_power_only));
   std::vector<Monomial> products{{}};

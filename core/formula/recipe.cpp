@@ -6,7 +6,7 @@
 #include <cmath>
 #include <set>
 
-#include "core/table/csv/fields.hpp"
+#include "core/table/limits.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -46,6 +46,11 @@ std::set<std::string> names_in(const Expression& expression) {
     if (node.kind == Expression::Kind::name) names.insert(node.text);
   });
   return names;
+}
+
+std::string spelling_of(const Column& column, double value) {
+  return column.kind == ColumnKind::text ? column.levels[static_cast<Index>(value)]
+                                         : fmt::format("{}", value);
 }
 
 Levels numeric_levels(std::vector<double> numbers) {
@@ -109,7 +114,8 @@ Recipe learn_recipe(const Formula& formula, const TrainingRows& rows) {
   Recipe recipe{.missing = rows.table.missing,
                 .target = formula.target,
                 .offsets = formula.offsets,
-                .variables = formula.variables};
+                .variables = formula.variables,
+                .not_missing = rows.table.not_missing};
   for (const Variable& variable : formula.variables) {
     recipe.levels.push_back(variable.category ? rows.levels(variable.expression.text) : Levels());
     learn_scales(variable.expression, rows, recipe);

@@ -23,6 +23,9 @@ struct Recipe {
   /// By the source spelling of the argument of scale().
   std::map<std::string, Standardisation> scales;
   std::vector<Monomial> columns;
+  std::vector<std::string> not_missing;
+  /// Of the table's columns that were not plain. Unknown for a matrix, and in format 1.
+  std::optional<std::map<std::string, Notation>> notations;
 
   std::string name(const Monomial& monomial) const;
 };
@@ -72,6 +75,9 @@ class RowSelection {
 };
 
 std::set<std::string> names_in(const Expression& expression);
+
+/// A column's level, or else its number.
+std::string spelling_of(const Column& column, double value);
 
 Levels numeric_levels(std::vector<double> numbers);
 

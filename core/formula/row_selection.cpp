@@ -22,6 +22,40 @@ void combine(std::vector<double>& left, char sign, const std::vector<double>& ri
   for (std::size_t i = 0; i < left.size(); ++i) left[i] = operate(sign, left[i], right[i]);
 }
 
+/// Finds a text among a category's levels.
+class LevelFinder {
+ public:
+  LevelFinder(const Levels& levels, bool any_case) : names_(levels.names), any_case_(any_case) {
+    for (const std::string& name : names_) exact_.emplace(name, exact_.size());
+  }
+
+  double find(const std::string& text) {
+    if (const auto exact = exact_.find(text); exact != exact_.end()) return exact->second;
+    for (std::size_t k = by_key_.empty() ? 0 : names_.size(); k < names_.size(); ++k) {
+      // Two levels with one key are told apart only by their exact texts.
+      const auto [entry, fresh] = by_key_.emplace(key_of(names_[k]), k);
+      if (!fresh) entry->second = kNoLevel;
+    }
+    const auto found = by_key_.find(key_of(text));
+    return found == by_key_.end() ? kNoLevel : found->second;
+  }
+
+ private:
+  /// Programs spell a truth value as True, TRUE, true or 1.
+  std::string key_of(const std::string& text) const {
+    std::string key = folded(text);
+    const bool binary = names_.size() <= 2;
+    if (key == "true" || (key == "1" && binary)) return "true";
+    if (key == "false" || (key == "0" && binary)) return "false";
+    return any_case_ ? key : composed(text);
+  }
+
+  const std::vector<std::string>& names_;
+  bool any_case_;
+  std::unordered_map<std::string_view, double> exact_;
+  std::unordered_map<std::string, double> by_key_;  ///< Made when a text first needs it.
+};
+
 }  // namespace
 
 std::vector<double> RowSelection::values(const Column& column) const {
@@ -40,11 +74,9 @@ void RowSelection::fail(Index row, const Expression& expression, std::string_vie
   for_each_node(expression, [&](const Expression& node) {
     if (node.kind != Expression::Kind::name) return;
     const Column& source = column(node.text);
-    const double value = source.values(rows_[row], 0);
-    values.insert(
-        source.kind == ColumnKind::text
-            ? fmt::format("{} is '{}'", source.name, source.levels[static_cast<Index>(value)])
-            : fmt::format("{} is {}", source.name, value));
+    values.insert(fmt::format("{0} is {1}{2}{1}", source.name,
+                              source.kind == ColumnKind::text ? "'" : "",
+                              spelling_of(source, source.values(rows_[row], 0))));
   });
   throw InputError(fmt::format("{}: {}{}{}", table_.place(rows_[row]), problem,
                                values.empty() ? "" : " where column ", fmt::join(values, " and ")));
@@ -93,18 +125,10 @@ std::vector<double> RowSelection::level_codes(const Column& column, const Levels
     }
     return codes;
   }
-  std::unordered_map<std::string, double> known;
-  for (const std::string& name : levels.names) known.emplace(folded(name), known.size());
-  // A file spells a truth value in words, and a frame as a number.
-  for (const auto& [word, number] : {std::pair{"false", "0"}, {"true", "1"}}) {
-    if (known.contains(word)) known.emplace(number, known.at(word));
-    if (known.contains(number) && levels.names.size() <= 2) known.emplace(word, known.at(number));
-  }
-  std::vector<double> translated;
-  for (const std::string& name : column.levels) {
-    const auto found = known.find(folded(name));
-    translated.push_back(found == known.end() ? kNoLevel : found->second);
-  }
+  LevelFinder finder(levels, column.notation.form == Notation::Form::words);
+  std::vector<double> translated(column.levels.size());
+  std::ranges::transform(column.levels, translated.begin(),
+                         [&](const std::string& name) { return finder.find(name); });
   for (double& code : codes) code = translated[static_cast<Index>(code)];
   return codes;
 }

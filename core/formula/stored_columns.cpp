@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/base/memory.hpp"
+#include "core/base/option.hpp"
 #include "core/base/threads.hpp"
 #include "core/table/column_store.hpp"
 #include "talweg/backend/large_vector.hpp"
@@ -47,15 +48,19 @@ std::vector<double> variable_values(const Recipe& recipe, Index index, const Row
   const Variable& variable = recipe.variables[index];
   if (!variable.category) return rows.evaluate(variable.expression, recipe.scales);
   const Levels& levels = recipe.levels[index];
-  std::vector<double> codes = rows.level_codes(rows.column(variable.expression.text), levels);
+  const Column& column = rows.column(variable.expression.text);
+  std::vector<double> codes = rows.level_codes(column, levels);
   const auto unseen = std::ranges::find_if(codes, [](double code) { return std::isnan(code); });
   if (unseen != codes.end()) {
     const auto listed = std::span(levels.names).first(std::min(levels.names.size(), kListed));
-    rows.fail(unseen - codes.begin(), variable.expression,
-              fmt::format("the model knows only the levels {}{}, and cannot predict (--missing "
-                          "LEVEL leaves such rows empty)",
+    const Index row = unseen - codes.begin();
+    const std::string level = spelling_of(column, rows.values(column)[row]);
+    rows.fail(row, variable.expression,
+              fmt::format("the model knows only the levels {}{}, and cannot predict ({} leaves "
+                          "such rows empty)",
                           fmt::join(listed, ", "),
-                          listed.size() < levels.names.size() ? " and others" : ""));
+                          listed.size() < levels.names.size() ? " and others" : "",
+                          spelt(Option::missing, level)));
   }
   return codes;
 }

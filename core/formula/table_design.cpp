@@ -6,9 +6,10 @@
 #include <utility>
 
 #include "core/base/memory.hpp"
+#include "core/base/option.hpp"
 #include "core/formula/split_levels.hpp"
 #include "core/formula/stored_columns.hpp"
-#include "core/table/csv/fields.hpp"
+#include "core/table/limits.hpp"
 #include "core/table/stretches.hpp"
 #include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
@@ -58,8 +59,8 @@ TableDesigner::TableDesigner(Table table, const TableTerms& terms)
       formula_(bind_formula(table_, terms)),
       notices_(table_.notices) {
   if (terms.drop_outliers && !(*terms.drop_outliers > 0)) {
-    throw InputError(
-        fmt::format("--drop-outliers is {}, but it must be above 0", *terms.drop_outliers));
+    throw InputError(fmt::format("{} is {}, but it must be above 0", Option::drop_outliers,
+                                 *terms.drop_outliers));
   }
   check_columns();
   count_usable_rows();
@@ -90,9 +91,10 @@ void TableDesigner::check_columns() {
   std::ranges::sort(used_columns_);
   for (const Index j : formula_.left_out) {
     const Column& column = table_.columns[j];
-    notices_.push_back(
-        fmt::format("left out column {}, which {}{}", column.name, column.unfit,
-                    column.kind == ColumnKind::date ? "; a formula can name it" : ""));
+    notices_.push_back(fmt::format("left out column {}, which {}{}", column.name, column.unfit,
+                                   column.kind == ColumnKind::date
+                                       ? "; a formula can name it as " + formula_name(column.name)
+                                       : ""));
   }
 }
 
@@ -115,9 +117,8 @@ void TableDesigner::count_usable_rows() {
   }
   if (all_rows_ == 0) throw InputError("the table has no rows of data");
   if (complete == 0)
-    throw InputError(
-        fmt::format("every row misses a value ({}); leave such columns out with --ignore",
-                    fmt::join(gaps, ", ")));
+    throw InputError(fmt::format("every row misses a value ({}); leave such columns out with {}",
+                                 fmt::join(gaps, ", "), Option::ignore));
   if (!gaps.empty())
     notices_.push_back(fmt::format("dropped {} with missing values ({})",
                                    in_words(all_rows_ - complete), fmt::join(gaps, ", ")));
@@ -237,7 +238,8 @@ Design TableDesigner::design(RowFilter filter) const {
   if (terms_.drop_outliers) {
     const Index before = std::exchange(count, count_rows(filter = without_outliers(filter)));
     if (count == 0)
-      throw InputError(fmt::format("--drop-outliers {} drops every row", *terms_.drop_outliers));
+      throw InputError(spelt(Option::drop_outliers, fmt::format("{}", *terms_.drop_outliers)) +
+                       " drops every row");
     if (count < before) {
       design.notices.push_back(
           fmt::format("dropped {} with a value over {} deviations from its column's mean",
@@ -247,6 +249,11 @@ Design TableDesigner::design(RowFilter filter) const {
 
   const auto recipe = std::make_shared<Recipe>(learn_recipe(formula_, training_rows(filter)));
   recipe->terms = terms_;
+  std::map<std::string, Notation>& notations = recipe->notations.emplace();
+  for (const Index j : used_columns_) {
+    const Column& column = table_.columns[j];
+    if (column.notation != Notation()) notations.emplace(column.name, column.notation);
+  }
   for (std::size_t k = 0; k < recipe->levels.size(); ++k) {
     if (recipe->levels[k].names.size() != 1) continue;
     design.notices.push_back(fmt::format("column {} has only one level, '{}'",
@@ -261,7 +268,7 @@ Design TableDesigner::design(RowFilter filter) const {
     design.term_names.push_back(recipe->name(monomial));
   for (const Monomial& monomial : recipe->columns)
     design.column_names.push_back(recipe->name(monomial));
-  design.rows_dropped = all_rows_ - count;
+  design.rows_dropped = all_rows_ - count + table_.rows_dropped;
   design.recipe = recipe;
   attach_rows(design, filter, count);
   return design;

@@ -4,6 +4,8 @@
 
 #include <numbers>
 
+#include "core/base/option.hpp"
+
 namespace talweg {
 
 Tape::Tape(const std::string& source, const std::vector<std::string>& variables)
@@ -28,7 +30,8 @@ std::size_t Tape::record(const Expression& expression) {
     if (text == "pi" || text == "e")
       return number(text == "pi" ? std::numbers::pi : std::numbers::e);
     fail_at(source_, expression.position,
-            fmt::format("{0} has no first value; give one, as in --start {0}=1", text));
+            fmt::format("{} has no first value; give one, as in {}", text,
+                        spelt(Option::start, text + "=1")));
   }
   if (expression.kind == Expression::Kind::dot ||
       (expression.kind == Expression::Kind::chain && text[0] == ':'))

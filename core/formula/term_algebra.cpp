@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "core/base/option.hpp"
 #include "core/formula/functions.hpp"
 #include "talweg/error.hpp"
 
@@ -178,7 +179,7 @@ class Binder {
                fmt::format("column {} holds text, such as '{:.40}', where numbers are needed{}",
                            column.name, column.levels.front(),
                            column.levels.size() == 2
-                               ? "; a target of two labels takes --loss logistic"
+                               ? "; a target of two labels takes " + spelt(Option::loss, "logistic")
                                : ""));
         }
         node.text = column.name;
@@ -369,9 +370,10 @@ Formula without_unused_variables(Formula formula) {
 
 void require_one_description(const TableTerms& terms) {
   if (terms.target.empty() == terms.formula.empty())
-    throw InputError("give either --target or --formula");
+    throw InputError(fmt::format("give either {} or {}", Option::target, Option::formula));
   if (!terms.formula.empty() && terms.degree != 1) {
-    throw InputError("--degree goes with --target; in a formula, write poly(x, N)");
+    throw InputError(fmt::format("{} goes with {}; in a formula, write poly(x, N)", Option::degree,
+                                 Option::target));
   }
 }
 
@@ -400,7 +402,12 @@ std::vector<ColumnUse> columns_used(const TableTerms& terms,
     ColumnUse& current = uses[columns.at(node.text)];
     current = std::max(current, how);
   };
-  for_each_node(formula.terms, [&](const Expression& node) { use(node, ColumnUse::infer); });
+  for_each_node(formula.terms, [&](const Expression& node) {
+    use(node, ColumnUse::infer);
+    if (!node.is_call("factor")) return;
+    use(node.arguments[0], ColumnUse::category);
+    if (has_dot(node)) std::ranges::replace(uses, ColumnUse::other, ColumnUse::category);
+  });
   const bool labels = terms.loss == Loss::logistic && formula.target.kind == Kind::name;
   for_each_node(formula.target, [&](const Expression& node) {
     use(node, labels ? ColumnUse::label : ColumnUse::number);

@@ -29,6 +29,31 @@ Levels levels_from_json(const Json& json) {
   return levels;
 }
 
+constexpr std::array<std::string_view, 5> kForms{"plain", "date", "boolean", "truth_words",
+                                                 "words"};
+
+Json notations_to_json(const Recipe& recipe) {
+  if (!recipe.notations) return {};
+  Json list = Json::array();
+  for (const auto& [column, notation] : *recipe.notations) {
+    list.push_back({{"column", column},
+                    {"form", kForms.at(static_cast<std::size_t>(notation.form))},
+                    {"sign", notation.sign}});
+  }
+  return list;
+}
+
+std::map<std::string, Notation> notations_from_json(const Json& list) {
+  std::map<std::string, Notation> notations;
+  for (const Json& entry : list) {
+    const auto* form = std::ranges::find(kForms, entry.at("form").get<std::string>());
+    require(form != kForms.end(), "notations");
+    notations[entry.at("column")] = {static_cast<Notation::Form>(form - kForms.begin()),
+                                     entry.at("sign")};
+  }
+  return notations;
+}
+
 Json recipe_to_json(const Recipe& recipe) {
   const TableTerms& terms = recipe.terms;
   Json variables = Json::array();
@@ -57,7 +82,9 @@ Json recipe_to_json(const Recipe& recipe) {
             {"weights", terms.weights},
             {"drop_outliers", or_null(terms.drop_outliers)},
             {"fold_column", terms.fold_column},
-            {"missing", recipe.missing}}},
+            {"missing", recipe.missing},
+            {"not_missing", recipe.not_missing}}},
+          {"notations", notations_to_json(recipe)},
           {"target", source_of(recipe.target)},
           {"offsets", offsets},
           {"variables", variables},
@@ -89,6 +116,10 @@ Recipe recipe_from_json(const Json& json, Loss loss) {
                   loss,
                   asked.at("fold_column")};
   asked.at("missing").get_to(recipe.missing);
+  // Format 1 has neither of these.
+  recipe.not_missing = asked.value("not_missing", std::vector<std::string>());
+  if (const Json notations = json.value("notations", Json()); !notations.is_null())
+    recipe.notations = notations_from_json(notations);
   for (const Json& scale : json.at("scales"))
     recipe.scales[scale.at("expression")] = {scale.at("mean"), scale.at("deviation")};
   recipe.target = arithmetic_from_json(json.at("target"), recipe);

@@ -5,6 +5,7 @@
 #include "core/formula/table_design.hpp"
 #include "core/model/scorer.hpp"
 #include "core/objective/loss_facts.hpp"
+#include "core/table/cells.hpp"
 #include "core/table/stream_table.hpp"
 #include "talweg/error.hpp"
 #include "talweg/predictor.hpp"
@@ -24,18 +25,29 @@ Recipe recipe_of(const Model& model) {
   return recipe;
 }
 
+/// Unknown if the model does not record it.
+std::optional<Notation> notation_of(const Recipe& recipe, const std::string& column) {
+  if (!recipe.notations) return std::nullopt;
+  const auto found = recipe.notations->find(column);
+  return found == recipe.notations->end() ? Notation() : found->second;
+}
+
+ColumnUse use_for(const Recipe& recipe, const std::string& column, const Levels& levels) {
+  if (levels.names.size() == levels.numbers.size()) return ColumnUse::number;
+  const std::optional<Notation> notation = notation_of(recipe, column);
+  return !notation || notation->form == Notation::Form::words ? ColumnUse::words : ColumnUse::text;
+}
+
 /// What each column that the predictions need must hold.
 std::map<std::string, ColumnUse> needs_of(const Recipe& recipe) {
   std::map<std::string, ColumnUse> needs;
-  const auto add = [&](const Expression& expression, ColumnUse use) {
-    for (const std::string& name : names_in(expression)) needs[name] = use;
-  };
   for (std::size_t k = 0; k < recipe.variables.size(); ++k) {
-    add(recipe.variables[k].expression,
-        recipe.variables[k].category && recipe.levels[k].numbers.empty() ? ColumnUse::text
-                                                                         : ColumnUse::number);
+    for (const std::string& name : names_in(recipe.variables[k].expression))
+      needs[name] = use_for(recipe, name, recipe.levels[k]);
   }
-  for (const Expression& offset : recipe.offsets) add(offset, ColumnUse::number);
+  for (const Expression& offset : recipe.offsets) {
+    for (const std::string& name : names_in(offset)) needs[name] = ColumnUse::number;
+  }
   return needs;
 }
 
@@ -53,6 +65,47 @@ void require_numbers(const Column& column) {
     throw InputError(
         fmt::format("column {} holds text, such as '{:.40}', where the model needs numbers",
                     column.name, column.levels.front()));
+  }
+}
+
+std::string in_words(const Notation& notation) {
+  using Form = Notation::Form;
+  return notation.form == Form::date                                            ? "dates"
+         : notation.form == Form::boolean || notation.form == Form::truth_words ? "truth values"
+         : notation.sign.empty()                                                ? "plain numbers"
+                                 : "numbers with " + notation.sign;
+}
+
+/// Numbers that are written in another way than the fit's were are seldom in the same unit.
+void require_notation(const Table& table, const Column& column,
+                      const std::optional<Notation>& fitted) {
+  using Form = Notation::Form;
+  const Notation& given = column.notation;
+  const std::string sign = fitted ? fitted->sign : "";
+  const bool other_sign =
+      !given.sign.empty() && given.sign != sign && (!sign.empty() || given.sign == "%");
+  const bool other_form =
+      fitted && ((given.form == Form::date) != (fitted->form == Form::date) ||
+                 (given.form == Form::truth_words && fitted->form == Form::plain));
+  for (Index row = 0; row < table.rows && (other_sign || other_form); ++row) {
+    if (std::isnan(column.values(row, 0))) continue;
+    throw InputError(fmt::format("{}, column {}: it holds {}, but the model was fitted to {}",
+                                 table.place(row), column.name, in_words(given),
+                                 in_words(fitted.value_or(Notation()))));
+  }
+}
+
+/// A text such as "NA" is a level if the model knows it as one. Otherwise it is missing.
+void drop_spelt_gaps(const Column& column, const Levels& levels, std::vector<Index>& rows) {
+  for (Index level = 0; level < std::ssize(column.levels); ++level) {
+    const std::string& text = column.levels[level];
+    if (!spells_missing(text) || std::ranges::any_of(levels.names, [&](const std::string& name) {
+          return name == text ||
+                 (column.notation.form == Notation::Form::words && folded(name) == folded(text));
+        }))
+      continue;
+    std::erase_if(rows,
+                  [&](Index row) { return column.values(row, 0) == static_cast<double>(level); });
   }
 }
 
@@ -83,6 +136,10 @@ std::optional<std::string> transformed_target(const Model& model) {
 
 std::vector<std::string> missing_of(const Model& model) {
   return model.recipe ? model.recipe->missing : std::vector<std::string>();
+}
+
+std::vector<std::string> not_missing_of(const Model& model) {
+  return model.recipe ? model.recipe->not_missing : std::vector<std::string>();
 }
 
 struct Predictor::State {
@@ -133,14 +190,13 @@ Predictor::~Predictor() = default;
 void Predictor::prepare(ReadOptions& options) const {
   options.missing.insert(options.missing.end(), state_->recipe.missing.begin(),
                          state_->recipe.missing.end());
+  std::ranges::copy(state_->recipe.not_missing, std::back_inserter(options.not_missing));
   options.select = [&state = *state_](const std::vector<std::string>& all) {
     const ColumnNames names(all);
     std::vector<ColumnUse> uses(all.size(), ColumnUse::skip);
-    const Levels& labels = state.model.labels;
     for (const std::string& name : state.target_names) {
       if (state.has_target(names))
-        uses[names.at(name)] =
-            labels.names.size() > labels.numbers.size() ? ColumnUse::text : ColumnUse::number;
+        uses[names.at(name)] = use_for(state.recipe, name, state.model.labels);
     }
     std::vector<std::string> absent;
     for (const auto& need : state.needs) {
@@ -162,14 +218,21 @@ std::vector<double> Predictor::State::predict(const Table& table, int team, Scor
     const Column& column = table.columns[columns.emplace_back(find_needed(names, name))];
     if (column.kind == ColumnKind::unread)
       throw InputError(fmt::format("the model needs column {}, which was not read", name));
-    if (use == ColumnUse::number) require_numbers(column);
+    if (use != ColumnUse::number) continue;
+    require_numbers(column);
+    require_notation(table, column, notation_of(recipe, name));
   }
   std::vector<double> predictions(table.rows, NAN);
   // Interactions can make the stored columns far larger than the table.
   const Index stretch = std::max<Index>(256, static_cast<Index>(32e6 / (layout.row_bytes() + 8)));
   for (Index first = 0; first < table.rows; first += stretch) {
-    const std::vector<Index> rows =
+    std::vector<Index> rows =
         complete_rows(table, columns, first, std::min(stretch, table.rows - first));
+    for (std::size_t k = 0; k < recipe.variables.size(); ++k) {
+      if (recipe.variables[k].category)
+        drop_spelt_gaps(table.columns[names.at(recipe.variables[k].expression.text)],
+                        recipe.levels[k], rows);
+    }
     if (rows.empty()) continue;
     const RowSelection selection(table, names, rows);
     const StoredColumns stored = layout.store(selection, team);

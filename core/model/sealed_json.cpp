@@ -11,7 +11,27 @@
 namespace talweg {
 namespace {
 
-constexpr int kFormat = 1;
+int newest_format(std::string_view kind) { return kind == "model" ? 2 : 1; }
+
+/// How deeply brackets nest, outside strings. The parser can be asked to watch that, but it then
+/// takes quadratic time over a long list.
+int depth_of(std::string_view text) {
+  int depth = 0;
+  int deepest = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '"') in_string = !in_string;
+    if (in_string) {
+      at += letter == '\\' ? 1 : 0;
+    } else if (letter == '[' || letter == '{') {
+      deepest = std::max(deepest, ++depth);
+    } else if (letter == ']' || letter == '}') {
+      --depth;
+    }
+  }
+  return deepest;
+}
 
 std::uint64_t hash_text(std::string_view text) {
   std::uint64_t hash = text.size();
@@ -46,7 +66,7 @@ Enum named(const Json& name, std::initializer_list<std::string_view> names) {
 }  // namespace
 
 std::string sealed(std::string_view kind, const Json& contents) {
-  Json json{{"talweg", kind}, {"format", kFormat}, {"written_by", version()}};
+  Json json{{"talweg", kind}, {"format", newest_format(kind)}, {"written_by", version()}};
   json.update(contents);
   // Read back, so that the checksum is of what a reader will see.
   json = Json::parse(json.dump(-1, ' ', false, Json::error_handler_t::replace));
@@ -56,23 +76,17 @@ std::string sealed(std::string_view kind, const Json& contents) {
 
 Json unsealed(std::string_view kind, std::string_view text, const std::string& name) {
   constexpr int kMostDepth = 16;
-  Json json = Json::parse(
-      text,
-      [&](int depth, Json::parse_event_t, Json&) {
-        if (depth > kMostDepth) throw InputError(fmt::format("{} is not a talweg {}", name, kind));
-        return true;
-      },
-      false);
+  Json json = depth_of(text) > kMostDepth ? Json() : Json::parse(text, nullptr, false);
   if (json.is_discarded() && text.substr(0, 40).find("\"talweg\"") != std::string_view::npos) {
     throw InputError(
         fmt::format("{} is damaged: it is cut short, or is no longer valid JSON", name));
   }
   if (!json.is_object() || json["talweg"] != kind)
     throw InputError(fmt::format("{} is not a talweg {}", name, kind));
-  if (json["format"].is_number() && json["format"] > kFormat) {
+  if (json["format"].is_number() && json["format"] > newest_format(kind)) {
     throw InputError(
         fmt::format("{} has format {}, which is newer than this talweg's {}; upgrade talweg", name,
-                    json["format"].dump(), kFormat));
+                    json["format"].dump(), newest_format(kind)));
   }
   const Json written = json["checksum"];
   json.erase("checksum");

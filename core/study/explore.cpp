@@ -8,7 +8,6 @@
 #include "core/base/threads.hpp"
 #include "core/base/vector.hpp"
 #include "core/formula/table_design.hpp"
-#include "core/table/text_column.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -119,16 +118,6 @@ double median_of(std::span<const double> all) {
   return count % 2 == 1 ? *middle : *middle / 2 + *std::max_element(values.begin(), middle) / 2;
 }
 
-/// Named as one, such as id, house_id or HouseId, and with whole numbers that do not repeat.
-bool is_identifier(const std::string& name, std::span<const double> values) {
-  const std::string key = folded(name);
-  const char before = name.size() > 2 ? name[name.size() - 3] : ' ';
-  const bool named =
-      key.ends_with("id") && (before == ' ' || before == '_' ||
-                              (before >= 'a' && before <= 'z' && name[name.size() - 2] == 'I'));
-  return named && could_number_rows(values);
-}
-
 ColumnSummary summarise(const Column& column, Index rows) {
   ColumnSummary summary{column.name, column.kind};
   summary.left_out = column.kind == ColumnKind::unread ? "was not read"
@@ -153,8 +142,6 @@ ColumnSummary summarise(const Column& column, Index rows) {
   const double greatest = Eigen::ArrayXd::Map(values.data(), summary.count).maxCoeff();
   if (least == greatest && summary.left_out.empty()) summary.left_out = "is constant";
   if (column.kind == ColumnKind::text) return summary;
-  if (summary.left_out.empty() && is_identifier(column.name, values))
-    summary.left_out = "numbers the rows";
   const Moments moments = Moments::of(values);
   const double mean = summary.mean.emplace(moments.average());
   const double deviation = summary.deviation.emplace(moments.deviation());

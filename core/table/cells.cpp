@@ -11,16 +11,24 @@
 namespace talweg {
 namespace {
 
-bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-bool is_letter(char letter) { return (letter | ' ') >= 'a' && (letter | ' ') <= 'z'; }
-
 /// `lower` must be in lower case.
-bool starts_in_any_case(std::string_view text, std::string_view lower) {
-  return text.size() >= lower.size() &&
-         std::ranges::equal(text.substr(0, lower.size()), lower, {}, [](char letter) {
-           return is_letter(letter) ? static_cast<char>(letter | ' ') : letter;
-         });
+bool equal_in_any_case(std::string_view text, std::string_view lower) {
+  return std::ranges::equal(text, lower, {}, [](char letter) {
+    return is_letter(letter) ? static_cast<char>(letter | ' ') : letter;
+  });
 }
+
+/// In any language, but not a colour, a number sign or an exclamation.
+bool is_spreadsheet_error(std::string_view text) {
+  if (!text.starts_with('#')) return false;
+  if (text == "#N/A" || text == "#NV" || text == "#N/D" || text == "#NA") return true;
+  return (text.ends_with('!') || text.ends_with('?')) && !is_digit(text[1]) &&
+         std::ranges::none_of(text, [](char letter) { return letter >= 'a' && letter <= 'z'; });
+}
+
+constexpr std::array<std::string_view, 14> kMissingSpellings{"NA",   "na",   "NaN",  "nan",  "NAN",
+                                                             "-nan", "N/A",  "n/a",  "null", "NULL",
+                                                             "?",    "<NA>", "<na>", "NaT"};
 
 bool take(std::string_view& text, std::initializer_list<std::string_view> prefixes) {
   for (const std::string_view prefix : prefixes) {
@@ -81,31 +89,76 @@ std::optional<double> parse_number(std::string_view text, char decimal) {
   return value;
 }
 
+std::optional<Amount> parse_amount(std::string_view text, char decimal) {
+  static constexpr std::array<std::string_view, 18> kSigns{
+      "%",  "US$", "R$", "A$", "C$", "$", "€",    "£",    "¥",
+      "￥", "₹",   "₩",  "₽",  "₺",  "₪", "USD ", "EUR ", "CHF "};
+  if (const std::optional<double> number = parse_number(text, decimal)) return Amount{*number};
+  if (std::ranges::none_of(text, is_digit)) return std::nullopt;
+  // Accounts put a negative amount in brackets, with its currency inside or before them.
+  int minuses = 0;
+  const auto take_minus = [&] {
+    const bool brackets = text.starts_with('(') && text.ends_with(')');
+    if (brackets) text = text.substr(1, text.size() - 2);
+    if (brackets || take(text, {"-", "\u2212"})) ++minuses;
+  };
+  if (!take(text, {"+"})) take_minus();
+  for (const std::string_view sign : kSigns) {
+    if (text.starts_with(sign)) {
+      text = trimmed(text.substr(sign.size()));
+    } else if (text.ends_with(sign)) {
+      text = trimmed(text.substr(0, text.size() - sign.size()));
+      if (text.ends_with("\u202F")) text.remove_suffix(std::string_view("\u202F").size());
+    } else {
+      continue;
+    }
+    take_minus();
+    const std::optional<double> number = parse_number(text, decimal);
+    if (!number || minuses > 1 || *number < 0) return std::nullopt;
+    return Amount{minuses > 0 ? -*number : *number, trimmed(sign)};
+  }
+  return std::nullopt;
+}
+
 bool is_number_with_unit(std::string_view text, char decimal) {
   take(text, {"(", "-", "\u2212", "+", "<", ">", "~"});
-  const bool marked = take(text, {"$", "€", "£", "¥", "₹", "US$", "R$", "USD ", "EUR ", "CHF "});
   const std::size_t last = text.find_last_of("0123456789");
   if (last == std::string_view::npos) return false;
   const std::string_view number = trimmed(text.substr(0, last + 1));
-  if (!parse_number(number, decimal) && !parse_number(number, decimal == '.' ? ',' : '.'))
+  if (!parse_amount(number, decimal) && !parse_amount(number, decimal == '.' ? ',' : '.'))
     return false;
   const std::string_view unit = trimmed(text.substr(last + 1));
-  return marked || (!unit.empty() && unit.size() <= 5);
+  return !unit.empty() && unit.size() <= 5;
 }
 
-bool is_totals_label(std::string_view text) {
-  static constexpr std::array<std::string_view, 12> kWords{
-      "total", "totals", "grand total", "subtotal", "sub-total", "sum",
-      "summe", "gesamt", "totaal",      "totale",   "somme",     "suma"};
-  for (const std::string_view word : kWords) {
-    if (starts_in_any_case(text, word) &&
-        (text.size() == word.size() || !is_letter(text[word.size()])))
-      return true;
-  }
-  return false;
+std::optional<int> totals_word(std::string_view text) {
+  static constexpr std::array<std::string_view, 17> kWords{
+      "total",  "totals",        "grand total",   "subtotal",    "sub-total", "sub total",
+      "sum",    "summe",         "gesamt",        "gesamtsumme", "insgesamt", "totaal",
+      "totale", "total general", "total général", "somme",       "suma"};
+  if (text.ends_with(':')) text.remove_suffix(1);
+  const auto* word = std::ranges::find_if(
+      kWords, [&](std::string_view each) { return equal_in_any_case(text, each); });
+  return word == kWords.end() ? std::nullopt : std::optional<int>(word - kWords.begin());
 }
 
-MissingValues::MissingValues(const std::vector<std::string>& extra, char decimal) {
+bool spells_missing(std::string_view text) {
+  return text.empty() || is_spreadsheet_error(text) ||
+         std::ranges::any_of(kMissingSpellings, [&](std::string_view spelling) {
+           return text == spelling || equal_in_any_case(text, spelling);
+         });
+}
+
+bool marks_gap(std::string_view text) {
+  if (spells_missing(text) || text == "\u2026") return true;
+  // One dash is not among them, since accounts write it for zero.
+  return text != "-" && std::string_view(".:*?-").find(text[0]) != std::string_view::npos &&
+         text.find_first_not_of(text[0]) == std::string_view::npos;
+}
+
+MissingValues::MissingValues(const std::vector<std::string>& extra, char decimal,
+                             std::vector<std::string> not_missing)
+    : not_missing_(std::move(not_missing)) {
   for (const std::string& spelling : extra) {
     std::optional<double> number = parse_plain(spelling, '.');
     if (!number) number = parse_number(spelling, decimal);
@@ -117,18 +170,16 @@ MissingValues::MissingValues(const std::vector<std::string>& extra, char decimal
   }
 }
 
-bool MissingValues::has(std::string_view text) const {
-  if (text.empty() || std::ranges::find(words_, text) != words_.end()) return true;
-  if (text[0] ==
-      '#') {  // A spreadsheet's error, in any language, but not a colour or a number sign.
-    return text.ends_with('!') || text.ends_with('?') || text == "#N/A" || text == "#NV" ||
-           text == "#N/D" || text == "#NA";
-  }
-  const auto is = [&](std::string_view word) {
-    return text.size() == word.size() && starts_in_any_case(text, word);
-  };
-  return text.size() <= 4 && (is("na") || is("nan") || is("n/a") || is("null") || is("?") ||
-                              is("-nan") || is("<na>") || text == "NaT");
+bool MissingValues::has_extra(std::string_view text) const {
+  return std::ranges::find(words_, text) != words_.end();
+}
+
+bool MissingValues::has(std::string_view text, bool quoted) const {
+  if (text.empty() || has_extra(text)) return true;
+  if (quoted || (text.size() > 4 && text[0] != '#')) return false;
+  return (std::ranges::find(kMissingSpellings, text) != kMissingSpellings.end() ||
+          is_spreadsheet_error(text)) &&
+         std::ranges::find(not_missing_, text) == not_missing_.end();
 }
 
 }  // namespace talweg

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "core/table/scratch_file.hpp"
-#include "talweg/matrix_view.hpp"
+#include "talweg/table.hpp"
 
 namespace talweg {
 
@@ -42,5 +42,15 @@ class ColumnStore {
   std::unique_ptr<double[]> memory_;
   double* values_;
 };
+
+/// Room in a table for some of its columns.
+struct ColumnPlaces {
+  std::shared_ptr<ColumnStore> store;
+  std::vector<double*> values;  ///< Null for a column that is skipped.
+};
+
+/// Gives the table a store, which is on disk if it would take over half of `budget` bytes.
+ColumnPlaces allocate_columns(Table& table, std::span<const ColumnUse> uses, Index rows,
+                              double budget);
 
 }  // namespace talweg

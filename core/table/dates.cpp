@@ -4,6 +4,7 @@
 
 #include <array>
 #include <chrono>
+#include <cmath>
 #include <optional>
 #include <utility>
 
@@ -175,6 +176,23 @@ Days to_days(std::span<const std::string> texts, DateOrder& order) {
                         texts[k])};
   }
   return readings[0];
+}
+
+std::string spell_date(double days) {
+  constexpr std::int64_t kMicrosecondsInDay = 86'400'000'000;
+  if (!(std::abs(days) < 1e7)) return fmt::format("{}", days);
+  const std::int64_t microseconds = std::llround((days - std::floor(days)) * kMicrosecondsInDay);
+  const std::chrono::year_month_day date{std::chrono::sys_days(std::chrono::days(
+      static_cast<std::int64_t>(std::floor(days)) + microseconds / kMicrosecondsInDay))};
+  std::string text =
+      fmt::format("{:04}-{:02}-{:02}", static_cast<int>(date.year()),
+                  static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
+  const std::chrono::hh_mm_ss time(std::chrono::microseconds(microseconds % kMicrosecondsInDay));
+  if (time.to_duration().count() == 0) return text;
+  text += fmt::format(" {:02}:{:02}:{:02}", time.hours().count(), time.minutes().count(),
+                      time.seconds().count());
+  return time.subseconds().count() == 0 ? text
+                                        : text + fmt::format(".{:06}", time.subseconds().count());
 }
 
 }  // namespace talweg

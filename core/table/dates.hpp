@@ -24,4 +24,7 @@ inline bool settled(DateOrder order) { return order >= DateOrder::month_first; }
 /// them all, and adds to `order` what they show.
 Days to_days(std::span<const std::string> texts, DateOrder& order);
 
+/// As 2024-01-31, and with the time of day unless that is midnight.
+std::string spell_date(double days);
+
 }  // namespace talweg

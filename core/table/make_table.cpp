@@ -1,120 +1,109 @@
 #include <fmt/format.h>
 
-#include <cmath>
-#include <set>
-
-#include <Eigen/Core>
 #include <algorithm>
+#include <cmath>
 
-#include "core/base/threads.hpp"
-#include "core/table/cells.hpp"
-#include "core/table/csv/piece.hpp"
-#include "core/table/names.hpp"
-#include "core/table/text_column.hpp"
+#include "core/table/arrow/batches.hpp"
+#include "core/table/arrow/decode.hpp"
+#include "core/table/formats.hpp"
+#include "core/table/identifiers.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
 namespace {
 
-/// Writes each row's position in the texts that it returns.
-std::vector<std::string> number_texts(const ColumnData& data, const MissingValues& missing,
-                                      double* to) {
-  TextSet texts;
-  std::vector<double> numbers;
-  numbers.reserve(data.texts.size());
-  for (const std::string& text : data.texts)
-    numbers.push_back(missing.has(trimmed(text)) && !data.category
-                          ? NAN
-                          : static_cast<double>(texts.add(trimmed(text))));
-  for (const double value : data.values) {
-    if (value >= 0 && value < static_cast<double>(std::ssize(numbers))) {
-      *to++ = numbers[static_cast<Index>(value)];
-    } else if (std::isnan(value) || data.texts.empty()) {
-      *to++ = std::isnan(value) ? value : static_cast<double>(texts.add(fmt::format("{}", value)));
-    } else {
-      throw InputError(
-          fmt::format("column {} points past its {} texts", data.name, numbers.size()));
+/// Separate columns, as one batch.
+class ColumnSource final : public TypedSource {
+ public:
+  ColumnSource(std::span<const ColumnData> columns, const Selection& selection)
+      : columns_(columns), streams_(columns.size()) {
+    std::vector<Index> lengths;
+    for (std::size_t j = 0; j < columns.size(); ++j) {
+      if (columns[j].stream != nullptr)
+        streams_[j] = std::make_unique<ImportedStream>(*columns[j].stream);
+      lengths.push_back(streams_[j] ? streams_[j]->rows() : std::ssize(columns[j].values));
+      owners_.push_back(columns[j].owner);
+      if (selection.needs(j)) rows_ = std::max(rows_, lengths[j]);
     }
+    for (std::size_t j = 0; j < columns.size(); ++j) {
+      if (!selection.needs(j) || lengths[j] == rows_) continue;
+      throw InputError(fmt::format("column {} has {} rows, but another has {}", columns[j].name,
+                                   lengths[j], rows_));
+    }
+    // A model with no predictor still answers each row.
+    if (std::ranges::count(selection.uses, ColumnUse::skip) == std::ssize(columns) &&
+        !lengths.empty())
+      rows_ = std::ranges::max(lengths);
   }
-  return {texts.texts().begin(), texts.texts().end()};
-}
 
-void copy_column(const ColumnData& data, ColumnUse use, const MissingValues& missing, TextColumn to,
-                 Column& column, Table& table) {
-  if (std::ssize(data.values) != table.rows)
-    throw InputError(fmt::format("column {} has {} rows, but another has {}", data.name,
-                                 data.values.size(), table.rows));
-  const std::span values(to.values, table.rows);
-  column.values = MatrixView::by_columns(to.values, table.rows, 1);
-  column.kind = data.date ? ColumnKind::date : ColumnKind::number;
-  if (data.date) column.unfit = "holds dates or times";
-  if (!data.texts.empty() || use == ColumnUse::text) {
-    to.texts = number_texts(data, missing, to.values);
-    column.complete = std::ranges::none_of(values, [](double value) { return std::isnan(value); });
-    interpret(std::move(to), data.category && use != ColumnUse::number ? ColumnUse::text : use, '.',
-              column, table);
-    return;
+  std::vector<Index> batch_rows() const override { return {rows_}; }
+
+  ColumnType type(Index column) const override {
+    if (streams_[column]) return type_of(streams_[column]->schema());
+    const ColumnData& data = columns_[column];
+    if (!data.texts.empty())
+      return {.kind = ColumnKind::text, .category = data.category, .ordered = data.category};
+    if (data.date) return {ColumnKind::date, Notation::Form::date};
+    return {ColumnKind::number, data.boolean ? Notation::Form::boolean : Notation::Form::plain,
+            data.input_precision};
   }
-  column.complete = true;
-  constexpr Index kPart = 2048;
-  for (Index first = 0; first < table.rows; first += kPart) {
-    const auto from = Eigen::ArrayXd::Map(&data.values[first], std::min(kPart, table.rows - first));
-    Eigen::ArrayXd::Map(&values[first], from.size()) = from;
-    if (std::isfinite(from.sum()) && !missing.has_numbers()) continue;
-    for (Index row = first; row < first + from.size(); ++row) {
-      if (missing.has(values[row])) values[row] = NAN;
-      if (!std::isfinite(values[row])) note_not_finite(values[row], row, column, table);
+
+  std::vector<std::string> write(Index /*batch*/, Index column, bool exactly,
+                                 std::span<double> values) const override {
+    if (const ImportedStream* stream = streams_[column].get()) {
+      ArrowDecoder decoder(values, exactly);
+      for (const ArrowArray& chunk : stream->chunks()) decoder.append(stream->schema(), chunk);
+      return decoder.finish();
     }
+    const ColumnData& data = columns_[column];
+    const auto texts = static_cast<double>(data.texts.size());
+    if (texts > 0 &&
+        std::ranges::any_of(data.values, [&](double at) { return at < 0 || at >= texts; }))
+      throw InputError(fmt::format("column {} points past its {} texts", data.name, texts));
+    std::ranges::copy(data.values, values.begin());
+    return data.texts;
   }
+
+  std::optional<MatrixView> borrow(Index column) const override {
+    if (const ImportedStream* stream = streams_[column].get()) {
+      return stream->chunks().size() == 1 ? view_in_place(stream->schema(), stream->chunks()[0])
+                                          : std::nullopt;
+    }
+    if (!owners_[column]) return std::nullopt;
+    return MatrixView::by_columns(columns_[column].values.data(), rows_, 1);
+  }
+
+ private:
+  std::span<const ColumnData> columns_;  ///< They last only while the table is made.
+  std::vector<std::unique_ptr<ImportedStream>> streams_;
+  std::vector<std::shared_ptr<const void>> owners_;
+  Index rows_ = 0;
+};
+
+Table table_in_memory(const std::shared_ptr<const TypedSource>& source, const Selection& selection,
+                      const ReadOptions& options) {
+  refuse_text_options(options, "a frame");
+  Table table = typed_table(
+      source, selection, {0, std::ssize(source->batch_rows())},
+      {.missing = options.missing, .threads = options.threads, .memory = options.memory}, HUGE_VAL);
+  mark_identifiers(table);
+  return table;
 }
 
 }  // namespace
 
 Table make_table(std::span<const ColumnData> columns, const ReadOptions& options) {
-  Table table{.place = [](Index row) { return fmt::format("row {}", row + 1); },
-              .missing = options.missing,
-              .threads = options.threads};
-  std::vector<std::string> names;
-  std::set<std::string_view> seen;
-  for (const ColumnData& data : columns) {
-    if (!seen.insert(data.name).second)
-      throw InputError(
-          fmt::format("two columns have the duplicate name '{}'; rename one", data.name));
-    names.push_back(data.name);
-  }
-  const std::vector<ColumnUse> uses =
-      options.select ? options.select(names) : std::vector(names.size(), ColumnUse::infer);
-  for (std::size_t j = 0; j < columns.size(); ++j) {
-    if (uses[j] != ColumnUse::skip)
-      table.rows = std::max(table.rows, std::ssize(columns[j].values));
-  }
-  const auto store = std::make_shared<ColumnStore>(
-      std::ssize(uses) - std::ranges::count(uses, ColumnUse::skip), table.rows, false);
-  table.storage = store;
-  table.columns.resize(columns.size());
-  std::vector<double*> values(columns.size());
-  Index next = 0;
-  for (const bool last : {false, true}) {  // As in a file's table, so that predictors lie evenly.
-    for (std::size_t j = 0; j < columns.size(); ++j) {
-      if (uses[j] != ColumnUse::skip && (uses[j] >= ColumnUse::label) == last)
-        values[j] = store->column(next++);
-    }
-  }
-  const MissingValues missing(options.missing, '.');
-  std::vector<std::vector<std::string>> notices(columns.size());
-  const bool large = next * table.rows > 200'000;
-  for_each_index(std::ssize(columns), large ? options.threads : 1, [&](Index j) {
-    table.columns[j].name = columns[j].name;
-    if (uses[j] == ColumnUse::skip) return;
-    Table own{.rows = table.rows, .place = table.place};  // For its notices to keep their order.
-    DateOrder order{};
-    copy_column(columns[j], uses[j], missing, {*store, values[j], {}, order}, table.columns[j],
-                own);
-    notices[j] = std::move(own.notices);
-  });
-  for (const std::vector<std::string>& own : notices)
-    std::ranges::copy(own, std::back_inserter(table.notices));
-  return table;
+  std::vector<std::string> names(columns.size());
+  std::ranges::transform(columns, names.begin(), &ColumnData::name);
+  const Selection selection(std::move(names), options);
+  return table_in_memory(std::make_shared<ColumnSource>(columns, selection), selection, options);
+}
+
+Table make_table(ArrowArrayStream& batches, const ReadOptions& options) {
+  std::vector<NamedBatches> parts;
+  parts.push_back({"", batches_of(batches)});
+  const Selection selection(column_names(parts.front().batches->schema()), options);
+  return table_in_memory(source_of(std::move(parts), selection), selection, options);
 }
 
 }  // namespace talweg

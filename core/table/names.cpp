@@ -9,6 +9,8 @@
 #include <memory>
 #include <numeric>
 
+#include "core/base/option.hpp"
+#include "core/table/cells.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -35,6 +37,17 @@ std::vector<std::string> names_of(const Table& table) {
   return names;
 }
 
+/// Text that is not UTF-8 stays as it is.
+std::string normalized(std::string_view text, int options) {
+  utf8proc_uint8_t* mapped = nullptr;
+  const utf8proc_ssize_t length =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
+                   &mapped, static_cast<utf8proc_option_t>(options));
+  const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> owner(mapped, std::free);
+  if (length < 0) return std::string(text);
+  return {reinterpret_cast<const char*>(mapped), static_cast<std::size_t>(length)};
+}
+
 }  // namespace
 
 std::string_view trimmed(std::string_view text) {
@@ -55,15 +68,40 @@ std::string_view trimmed(std::string_view text) {
 }
 
 std::string folded(std::string_view text) {
-  utf8proc_uint8_t* mapped = nullptr;
-  const utf8proc_ssize_t length = utf8proc_map(
-      reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &mapped,
-      static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD |
-                                     UTF8PROC_IGNORE));
-  const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> owner(mapped, std::free);
-  if (length < 0) return std::string(text);
-  return std::string(
-      trimmed({reinterpret_cast<const char*>(mapped), static_cast<std::size_t>(length)}));
+  return std::string(trimmed(
+      normalized(text, UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE)));
+}
+
+std::string composed(std::string_view text) { return normalized(text, UTF8PROC_COMPOSE); }
+
+void require_utf8(std::string_view text, const std::function<std::string()>& place) {
+  for (utf8proc_int32_t letter = 0; !text.empty();) {
+    const utf8proc_ssize_t bytes = utf8proc_iterate(
+        reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &letter);
+    if (bytes < 0) {
+      throw InputError(fmt::format("{}: the text is not UTF-8; give its encoding, such as {}",
+                                   place(), spelt(Option::encoding, "windows-1252")));
+    }
+    text.remove_prefix(bytes);
+  }
+}
+
+bool in_name(char letter) {
+  return is_digit(letter) || is_letter(letter) || letter == '_' || letter == '.' ||
+         static_cast<unsigned char>(letter) >= 0x80;
+}
+
+bool starts_number(std::string_view text) {
+  return !text.empty() &&
+         (is_digit(text[0]) || (text[0] == '.' && text.size() > 1 && is_digit(text[1])));
+}
+
+std::string formula_name(const std::string& name) {
+  if (!name.empty() && name != "." && !starts_number(name) && std::ranges::all_of(name, in_name))
+    return name;
+  std::string quoted = "`";
+  for (const char letter : name) quoted.append(letter == '`' ? 2 : 1, letter);
+  return quoted + "`";
 }
 
 ColumnNames::ColumnNames(std::vector<std::string> names) : names_(std::move(names)) {
@@ -75,17 +113,15 @@ ColumnNames::ColumnNames(const Table& table) : ColumnNames(names_of(table)) {}
 std::optional<Index> ColumnNames::find(std::string_view name) const {
   if (const auto exact = exact_.find(std::string(name)); exact != exact_.end())
     return exact->second;
-  const std::string key = folded(name);
-  std::optional<Index> found;
-  for (Index j = 0; j < std::ssize(names_); ++j) {
-    if (folded(names_[j]) != key) continue;
-    if (found) {
-      throw InputError(fmt::format("'{}' could be column '{}' or '{}'; spell it exactly", name,
-                                   names_[*found], names_[j]));
-    }
-    found = j;
-  }
-  return found;
+  std::call_once(folded_->made, [&] {
+    for (Index j = 0; j < std::ssize(names_); ++j) folded_->columns[folded(names_[j])].push_back(j);
+  });
+  const auto found = folded_->columns.find(folded(name));
+  if (found == folded_->columns.end()) return std::nullopt;
+  const std::vector<Index>& columns = found->second;
+  if (columns.size() == 1) return columns[0];
+  throw InputError(fmt::format("'{}' could be column '{}' or '{}'; spell it exactly", name,
+                               names_[columns[0]], names_[columns[1]]));
 }
 
 Index ColumnNames::at(std::string_view name) const {
@@ -98,7 +134,9 @@ Index ColumnNames::at(std::string_view name) const {
   };
   const auto nearest = std::ranges::min_element(names_, {}, distance);
   if (nearest != names_.end() && distance(*nearest) <= (key.size() + 1) / 2 && key.size() > 1) {
-    throw InputError(fmt::format("there is no column '{}'; did you mean '{}'?", name, *nearest));
+    const std::string term = formula_name(*nearest);
+    throw InputError(fmt::format("there is no column '{}'; did you mean '{}'{}?", name, *nearest,
+                                 term == *nearest ? "" : " (in a formula, " + term + ")"));
   }
   const auto listed = names_.begin() + static_cast<Index>(std::min(names_.size(), kListed));
   throw InputError(fmt::format("there is no column '{}'; the columns are '{:.40}'{}", name,

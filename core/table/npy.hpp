@@ -5,8 +5,6 @@
 
 namespace talweg {
 
-bool is_npy(Source& source);
-
 /// A table over a NumPy array. Floating-point values stay in the file's own mapping.
 Table read_npy(const std::shared_ptr<Source>& source, const ReadOptions& options);
 

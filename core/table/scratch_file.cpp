@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "core/base/option.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -30,9 +31,9 @@ ScratchFile::~ScratchFile() {
 
 void ScratchFile::fail(int error) const {
   throw InputError(
-      fmt::format("the data do not fit in --memory, and a scratch file in {} cannot be written: "
+      fmt::format("the data do not fit in {}, and a scratch file in {} cannot be written: "
                   "{}; set TMPDIR to a disk with room",
-                  folder_, std::strerror(error)));
+                  Option::memory, folder_, std::strerror(error)));
 }
 
 void ScratchFile::write(std::size_t place, std::span<const std::byte> bytes) const {

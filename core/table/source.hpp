@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/table/mapped_file.hpp"
 #include "core/table/scratch_file.hpp"
 
 namespace talweg {
@@ -24,8 +25,10 @@ class Source {
   std::string_view whole() { return peek(std::string_view::npos); }
   void consume(std::size_t bytes);
 
-  /// As `whole`, but text beyond `most_bytes` is moved to a scratch file.
+  /// As `whole`, but text beyond `most_bytes` is moved to a scratch file. The view stays valid.
   std::string_view whole_within(double most_bytes);
+  /// After `whole_within`: ends the source after this many more bytes.
+  void end_after(std::size_t bytes) { rest_ = rest_.substr(0, bytes); }
 
   /// Empty unless the contents lie in a file.
   std::string_view mapping() const { return mapping_; }
@@ -34,11 +37,12 @@ class Source {
   class Stream;
 
   std::string name_;
-  std::unique_ptr<Stream> stream_;  ///< Null if the file is mapped.
+  std::unique_ptr<Stream> stream_;  ///< Null once all the contents are at hand.
+  std::unique_ptr<MappedFile> file_;
   std::unique_ptr<ScratchFile> scratch_;
   std::string buffer_;
   std::string_view mapping_;
-  std::size_t consumed_ = 0;
+  std::string_view rest_;  ///< What is not consumed, once there is no stream.
 };
 
 }  // namespace talweg

@@ -1,15 +1,21 @@
 #pragma once
 
+#include <map>
 #include <span>
 
 #include "core/table/column_store.hpp"
 #include "core/table/dates.hpp"
+#include "core/table/text_set.hpp"
 #include "talweg/table.hpp"
 
 namespace talweg {
 
-/// Stands for any text beyond those that a column lists, once it has over kMaxLevels.
-inline constexpr double kUnlistedText = -1;
+/// Where a column's texts come from, which says how much may be made of them.
+enum class TextOrigin {
+  file,      ///< They may be numbers, dates, words or codes.
+  strings,   ///< They are levels, or else identifiers.
+  category,  ///< They are levels.
+};
 
 /// A column that was parsed as text. Its `values` are positions in `texts`, or NaN.
 struct TextColumn {
@@ -17,6 +23,8 @@ struct TextColumn {
   double* values;
   std::vector<std::string> texts;
   DateOrder& date_order;  ///< As in to_days.
+  TextOrigin origin = TextOrigin::file;
+  std::vector<std::string> order;  ///< Of the levels, if one is declared.
 };
 
 std::string stray_word_fault(const std::string& place, const std::string& column,
@@ -29,7 +37,10 @@ void note_not_finite(double value, Index row, Column& column, const Table& table
 /// values to suit.
 void interpret(TextColumn text, ColumnUse use, char decimal, Column& column, Table& table);
 
-/// Sorting or filtering a frame leaves its index in any order, but still without repeats.
-bool could_number_rows(std::span<const double> values);
+/// How many of a column's numbers, other than zeros, have each sign.
+using SignCounts = std::map<std::string, Index>;
+
+/// Notes the sign of a column of numbers. It is a fault if they are not all in one unit.
+void note_signs(const SignCounts& signs, const ColumnStore& store, Column& column, Table& table);
 
 }  // namespace talweg

@@ -31,5 +31,7 @@ std::optional<std::string> transformed_target(const Model& model);
 
 /// The extra spellings of a missing value that its table was read with.
 std::vector<std::string> missing_of(const Model& model);
+/// The usual spellings that were read as levels.
+std::vector<std::string> not_missing_of(const Model& model);
 
 }  // namespace talweg

@@ -15,7 +15,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _core
-from ._inputs import Matrix, Values, as_matrix, as_tune_options, as_values
+from ._columns import Values, as_values, unmasked
+from ._inputs import Matrix, as_matrix, as_numbers, as_tune_options
 from ._results import Result, TuneResult, check
 
 Fitted = TypeVar("Fitted", bound="_Linear")
@@ -36,7 +37,7 @@ def _is_plain(array: Any, dimensions: int) -> bool:
 def _weights(sample_weight: Any, y: Values) -> Values | None:
     if sample_weight is None:
         return None
-    weights = np.asarray(sample_weight, np.float64)
+    weights = np.asarray(unmasked(sample_weight), np.float64)
     if weights.shape not in ((), y.shape):
         raise ValueError(f"sample_weight has the shape {weights.shape}, but y has {y.shape}")
     return as_values(np.broadcast_to(weights, y.shape))
@@ -66,7 +67,8 @@ class _Linear(BaseEstimator):
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = X.shape[1]
         else:
-            X, y = validate_data(self, X, y, y_numeric=numeric, **_CHECKS)
+            y = as_numbers(y) if numeric else unmasked(y)
+            X, y = validate_data(self, as_numbers(X), y, y_numeric=numeric, **_CHECKS)
         return as_matrix(X), y
 
     def _solve(self, X: Matrix, y: Values, weights: Values | None, extra: dict[str, Any]) -> Result:
@@ -92,7 +94,7 @@ class _Linear(BaseEstimator):
             check_is_fitted(self, "result_")
         plain = _is_plain(X, 2) and X.shape[1] == self.n_features_in_
         if not plain or hasattr(self, "feature_names_in_"):
-            X = validate_data(self, X, reset=False, **_CHECKS)
+            X = validate_data(self, as_numbers(X), reset=False, **_CHECKS)
         predictions = self.result_._fit.predict_matrix(as_matrix(X), margins)
         if not np.isfinite(predictions).all():
             assert_all_finite(X, input_name="X")

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _core
-from ._inputs import as_matrix, as_table, as_tune_options, as_values, is_table
+from ._columns import as_values
+from ._inputs import as_matrix, as_numbers, as_table, as_tune_options, is_table
 from ._results import Comparison, Exploration, Minimum, Result, TuneResult, check, warn_of
 
 
@@ -21,9 +22,9 @@ def _with_defaults(formula: str | None, options: dict[str, Any]) -> dict[str, An
 def fit(data: Any, formula: str | None = None, **options: Any) -> Result:
     """Fits a formula, or `target=` on all other columns.
 
-    `data` is a pandas or Polars frame, a mapping of columns, or the path of a table. The options
-    are those of `talweg fit`, with underscores, and with `alpha` for λ. Raises FitError if there is
-    no usable answer.
+    `data` is a pandas frame, anything with `__arrow_c_stream__` (such as a Polars frame), a mapping
+    of columns, or the path of a table. The options are those of `talweg fit`, with underscores, and
+    with `alpha` for λ. Raises FitError if there is no usable answer.
     """
     result = Result(_core.fit_table(as_table(data), _with_defaults(formula, options)))
     check(result, stacklevel=2)
@@ -43,7 +44,7 @@ def compare(data: Any, formula: Any = None, **options: Any) -> Comparison:
     if is_table(data) and (formula is None or isinstance(formula, str)):
         found = _core.compare_table(as_table(data), {"formula": formula, **options})
     else:
-        found = _core.compare_matrix(as_matrix(data), as_values(formula), options)
+        found = _core.compare_matrix(as_matrix(data), as_values(as_numbers(formula)), options)
     return Comparison(found.summary(), found.json())
 
 

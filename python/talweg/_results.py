@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._inputs import Values, as_matrix, as_table, is_table
+from ._columns import Values
+from ._inputs import as_matrix, as_table, is_table
 from ._messages import reworded
 
 
@@ -25,7 +26,7 @@ class FitError(RuntimeError):
         self.result = result
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FitError, self.args
+        return FitError, (*self.args, self.result)
 
 
 class _Report:
@@ -94,7 +95,13 @@ class Result(_Report):
     metrics: dict[str, float]
 
     def __init__(self, fit: _core.Fit) -> None:
-        self._fit = fit
+        self._model: _core.Fit | None = fit
+
+    @property
+    def _fit(self) -> _core.Fit:
+        if self._model is None:
+            raise FitError("a fit with no usable answer is pickled without its model", self)
+        return self._model
 
     # Made only when they are read, since a small fit takes less time than its summary.
     @cached_property
@@ -108,7 +115,9 @@ class Result(_Report):
     @property
     def coefficients(self) -> Values:
         """Parallel to `terms`, with any intercept first."""
-        return self._fit.coefficients()
+        if self._model is None:
+            return np.array(self._fields["coefficients"], np.float64)
+        return self._model.coefficients()
 
     @property
     def standard_errors(self) -> Values:
@@ -118,7 +127,9 @@ class Result(_Report):
     def predict(self, data: Any, **file_options: Any) -> Values:
         """One prediction for each row of a frame, a file, or for a model of arrays, an array."""
         if is_table(data) or self._fit.from_table:
-            return self._fit.predict_table(as_table(data), file_options)
+            predictions, notices = self._fit.predict_table(as_table(data), file_options)
+            warn_of(notices, stacklevel=2)
+            return predictions
         return self._fit.predict_matrix(as_matrix(data), False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -126,10 +137,11 @@ class Result(_Report):
         self._fit.save(os.fspath(path))
 
     def __getstate__(self) -> dict[str, str]:
-        return {"model": self._fit.model_text(), "summary": self._summary, "json": self._json}
+        model = self._model.model_text() if self._model and self._model.usable else ""
+        return {"model": model, "summary": self._summary, "json": self._json}
 
     def __setstate__(self, state: dict[str, str]) -> None:
-        self._fit = _core.parse_model(state["model"])
+        self._model = _core.parse_model(state["model"]) if state["model"] else None
         self.__dict__.update(_summary=state["summary"], _json=state["json"])
 
 

@@ -2,6 +2,8 @@ import json
 import os
 import resource
 import signal
+import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from program import (
     CURVE,
     HOUSES,
     REFERENCE,
+    TALWEG,
     close,
     fit,
     needs_reference,
@@ -81,7 +84,7 @@ def test_damaged_and_newer_models_are_named(model):
     for contents, cause in [
         (text[: len(text) // 2], "damaged"),
         (json.dumps(changed), "damaged"),
-        (json.dumps(json.loads(text) | {"format": 2}), "newer"),
+        (json.dumps(json.loads(text) | {"format": 3}), "newer"),
         ("[1, 2]", "model"),
     ]:
         assert cause in refusal("predict", write(contents, "bad.json"), "data.csv")
@@ -105,6 +108,56 @@ def test_the_data_is_never_overwritten(model, option):
     assert Path("data.csv").read_text() == before
 
 
+def test_the_data_on_standard_input_is_never_overwritten(model):
+    before = Path("data.csv").read_text()
+    with open("data.csv") as data:
+        message = refusal("fit", "-", "--target", "y", "--model", "data.csv", stdin=data)
+    assert "standard input" in message
+    assert Path("data.csv").read_text() == before
+
+
+def test_closed_streams_spoil_no_file(model):
+    run("predict", model, "data.csv", "--output", "open.csv")
+    for closed in ([2], [0, 1, 2]):
+        shut = {"preexec_fn": lambda closed=closed: [os.close(stream) for stream in closed]}
+        noisy = write(Path("data.csv").read_text() + "The end\n", "noisy.csv")
+        run("predict", model, noisy, "--output", "closed.csv", **shut)
+        assert Path("closed.csv").read_text() == Path("open.csv").read_text()
+    run("predict", model, "data.csv", code=2, preexec_fn=lambda: os.close(1))
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_draft(model, ending):
+    with subprocess.Popen(
+        [TALWEG, "predict", model, "-", "--output", "out.csv"],
+        stdin=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(ending, signal.SIG_DFL),
+    ) as job:
+        # More than a pipe holds, so that it has started to read.
+        job.stdin.write(b"x,town\n" + b"1,a\n" * 100_000)
+        job.stdin.flush()
+        assert len(os.listdir()) == 3
+        job.send_signal(ending)
+        assert job.wait() == -ending
+    assert sorted(os.listdir()) == ["data.csv", model]
+
+
+def test_a_file_that_shrinks_while_it_is_read_is_named(random):
+    np.save("data.npy", random.normal(size=(20_000, 3)))
+    endless = ["--method", "plain", "--gradient", "rows", "--steps", "1e12", "--checkpoint", "run"]
+    command = [TALWEG, "fit", "data.npy", "--target", "c3", "--backend", "cpu", *endless]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
+        try:
+            while not Path("run").exists():
+                assert job.poll() is None
+                time.sleep(0.05)
+            os.truncate("data.npy", 0)
+            assert "data.npy was cut short" in job.communicate(timeout=60)[1]
+        finally:
+            job.kill()
+    assert job.returncode == 2
+
+
 def test_a_full_disk_leaves_the_earlier_model(model):
     def little_room():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -122,6 +175,24 @@ def test_format_1_still_predicts():
     assert predictions(HERE / "format_1.json", HOUSES.with_name("new_houses.csv")) == close(
         expected
     )
+
+
+def test_format_1_still_ignores_case_and_takes_quoted_gaps():
+    header, *lines = HOUSES.with_name("new_houses.csv").read_text().splitlines()
+    expected = np.loadtxt(HERE / "format_1_predictions.csv", skiprows=1)
+    fields = lines[0].split(",")
+    fields[header.split(",").index("town")] = '"NA"'
+    data = write("\n".join([header, *map(str.upper, lines), ",".join(fields)]))
+    assert predictions(HERE / "format_1.json", data) == close([*expected, np.nan])
+
+
+def test_format_2_still_predicts():
+    # It is of y = 1 + 2 share + days since 2024 + 10 [region NA] + 100 [unit mW] + 1000 [Lynn].
+    header = "share,day,region,unit,town\n"
+    data = write(header + "5%,2024-01-03,NA,mW,LYNN\n1%,2024-01-01,EU,MW,dale\n")
+    assert predictions(HERE / "format_2.json", data) == close([1123, 3], 1e-8)
+    for row in ("5%,19725,NA,mW,Lynn", "$5,2024-01-03,NA,mW,Lynn", "5%,2024-01-03,NA,mw,Lynn"):
+        assert "line 2" in refusal("predict", HERE / "format_2.json", write(header + row))
 
 
 @needs_reference

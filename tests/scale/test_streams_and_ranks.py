@@ -2,7 +2,6 @@
 
 import os
 import resource
-import shutil
 import signal
 import subprocess
 import time
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from program import BUILD, TALWEG, close, fit, refusal, result, run, write
+from program import TALWEG, close, fit, mpirun, needs_mpi, refusal, result, run, write
 
 TERMS = "poly(a, 2) + scale(b)*town"
 CASES = {
@@ -22,17 +21,6 @@ CASES = {
     "plain": ("--formula", "y ~ a + b", "--method", "plain", "--steps", 9, "--gradient", "rows"),
 }
 LITTLE = ("--memory", "1M")
-
-needs_mpi = pytest.mark.skipif(
-    not (shutil.which("mpirun") and (BUILD / "lib/libtalweg_mpi.so").exists()),
-    reason="MPI is not installed",
-)
-
-
-def mpirun(ranks):
-    # Open MPI leaks, which a sanitized build would report.
-    options = ("--allow-run-as-root", "--oversubscribe", "-x", "ASAN_OPTIONS=detect_leaks=0")
-    return ("mpirun", *options, "-n", str(ranks))
 
 
 def table(rows):

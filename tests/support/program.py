@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -19,6 +20,19 @@ REFERENCE = Path(os.environ.get("TALWEG_REFERENCE_DIR", ""))
 needs_reference = pytest.mark.skipif(
     not os.environ.get("TALWEG_REFERENCE_DIR"), reason="TALWEG_REFERENCE_DIR is not set"
 )
+needs_arrow = pytest.mark.skipif(
+    not (BUILD / "lib/libtalweg_arrow.so").exists(), reason="this build has no Arrow module"
+)
+needs_mpi = pytest.mark.skipif(
+    not (shutil.which("mpirun") and (BUILD / "lib/libtalweg_mpi.so").exists()),
+    reason="MPI is not installed",
+)
+
+
+def mpirun(ranks):
+    # Open MPI leaks, which a sanitized build would report.
+    options = ("--allow-run-as-root", "--oversubscribe", "-x", "ASAN_OPTIONS=detect_leaks=0")
+    return ("mpirun", *options, "-n", str(ranks))
 
 
 def run(*arguments, code=0, launcher=(), **options):

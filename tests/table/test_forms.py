@@ -52,6 +52,7 @@ FORMS = {
     "totals row": text() + f"Total,{B.sum()},{Y.sum()}\n",
     "index column": ",a,b,y\n" + "".join(f"{i},{a},{b},{y}\n" for i, (a, b, y) in enumerate(ROWS)),
     "gzip": gzip.compress(text().encode()),
+    "gzip with padding": gzip.compress(text().encode()) + bytes(512),
     "gzip in two members": gzip.compress(text()[:20].encode())
     + gzip.compress(text()[20:].encode()),
 }

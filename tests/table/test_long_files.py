@@ -61,7 +61,7 @@ def test_lines_that_are_not_data_are_skipped_in_the_middle(random, end):
         lines.append(f"{town},{x},{y}")
         total += (x, y)
         if row % 97 == 50:
-            lines.append(["", ",,", "# 1,2,3", "town,x,y"][row % 4])
+            lines.append(["", ",,", "# 1,2", "town,x,y"][row % 4])
         if row % 1000 == 499:
             lines.append("Subtotal,{},{}".format(*total))
             total[:] = 0
@@ -118,18 +118,25 @@ def test_a_total_is_found_in_a_skipped_column_of_numbers(label):
     assert fit(data, "--formula", "y ~ x")["rows"] == 2800
 
 
+@pytest.fixture
+def day_count():
+    data = write("x,y\n1970-01-02,1\n1970-01-03,2\n")
+    run("fit", data, "--formula", "y ~ x - 1", "--model", "days.json")
+    return "days.json"
+
+
 def dated(dates):
     return "x,note\n" + "".join(f"{date},{'n' * 400}\n" for date in dates)
 
 
 @pytest.mark.parametrize("form", ["{day:02}/01/2024", "1/{day}/2024"])
 @pytest.mark.parametrize(("place", "zipped"), [(100, False), (-1, False), (-1, True)])
-def test_one_date_anywhere_settles_the_order_for_predict(identity, form, place, zipped):
+def test_one_date_anywhere_settles_the_order_for_predict(day_count, form, place, zipped):
     # The dates that could be either fill more than what is held at once.
     days = np.array([np.nan] * 100 + [2] * 90_000)
     days[place] = 13
     text = dated("" if np.isnan(day) else form.format(day=int(day)) for day in days)
-    done = run("predict", identity, write(gzip.compress(text.encode(), 1) if zipped else text))
+    done = run("predict", day_count, write(gzip.compress(text.encode(), 1) if zipped else text))
     found = [float(field.strip('"') or "nan") for field in done.stdout.split()[1:]]
     np.testing.assert_array_equal(found, 19_722 + days)
     assert "left 100 rows" in done.stderr
@@ -140,12 +147,12 @@ def test_one_date_anywhere_settles_the_order_for_predict(identity, form, place, 
     [
         ("25/01/2024", "01/25/2024", "in the order of the others"),
         ("12/31/9999", "01/02/2024", "the day or the month first"),
-        ("# a,01/25/2024", "2024-01-25", "the day or the month first"),
+        ("# a,01/25/2024,b", "2024-01-25", "the day or the month first"),
     ],
 )
-def test_predict_never_guesses_the_order_of_dates(identity, first, last, said):
+def test_predict_never_guesses_the_order_of_dates(day_count, first, last, said):
     data = write(dated([*[""] * 100, first, *["01/02/2024"] * 5000, last]))
-    assert said in refusal("predict", identity, data, "--missing", "12/31/9999")
+    assert said in refusal("predict", day_count, data, "--missing", "12/31/9999")
 
 
 def test_predict_keeps_quoted_lines_together_through_a_long_file(identity):

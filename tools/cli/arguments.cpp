@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 #include "talweg/devices.hpp"
 
@@ -47,8 +48,16 @@ void Arguments::list(const std::string& name, const std::string& placeholder,
                      const std::string& help, const Setter& add) {
   const auto add_all = [name, add](const CLI::results_t& values) {
     for (const std::string& value : values) {
-      for (const std::string& item : CLI::detail::split(value, ','))
-        set_named(name, add, CLI::detail::trim_copy(item));
+      std::string item;
+      for (const std::string& part : CLI::detail::split(value, ',')) {
+        item += part;
+        if (item.ends_with('\\') && value.find(part + ',') != std::string::npos) {
+          item.back() = ',';
+        } else {
+          set_named(name, add, CLI::detail::trim_copy(std::exchange(item, {})));
+        }
+      }
+      if (!item.empty()) set_named(name, add, item);
     }
     return true;
   };

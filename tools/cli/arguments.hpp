@@ -36,7 +36,7 @@ class Arguments {
   /// An InputError from `set` gets the option's name put before its message.
   void option(const std::string& name, const std::string& placeholder, const std::string& help,
               const Setter& set);
-  /// May be repeated, and calls `add` for each item between commas.
+  /// May be repeated, and calls `add` for each item between commas. \, is a comma in an item.
   void list(const std::string& name, const std::string& placeholder, const std::string& help,
             const Setter& add);
 

@@ -15,6 +15,8 @@ void adopt(const Fit& model, ProblemOptions& problem) {
   if (const std::optional<TableTerms> terms = terms_of(model.model)) problem.terms = *terms;
   for (const std::string& spelling : missing_of(model.model))
     problem.file.read.missing.push_back(spelling);
+  for (const std::string& spelling : not_missing_of(model.model))
+    problem.file.read.not_missing.push_back(spelling);
   FitOptions options = model.options;
   options.backend = problem.fit.backend;
   options.device = problem.fit.device;

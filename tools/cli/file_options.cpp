@@ -1,5 +1,7 @@
 #include "tools/cli/problem_options.hpp"
 
+#include "core/base/option.hpp"
+
 namespace talweg::cli {
 namespace {
 
@@ -29,6 +31,8 @@ void FileOptions::declare(Arguments& arguments) {
   option("--encoding", "NAME", "Such as windows-1252 or utf-16 (utf-8)",
          [&](Text value) { read.encoding = value; });
   option("--skip", "N", "Lines above the header", [&](Text value) { read.skip = to_count(value); });
+  option("--rows", "A:B", "Read only these lines, as for one of several tables",
+         [&](Text value) { read.rows = parse_line_range(value); });
   for (const bool header : {false, true}) {
     const std::string name = header ? "--header" : "--no-header";
     arguments.flag(name,
@@ -39,10 +43,14 @@ void FileOptions::declare(Arguments& arguments) {
                      given.push_back(name);
                    });
   }
-  arguments.list("--missing", "A,B", "More spellings of a missing value", [&](Text value) {
-    read.missing.push_back(value);
-    given.push_back("--missing=" + value);
-  });
+  const auto texts = [&](Text name, Text help, std::vector<std::string>& list) {
+    arguments.list(name, "A,B", help, [this, name, &list](Text value) {
+      list.push_back(value);
+      given.push_back(name + "=" + list_item(value));
+    });
+  };
+  texts("--missing", "More spellings of a missing value", read.missing);
+  texts("--not-missing", "Spellings such as NA that are levels among texts", read.not_missing);
 }
 
 }  // namespace talweg::cli

@@ -10,6 +10,7 @@
 
 #include "core/base/across_ranks.hpp"
 #include "core/table/csv/totals.hpp"
+#include "core/table/identifiers.hpp"
 #include "core/table/names.hpp"
 #include "core/table/text_column.hpp"
 #include "talweg/error.hpp"
@@ -34,32 +35,36 @@ class Assembler {
         uses_(uses),
         wanted_(wanted),
         date_orders_(date_orders),
-        missing_(options.missing, layout.syntax.decimal),
+        missing_(options.missing, layout.syntax.decimal, options.not_missing),
         threads_(reading_threads(options)),
         ranks_(options.ranks.get()),
         plans_(uses.size()),
         pieces_(std::move(pieces)) {
     table_.missing = options.missing;
+    table_.not_missing = options.not_missing;
     table_.memory = options.memory;
     table_.threads = options.threads;
     table_.ranks = options.ranks;
     table_.columns.resize(uses.size());
     for (std::size_t j = 0; j < uses.size(); ++j) {
+      const bool text = uses[j] == ColumnUse::category || uses[j] >= ColumnUse::text;
       if (uses[j] != ColumnUse::skip)
-        plans_[j].action =
-            uses[j] == ColumnUse::text || layout.mostly_words[j] ? Action::text : Action::number;
+        plans_[j].action = text || layout.mostly_words[j] ? Action::text : Action::number;
     }
     if (options.verbatim.empty()) return;
     const ColumnNames names(layout.names);
     for (const std::string& name : options.verbatim) plans_[names.at(name)].verbatim = true;
   }
 
-  Table run(double budget) {
+  Table run(double budget, Omissions& omissions) {
     allocate(budget);
     parse();
-    if (turn_words_to_text()) parse();
+    if (const bool words = turn_words_to_text(); turn_marks_to_text() || words) parse();
     join();
-    if (wanted_ == Rows::data && on_any(ranks_, !labelled_.empty())) drop_totals();
+    for (const Piece& piece : pieces_) omissions += piece.omissions;
+    const bool labelled = std::ranges::any_of(
+        pieces_, [](const Piece& piece) { return !piece.labelled_rows.empty(); });
+    if (wanted_ == Rows::data && on_any(ranks_, labelled)) drop_totals(omissions);
     for (Index j = 0; j < std::ssize(plans_); ++j) describe_column(j);
     return std::move(table_);
   }
@@ -73,23 +78,9 @@ class Assembler {
       piece.capacity = std::min(piece.capacity, std::ssize(piece.text) / named + 2);
       piece.first_row = std::exchange(capacity_, capacity_ + piece.capacity);
     }
-    const Index stored = std::ranges::count_if(
-        plans_, [](const ColumnPlan& plan) { return plan.action != Action::skip; });
-    // A design takes a few more numbers for each row.
-    const bool on_disk = 8 * static_cast<double>((stored + 4) * capacity_) > budget / 2;
-    table_.storage = store_ = std::make_shared<ColumnStore>(stored, capacity_, on_disk);
-    if (store_->on_disk()) {
-      table_.memory = budget;
-      table_.release = [store = store_](Index first, Index count) { store->release(first, count); };
-    }
-    // The target goes last. The predictors then lie evenly, and a design can use them in place.
-    Index next = 0;
-    for (const bool last : {false, true}) {
-      for (std::size_t j = 0; j < plans_.size(); ++j) {
-        if (plans_[j].action != Action::skip && (uses_[j] >= ColumnUse::label) == last)
-          plans_[j].values = store_->column(next++);
-      }
-    }
+    const ColumnPlaces places = allocate_columns(table_, uses_, capacity_, budget);
+    store_ = places.store;
+    for (std::size_t j = 0; j < plans_.size(); ++j) plans_[j].values = places.values[j];
   }
 
   void parse() {
@@ -106,9 +97,9 @@ class Assembler {
           plan.values =
               store_->on_disk() ? &buffer[next++ * piece.capacity] : plan.values + piece.first_row;
       }
-      parse_piece(piece, plans, missing_, wanted_ == Rows::all);
+      parse_piece(piece, plans, missing_);
       for (const auto& [j, own] : std::exchange(piece.texts, {}))
-        renumber(j, own, {plans[j].values, plans[j].values + piece.rows});
+        share_texts(j, own, {plans[j].values, plans[j].values + piece.rows});
       for (std::size_t j = 0; j < plans.size() && store_->on_disk(); ++j) {
         if (plans[j].values != nullptr)
           store_->write(plans_[j].values + piece.first_row,
@@ -118,20 +109,41 @@ class Assembler {
   }
 
   /// From a piece's own numbers for its texts to the whole column's.
-  void renumber(Index column, const TextSet& own, std::span<double> values) {
+  void share_texts(Index column, const TextSet& own, std::span<double> values) {
     // Only dates need every text, and they are used only if they are named.
     const bool bounded = uses_[column] == ColumnUse::other || store_->on_disk();
-    std::vector<double> numbers(own.texts().size(), kUnlistedText);
-    {
-      const std::lock_guard lock(texts_mutex_);
-      TextSet& all = texts_[column];
-      for (std::size_t k = 0;
-           k < numbers.size() && !(bounded && std::ssize(all.texts()) > kMaxLevels); ++k)
-        numbers[k] = static_cast<double>(all.add(own.texts()[k]));
+    std::unique_lock lock(texts_mutex_);
+    const std::vector<double> numbers = texts_[column].add_all(own.texts(), bounded);
+    lock.unlock();
+    renumber(values, numbers);
+  }
+
+  bool has_number(const ColumnPlan& plan) const {
+    return std::ranges::any_of(pieces_, [&](const Piece& piece) {
+      const std::span<const double> values(plan.values + piece.first_row, piece.rows);
+      const bool found =
+          std::ranges::any_of(values, [](double value) { return !std::isnan(value); });
+      store_->release(values);
+      return found;
+    });
+  }
+
+  /// Marks with no number among them, such as ratings in stars, are levels.
+  bool turn_marks_to_text() {
+    std::vector<Index> marks(plans_.size());
+    for (const Piece& piece : pieces_) {
+      for (const Index j : piece.marked_columns) ++marks[j];
     }
-    for (double& value : values) {
-      if (!std::isnan(value)) value = numbers[static_cast<Index>(value)];
+    marks = added(ranks_, std::move(marks));
+    bool again = false;
+    for (std::size_t j = 0; j < plans_.size(); ++j) {
+      if (marks[j] == 0 || plans_[j].action != Action::number ||
+          on_any(ranks_, has_number(plans_[j])))
+        continue;
+      plans_[j].action = Action::text;
+      again = true;
     }
+    return again;
   }
 
   /// A word among numbers is judged beside all the column's other texts, unless the column is so
@@ -170,7 +182,9 @@ class Assembler {
       stretches_.push_back({table_.rows, piece.first_line, files_.size() - 1});
       for (const auto& [row, line] : piece.line_jumps)
         stretches_.push_back({table_.rows + row, piece.first_line + line, files_.size() - 1});
-      for (const Index row : piece.labelled_rows) labelled_.push_back(table_.rows + row);
+      for (const auto& [j, counts] : piece.signs) {
+        for (const auto& [sign, count] : counts) signs_[j][sign] += count;
+      }
       for (const Word& word : piece.words)
         strays_.push_back({word.column, table_.rows + word.row, word.text});
       for (const Index j : piece.gap_columns) table_.columns[j].complete = false;
@@ -203,32 +217,18 @@ class Assembler {
     };
   }
 
-  void drop_totals() {
-    TotalsFinder finder(labelled_, ranks_);
-    for (Index j = 0; j < std::ssize(plans_); ++j) {
-      if (plans_[j].action == Action::skip) continue;
-      const double* values = plans_[j].values;
-      std::vector<double> numbers;
-      for (const std::string& text : texts_[j].texts())
-        numbers.push_back(parse_number(text, layout_.syntax.decimal).value_or(NAN));
-      store_->scan(values, table_.rows, [&](Index first, Index count) {
-        for (const double value : std::span(values + first, count)) {
-          finder.add(plans_[j].action == Action::number ? value
-                     : value >= 0                       ? numbers[static_cast<std::size_t>(value)]
-                                                        : NAN);
-        }
-      });
-      finder.end_column();
+  void drop_totals(Omissions& omissions) {
+    Totals found = find_totals(layout_, pieces_, missing_, threads_, ranks_);
+    const std::vector<std::string> doubts =
+        joined(ranks_, found.doubted ? std::vector{table_.place(*found.doubted)}
+                                     : std::vector<std::string>());
+    if (!doubts.empty()) {
+      table_.notices.push_back(
+          doubts.front() + ": kept as data the rows with this label, which do not all hold sums");
     }
-    std::vector<Index> totals = finder.totals();
-    if (!on_any(ranks_, std::ssize(totals) < table_.rows)) return;
-    std::vector<std::string> notices;
-    if (!totals.empty()) {
-      notices.push_back(
-          fmt::format("{}: left out this row of totals{}", table_.place(totals.front()),
-                      totals.size() > 1 ? fmt::format(", and {} more", totals.size() - 1) : ""));
-    }
-    std::ranges::copy(joined(ranks_, notices), std::back_inserter(table_.notices));
+    std::vector<Index>& totals = found.rows;
+    omissions.add(
+        Omission::total, [&] { return table_.place(totals.front()); }, std::ssize(totals));
     for (Index k = 0; k < std::ssize(totals); ++k) {
       const Index end = k + 1 < std::ssize(totals) ? totals[k + 1] : table_.rows;
       move_rows(totals[k] + 1, end - totals[k] - 1, totals[k] - k);
@@ -261,26 +261,24 @@ class Assembler {
     column.values = MatrixView::by_columns(values, table_.rows, 1);
     column.kind = ColumnKind::number;
     if (plans_[j].action == Action::text) {
-      const std::deque<std::string>& texts = texts_[j].texts();
       DateOrder own_order{};
-      interpret({*store_,
-                 values,
-                 {texts.begin(), texts.end()},
-                 date_orders_.empty() ? own_order : date_orders_[j]},
-                uses_[j], layout_.syntax.decimal, column, table_);
+      interpret(
+          {*store_, values, texts_[j].list(), date_orders_.empty() ? own_order : date_orders_[j]},
+          uses_[j], layout_.syntax.decimal, column, table_);
     } else if (const auto stray = std::ranges::find(strays_, j, &Word::column);
                stray != strays_.end()) {
       column.complete = false;
       column.fault = stray_word_fault(place_as_read_(stray->row), column.name, stray->text,
                                       layout_.syntax.decimal);
     }
+    if (plans_[j].action == Action::number) note_signs(signs_[j], *store_, column, table_);
     if (holds_throughout(values, [](auto part) {
           return std::ranges::all_of(part, [](double value) { return std::isnan(value); });
         })) {
       column.unfit = "is empty";
       if (layout_.unnamed[j] && uses_[j] == ColumnUse::other) column.kind = ColumnKind::unread;
     } else if (layout_.unnamed[j] && column.kind == ColumnKind::number &&
-               holds_throughout(values, could_number_rows)) {
+               numbers_rows(table_, column)) {
       column.unfit = "has no name, and numbers the rows";
     }
   }
@@ -299,7 +297,7 @@ class Assembler {
   std::vector<std::string> files_;
   std::vector<Stretch> stretches_;
   std::function<std::string(Index)> place_as_read_;
-  std::vector<Index> labelled_;
+  std::map<Index, SignCounts> signs_;
   std::vector<Word> strays_;
   std::mutex texts_mutex_;
   std::map<Index, TextSet> texts_;
@@ -309,9 +307,10 @@ class Assembler {
 }  // namespace
 
 Table assemble(const Layout& layout, std::vector<Piece> pieces, std::span<const ColumnUse> uses,
-               const ReadOptions& options, Rows wanted, double budget,
+               const ReadOptions& options, Rows wanted, double budget, Omissions& omissions,
                std::span<DateOrder> date_orders) {
-  return Assembler(layout, std::move(pieces), uses, options, wanted, date_orders).run(budget);
+  return Assembler(layout, std::move(pieces), uses, options, wanted, date_orders)
+      .run(budget, omissions);
 }
 
 }  // namespace talweg

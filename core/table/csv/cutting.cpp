@@ -56,8 +56,8 @@ void for_each_piece(std::vector<Piece>& pieces, int threads,
                  });
 }
 
-std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t most_bytes,
-                                   int threads, Ranks* ranks) {
+std::vector<Piece> cut_into_pieces(std::span<Body> bodies, std::size_t most_bytes, int threads,
+                                   Ranks* ranks) {
   std::size_t total = 0;
   for (const Body& body : bodies) total += body.text.size();
   if (ranks != nullptr) most_bytes = std::min(most_bytes, total / 16 / ranks->size());
@@ -85,9 +85,11 @@ std::vector<Piece> cut_into_pieces(std::span<const Body> bodies, std::size_t mos
   for (const Piece& piece : pieces) lines[body_of(piece)] += piece.census.lines;
   const std::vector<Index> by_rank = joined(ranks, lines);
   for (std::size_t k = 0; k < bodies.size(); ++k) {
-    lines[k] = bodies[k].first_line;
-    for (int rank = 0; ranks != nullptr && rank < ranks->rank(); ++rank)
-      lines[k] += by_rank[rank * bodies.size() + k];
+    Index& line = bodies[k].next_line = bodies[k].first_line;
+    for (int rank = 0; rank * bodies.size() < by_rank.size(); ++rank) {
+      if (ranks == nullptr || rank == ranks->rank()) lines[k] = line;
+      line += by_rank[rank * bodies.size() + k];
+    }
   }
   for (Piece& piece : pieces)
     piece.first_line =

@@ -71,7 +71,8 @@ std::string_view FieldCursor::quoted() {
 
 std::string_view FieldCursor::field() {
   skip_blanks();
-  const std::string_view text = next_ != end_ && *next_ == '"' ? quoted() : bare();
+  was_quoted_ = next_ != end_ && *next_ == '"';
+  const std::string_view text = was_quoted_ ? quoted() : bare();
   if (syntax_.delimiter == ' ') skip_blanks();
   ended_ = next_ == end_ || *next_ == syntax_.newline;
   if (next_ != end_ && (ended_ || syntax_.delimiter != ' ')) {

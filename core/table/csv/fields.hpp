@@ -4,13 +4,11 @@
 #include <string_view>
 #include <vector>
 
-#include "talweg/matrix_view.hpp"
+#include "core/table/limits.hpp"
 
 namespace talweg {
 
 inline constexpr std::size_t kMaxRecordBytes = std::size_t{64} << 20U;
-inline constexpr Index kMaxColumns = 1'000'000;
-inline constexpr Index kMaxLevels = 100'000;
 
 struct Syntax {
   char delimiter = ',';  ///< A space stands for any run of spaces and tabs.
@@ -33,6 +31,7 @@ class FieldCursor {
   std::string_view field();
   /// The last field ended its record.
   bool record_ended() const { return ended_; }
+  bool was_quoted() const { return was_quoted_; }
   /// The last field opened a quote that nothing closes.
   bool unclosed() const { return unclosed_; }
 
@@ -60,6 +59,7 @@ class FieldCursor {
   Syntax syntax_;
   Index lines_ = 0;
   bool ended_ = true;
+  bool was_quoted_ = false;
   bool unclosed_ = false;
   std::string unquoted_;
 };

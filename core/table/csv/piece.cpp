@@ -8,8 +8,10 @@
 #include <limits>
 #include <utility>
 
+#include "core/base/option.hpp"
 #include "core/table/csv/field_index.hpp"
 #include "core/table/csv/plain_numbers.hpp"
+#include "core/table/csv/sample.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -21,12 +23,10 @@ constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
 
 class PieceParser {
  public:
-  PieceParser(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing,
-              bool keep_empty)
+  PieceParser(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing)
       : piece_(piece),
         plans_(plans),
         missing_(missing),
-        keep_empty_(keep_empty),
         syntax_(piece.layout->syntax),
         header_start_(piece.layout->header.empty() ? '\0' : piece.layout->header[0][0]),
         skips_(std::ranges::count(plans, Action::skip, &ColumnPlan::action) > 0),
@@ -44,7 +44,10 @@ class PieceParser {
   void parse() {
     for (Index expected_line = 0; !cursor_.done();) {
       const Index line = cursor_.lines();
-      if (skip_if_not_data(cursor_)) continue;
+      if (const std::optional<Omission> kind = skip_if_not_data(cursor_)) {
+        piece_.omissions.add(*kind, [&] { return piece_.layout->place(piece_.first_line + line); });
+        continue;
+      }
       Index rows = parse_batch();
       if (rows == 0) {
         parse_record(line);
@@ -54,17 +57,19 @@ class PieceParser {
       expected_line = line + rows;
       piece_.rows += rows;
     }
-    std::vector<Index>& labelled = piece_.labelled_rows;
-    std::ranges::sort(labelled);
-    labelled.erase(std::unique(labelled.begin(), labelled.end()), labelled.end());
+    std::vector<LabelledRow>& labelled = piece_.labelled_rows;
+    std::ranges::stable_sort(labelled, {}, &LabelledRow::row);
+    labelled.erase(std::ranges::unique(labelled, {}, &LabelledRow::row).begin(), labelled.end());
     for (Index j = 0; j < std::ssize(seen_); ++j) {
       if (seen_[j].gap) piece_.gap_columns.push_back(j);
+      if (seen_[j].mark) piece_.marked_columns.push_back(j);
     }
   }
 
  private:
   struct Seen {
     bool gap = false;
+    bool mark = false;
     bool label = false;  ///< Such as Total.
     int words = 0;
     TextSet* texts = nullptr;
@@ -82,39 +87,37 @@ class PieceParser {
     return first >= '-' && first <= '9' && first != syntax_.delimiter && first != header_start_;
   }
 
-  bool skip_if_not_data(FieldCursor& cursor) const {
+  /// Moves past a line that is no row, and returns what it was.
+  std::optional<Omission> skip_if_not_data(FieldCursor& cursor) const {
+    const Layout& layout = *piece_.layout;
     const std::string_view rest(cursor.position(), piece_.text.data() + piece_.text.size());
-    const std::vector<std::string>& header = piece_.layout->header;
-    const char first = rest[0];
-    if (starts_as_data(first)) return false;
-    if (rest.starts_with("# ")) {
-      cursor.skip_line();
-      return true;
+    if (starts_as_data(rest[0])) return std::nullopt;
+    const bool hash = rest[0] == '#';
+    const bool like_header = !layout.header.empty() && !layout.header[0].empty() &&
+                             rest.substr(rest[0] == '"' ? 1 : 0).starts_with(layout.header[0]);
+    const auto* content = std::ranges::find_if(rest, [&](char letter) {
+      return letter == syntax_.newline ||
+             !(letter == syntax_.delimiter || letter == '"' || (letter > 0 && letter <= ' '));
+    });
+    if (!hash && !like_header && content != rest.end() && *content != syntax_.newline)
+      return std::nullopt;
+
+    FieldCursor after = cursor;
+    std::vector<std::string> fields;
+    if (rest.starts_with("# ")) {  // A quote in a comment must not swallow the lines below it.
+      after.skip_line();
+      fields = FieldCursor({cursor.position(), after.position()}, syntax_).record();
+    } else {
+      fields = after.record();
     }
-    const std::string_view unquoted = rest.substr(first == '"' ? 1 : 0);
-    const bool like_header =
-        !header.empty() && !header[0].empty() && unquoted.starts_with(header[0]);
-    const bool blank_start = first == syntax_.delimiter || first == '\r' || first == '\n' ||
-                             first == '\t' || first == '\x1A' || rest.starts_with("\"\"");
-    const std::size_t content = rest.substr(0, 256).find_first_not_of(' ');
-    const bool only_spaces =
-        first == ' ' && (content == std::string_view::npos || rest[content] == '\r' ||
-                         rest[content] == '\n' || rest[content] == syntax_.delimiter);
-    if (!like_header && first != '#' && !(blank_start && first != ' ') && !only_spaces)
-      return false;
-    FieldCursor trial = cursor;
-    const std::vector<std::string> fields = trial.record();
-    const bool empty = std::ranges::all_of(
-        fields, [](const std::string& field) { return field.empty() || field == "\x1A"; });
-    const bool kept =
-        keep_empty_ && fields.size() == plans_.size() && (fields.size() > 1 || first == '"');
-    const bool numbered_header = like_header && parse_number(header[0], '.');
-    if ((empty && !kept) || (fields == header && !numbered_header) ||
-        (first == '#' && fields.size() != plans_.size())) {
-      cursor = trial;
-      return true;
-    }
-    return false;
+    // Only over numbers is it certain that a name is not also a value.
+    const bool header =
+        fields == layout.header && std::ranges::any_of(layout.value_columns, [&](std::size_t j) {
+          return j < fields.size() && !is_value(fields[j]);
+        });
+    if (!header && (layout.fits(fields) || !(hash || are_blank(fields)))) return std::nullopt;
+    cursor = after;
+    return header ? Omission::header : hash ? Omission::comment : Omission::blank;
   }
 
   /// The hot path. It reads a run of ordinary rows a column at a time, and returns their count.
@@ -145,6 +148,7 @@ class PieceParser {
       return 0;
     }
     misses_ = 0;
+    record_ = nullptr;
     // A skipped column is read only for labels of totals.
     const bool words = skips_ && may_hold_words({start, index_.start(rows * columns)});
     for (Index j = 0; j < columns; ++j) {
@@ -176,7 +180,7 @@ class PieceParser {
       for_each_field([](std::string_view field, Index) {
         const char* start = field.data();
         const char first = start[*start == '"' ? 1 : 0];
-        return first > '"' && first <= '~' && !may_start_totals_label(first);
+        return first > '"' && first <= '~' && !may_start_totals_word(first);
       });
     } else if (plan.action == Action::text) {
       for_each_field([&](std::string_view field, Index row) { return recall(field, column, row); });
@@ -229,76 +233,102 @@ class PieceParser {
   [[gnu::noinline]] void store_written(std::string_view field, Index column, Index row) {
     const auto solid = [](char letter) { return letter > '"' && letter <= '~'; };
     if (field.empty() || (solid(field.front()) && solid(field.back())))
-      return store(field, column, row);
-    store(FieldCursor(field, syntax_).field(), column, row);
+      return store(field, false, column, row);
+    FieldCursor cursor(field, syntax_);
+    const std::string_view text = cursor.field();
+    store(text, cursor.was_quoted(), column, row);
   }
 
   void parse_record(Index line) {
     const Index row = piece_.rows;
-    const char* const start = cursor_.position();
+    const char* const start = record_ = cursor_.position();
     const Index columns = std::ssize(plans_);
     Index j = 0;
     do {
-      store(cursor_.field(), j++, row);
+      const std::string_view text = cursor_.field();
+      store(text, cursor_.was_quoted(), j++, row);
     } while (j < columns && !cursor_.record_ended());
 
     Index fields = j;
     for (Index extra = j; !cursor_.record_ended();) {
       ++extra;
-      if (!cursor_.field().empty()) fields = extra;  // Empty ones past the last column are let be.
+      if (!cursor_.field().empty()) fields = extra;
     }
-    // Some programs leave out a row's empty last fields. That is safe to allow only under no name.
-    for (; fields < columns && piece_.layout->unnamed[fields]; ++fields) store("", fields, row);
+    // As Layout::fits allows.
+    for (; fields < columns && piece_.layout->unnamed[fields]; ++fields)
+      store("", false, fields, row);
     if (fields == columns && !cursor_.unclosed() &&
         std::cmp_less_equal(cursor_.position() - start, kMaxRecordBytes))
       return;
+    const Layout& layout = *piece_.layout;
+    const Index number = piece_.first_line + line;
+    if (cursor_.unclosed() || fields == columns) {
+      throw InputError(layout.place(number) +
+                       (cursor_.unclosed() ? ": a quote is never closed"
+                                           : ": the line is longer than the limit of 64 MiB"));
+    }
     throw InputError(fmt::format(
-        "{}, line {}: {}", piece_.layout->file, piece_.first_line + line,
-        cursor_.unclosed()  ? "a quote is never closed"
-        : fields == columns ? "the line is longer than the limit of 64 MiB"
-                            : fmt::format("the row has {} field{}, but the table has {} columns",
-                                          fields, fields == 1 ? "" : "s", columns)));
+        "{}: the row has {} field{}, but the table has {} columns; correct it, or if the table "
+        "ends above it, give {}",
+        layout.place(number), fields, fields == 1 ? "" : "s", columns,
+        spelt(Option::rows, fmt::format("{}:{}", layout.top_line, number - 1))));
   }
 
-  void store(std::string_view field, Index column, Index row) {
+  void store(std::string_view field, bool quoted, Index column, Index row) {
     const ColumnPlan& plan = plans_[column];
     if (plan.verbatim) piece_.verbatim[column].emplace_back(field);
-    Seen& seen = seen_[column];
-    if (plan.action == Action::text && seen.texts != nullptr && !seen.label) {
-      if (const std::optional<Index> known = seen.texts->find(field)) {
-        plan.values[row] = static_cast<double>(*known);
-        return;
-      }
-    }
-    if (!field.empty() && may_start_totals_label(field[0]) && is_totals_label(field)) {
-      seen.label = true;
-      piece_.labelled_rows.push_back(row);
-    }
+    if (!field.empty() && may_start_totals_word(field[0])) note_label(field, column, row);
     if (plan.action == Action::skip) return;
-    const std::optional<double> number = parse_number(field, syntax_.decimal);
-    double& value = plan.values[row];
-    if (number ? missing_.has(*number) : missing_.has(field)) {
-      value = kMissing;
-      seen.gap = true;
-    } else if (plan.action == Action::text) {
-      seen.texts = &piece_.texts[column];
-      value = static_cast<double>(seen.texts->add(field));
-    } else {
-      value = number.value_or(kMissing);
-      if (!number && ++seen.words <= kWordsKept)
-        piece_.words.push_back({column, row, std::string(field.substr(0, 200))});
+    const double value = missing_.has(field, quoted)   ? kMissing
+                         : plan.action == Action::text ? text_number(field, column)
+                                                       : number_of(field, column, row);
+    plan.values[row] = value;
+    seen_[column].gap = seen_[column].gap || std::isnan(value);
+  }
+
+  void note_label(std::string_view field, Index column, Index row) {
+    const std::optional<int> word = totals_word(field);
+    if (!word) return;
+    seen_[column].label = true;
+    piece_.labelled_rows.push_back(
+        {row, record_ != nullptr ? record_ : index_.start((row - piece_.rows) * std::ssize(plans_)),
+         *word});
+  }
+
+  double text_number(std::string_view field, Index column) {
+    if (missing_.has_numbers()) {
+      const std::optional<Amount> amount = parse_amount(field, syntax_.decimal);
+      if (amount && missing_.has(amount->value)) return kMissing;
     }
+    TextSet*& texts = seen_[column].texts;
+    if (texts == nullptr) texts = &piece_.texts[column];
+    return static_cast<double>(texts->add(field));
+  }
+
+  double number_of(std::string_view field, Index column, Index row) {
+    if (const std::optional<Amount> amount = parse_amount(field, syntax_.decimal)) {
+      if (missing_.has(amount->value)) return kMissing;
+      if (!amount->sign.empty())
+        piece_.signs[column][std::string(amount->sign)] += amount->value != 0 ? 1 : 0;
+      return amount->value;
+    }
+    if (marks_gap(field)) {
+      seen_[column].mark = true;
+    } else if (++seen_[column].words <= kWordsKept) {
+      piece_.words.push_back({column, row, std::string(field.substr(0, 200))});
+    }
+    return kMissing;
   }
 
   Piece& piece_;
   std::span<const ColumnPlan> plans_;
   const MissingValues& missing_;
-  bool keep_empty_;
   Syntax syntax_;
   char header_start_;
   bool skips_;
   FieldCursor cursor_;
   const char* quick_end_;
+  const char* record_ = nullptr;  ///< The start of the one being read. Null in a batch.
   std::vector<Seen> seen_;
   FieldIndex index_;
   std::vector<Remembered> remembered_;
@@ -309,10 +339,9 @@ class PieceParser {
 
 }  // namespace
 
-void parse_piece(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing,
-                 bool keep_empty) {
+void parse_piece(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing) {
   piece = piece.unparsed();
-  PieceParser(piece, plans, missing, keep_empty).parse();
+  PieceParser(piece, plans, missing).parse();
 }
 
 }  // namespace talweg

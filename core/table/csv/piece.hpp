@@ -1,12 +1,12 @@
 #pragma once
 
-#include <deque>
 #include <span>
 #include <unordered_map>
 
 #include "core/table/cells.hpp"
 #include "core/table/csv/field_index.hpp"
 #include "core/table/csv/layout.hpp"
+#include "core/table/text_column.hpp"
 
 namespace talweg {
 
@@ -19,26 +19,6 @@ struct ColumnPlan {
   double* values = nullptr;
 };
 
-/// Gives each different text a number, in order of first appearance.
-class TextSet {
- public:
-  std::optional<Index> find(std::string_view text) const {
-    const auto found = numbers_.find(text);
-    return found == numbers_.end() ? std::nullopt : std::optional(found->second);
-  }
-
-  Index add(std::string_view text) {
-    if (const std::optional<Index> found = find(text)) return *found;
-    return numbers_.emplace(texts_.emplace_back(text), std::ssize(numbers_)).first->second;
-  }
-
-  const std::deque<std::string>& texts() const { return texts_; }
-
- private:
-  std::deque<std::string> texts_;
-  std::unordered_map<std::string_view, Index> numbers_;
-};
-
 inline constexpr int kWordsKept = 16;
 
 /// A field that is not a number, in a column of numbers.
@@ -46,6 +26,13 @@ struct Word {
   Index column;
   Index row;
   std::string text;
+};
+
+/// A row with a field such as Total.
+struct LabelledRow {
+  Index row;
+  const char* record;
+  int word;  ///< As from totals_word.
 };
 
 /// Whole records that one thread parses.
@@ -63,9 +50,12 @@ struct Piece {
   /// The (row, line) of each row that is not on the line after the row before it, counted within
   /// the piece.
   std::vector<std::pair<Index, Index>> line_jumps;
-  std::vector<Index> gap_columns;            ///< Those with a missing value.
-  std::vector<Word> words;                   ///< Up to kWordsKept of each column.
-  std::vector<Index> labelled_rows;          ///< Those with a field such as Total.
+  std::vector<Index> gap_columns;     ///< Those with a missing value.
+  std::vector<Word> words;            ///< Up to kWordsKept of each column.
+  std::vector<Index> marked_columns;  ///< Those of numbers with a mark such as . or ***.
+  std::vector<LabelledRow> labelled_rows;
+  Omissions omissions;
+  std::unordered_map<Index, SignCounts> signs;
   std::unordered_map<Index, TextSet> texts;  ///< The values of text columns are numbers in these.
   std::unordered_map<Index, std::vector<std::string>> verbatim;
 
@@ -74,9 +64,8 @@ struct Piece {
   }
 };
 
-/// Writes the piece's rows to the plans' values, or throws InputError. Comments and repeats of the
-/// header are skipped, and unless `keep_empty`, so are records with only empty fields.
-void parse_piece(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing,
-                 bool keep_empty);
+/// Writes the piece's rows to the plans' values, or throws InputError. It counts what it skips:
+/// repeats of the header, and blank lines and comments that lack a row's count of fields.
+void parse_piece(Piece& piece, std::span<const ColumnPlan> plans, const MissingValues& missing);
 
 }  // namespace talweg

@@ -10,6 +10,8 @@
 #include <limits>
 #include <utility>
 
+#include "core/table/cells.hpp"
+
 namespace talweg {
 namespace {
 
@@ -104,7 +106,6 @@ class Runs {
 
 /// Such as e-05, at the end of a longer field.
 [[gnu::always_inline]] inline bool has_exponent(const char* start, const char* end) {
-  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
   return (end[-4] | ' ') == 'e' && end - start > 4 && (end[-3] == '-' || end[-3] == '+') &&
          is_digit(end[-2]) && is_digit(end[-1]);
 }

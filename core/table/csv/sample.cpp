@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/base/option.hpp"
 #include "core/table/cells.hpp"
 #include "core/table/dates.hpp"
 #include "talweg/error.hpp"
@@ -12,42 +13,62 @@
 namespace talweg {
 namespace {
 
+/// Notes hold no numbers, so they follow the last of several like rows that do.
+std::size_t records_above_notes(std::span<const Record> records) {
+  std::size_t last = 0;
+  for (std::size_t k = records.size(); k > 0; --k) {
+    const std::vector<std::string>& fields = records[k - 1].fields;
+    if (fields.size() < 2 || std::ranges::none_of(fields, is_value)) continue;
+    if (last == 0) {
+      last = k;
+    } else if (fields.size() == records[last - 1].fields.size()) {
+      return last;
+    }
+  }
+  return records.size();
+}
+
+std::size_t commonest_width(std::span<const Record> records) {
+  std::map<std::size_t, std::size_t> widths;
+  std::size_t weight = 100;  // Lines further down count for a little more, since titles come first.
+  for (const Record& record : records) {
+    if (!record.comment) widths[record.fields.size()] += weight++;
+  }
+  if (widths.empty()) return records.empty() ? 0 : records.back().fields.size();
+  return std::ranges::max_element(widths, {}, [](const auto& entry) { return entry.second; })
+      ->first;
+}
+
 RecordSample split_by(std::string_view text, bool unfinished, const Syntax& syntax) {
   constexpr std::size_t kRecords = 60;
   constexpr std::size_t kFields = 20'000;
-  RecordSample sample{syntax, {}, 0};
-  std::map<std::size_t, std::size_t> widths;
+  RecordSample sample{syntax};
   std::size_t counted = 0;
   std::size_t fields = 0;
   for (FieldCursor cursor(text, syntax);
        !cursor.done() && counted < kRecords && (fields < kFields || counted < 4);) {
-    Record record{{},
-                  static_cast<std::size_t>(cursor.position() - text.data()),
-                  cursor.lines(),
-                  *cursor.position() == '#'};
+    Record record{.begin = static_cast<std::size_t>(cursor.position() - text.data()),
+                  .line = cursor.lines(),
+                  .comment = *cursor.position() == '#'};
     if (record.comment) {  // A quote in a comment must not swallow the lines below it.
       cursor.skip_line();
       record.fields = FieldCursor({text.data() + record.begin, cursor.position()}, syntax).record();
     } else {
       record.fields = cursor.record();
     }
-    if ((cursor.done() && unfinished) || std::ranges::all_of(record.fields, &std::string::empty))
-      continue;
+    record.end = cursor.position() - text.data();
+    record.next_line = cursor.lines();
+    if ((cursor.done() && unfinished) || are_blank(record.fields)) continue;
     if (!record.comment) {
-      // Lines further down count for a little more, since titles come first.
-      widths[record.fields.size()] += 100 + counted++;
+      ++counted;
       fields += record.fields.size();
     } else if (sample.records.size() > 100 && sample.records.back().comment) {
       sample.records.pop_back();
     }
     sample.records.push_back(std::move(record));
   }
-  if (!widths.empty()) {
-    sample.width =
-        std::ranges::max_element(widths, {}, [](const auto& entry) { return entry.second; })->first;
-  } else if (!sample.records.empty()) {
-    sample.width = sample.records.back().fields.size();
-  }
+  sample.body = records_above_notes(sample.records);
+  sample.width = commonest_width(std::span(sample.records).first(sample.body));
   return sample;
 }
 
@@ -64,9 +85,7 @@ double fitness(const RecordSample& sample) {
     for (const std::string& field :
          std::span(record.fields).first(std::min<std::size_t>(record.fields.size(), 20))) {
       ++fields;
-      clean += is_numeric(field) || looks_like_date(field)          ? 1
-               : field.find_first_of(";\t|\"") == std::string::npos ? 0.5
-                                                                    : 0;
+      clean += is_value(field) ? 1 : field.find_first_of(";\t|\"") == std::string::npos ? 0.5 : 0;
     }
   }
   if (records == 0) return sample.width > 1 ? 0.1 : 0;
@@ -78,7 +97,14 @@ double fitness(const RecordSample& sample) {
 }  // namespace
 
 bool is_numeric(std::string_view field) {
-  return parse_number(field, '.') || parse_number(field, ',');
+  return parse_amount(field, '.') || parse_amount(field, ',');
+}
+
+bool is_value(std::string_view field) { return is_numeric(field) || looks_like_date(field); }
+
+bool are_blank(std::span<const std::string> fields) {
+  return std::ranges::all_of(
+      fields, [](const std::string& field) { return field.empty() || field == "\x1A"; });
 }
 
 RecordSample sample_records(std::string_view text, bool unfinished, Syntax syntax,
@@ -108,15 +134,16 @@ std::optional<char> find_decimal(std::string_view text, const Syntax& syntax,
     const Index line = first_line + cursor.lines();
     const std::string_view field = cursor.field();
     if (field.find_first_of(".,") == std::string_view::npos) continue;
-    const std::optional<double> with_point = parse_number(field, '.');
-    const std::optional<double> with_comma = parse_number(field, ',');
+    const std::optional<Amount> with_point = parse_amount(field, '.');
+    const std::optional<Amount> with_comma = parse_amount(field, ',');
     points += with_point && !with_comma ? 1 : 0;
     commas += with_comma && !with_point ? 1 : 0;
     // 1.234 is taken at its word, unless semicolons suggest a country where it means 1234.
     if (with_point && with_comma && doubt.empty() &&
         (field.find(',') != std::string_view::npos || syntax.delimiter == ';')) {
-      doubt = fmt::format("{}, line {}: '{}' could be {} or {}; give --decimal . or --decimal ,",
-                          file, line, field, *with_point, *with_comma);
+      doubt = fmt::format("{}, line {}: '{}' could be {} or {}; give {} or {}", file, line, field,
+                          with_point->value, with_comma->value, spelt(Option::decimal, "."),
+                          spelt(Option::decimal, ","));
     }
   }
   if (points + commas == 0 && !doubt.empty()) throw InputError(doubt);

@@ -1,42 +1,19 @@
 #pragma once
 
-#include "talweg/matrix_view.hpp"
-#include "talweg/ranks.hpp"
+#include "core/table/csv/piece.hpp"
 
 namespace talweg {
 
-/// Finds which of some labelled rows hold sums: of all other rows, or of the rows since the last
-/// labelled one, or up to the next.
-class TotalsFinder {
- public:
-  TotalsFinder(std::span<const Index> labelled, Ranks* ranks);
-
-  /// A column's number in its next row, or NaN.
-  void add(double number);
-  void end_column();
-
-  std::vector<Index> totals() const;
-
- private:
-  /// The rows above a labelled one.
-  struct Section {
-    double sum = 0;
-    double bulk = 0;
-    Index rows = 0;
-    bool labelled = false;  ///< False for a rank's last rows.
-    double total = 0;       ///< What the labelled row holds.
-
-    void add(const Section& other);
-    bool matches(double candidate) const;
-  };
-
-  std::span<const Index> labelled_;
-  Ranks* ranks_;
-  std::size_t labelled_before_ = 0;  ///< On earlier ranks.
-  Index row_ = 0;
-  std::vector<Section> sections_;
-  std::vector<int> matching_;
-  std::vector<int> filled_;
+/// What some rows with a label such as Total turn out to be. They are counted through the pieces.
+struct Totals {
+  std::vector<Index> rows;       ///< Those that hold sums.
+  std::optional<Index> doubted;  ///< The first that has numbers, and yet is data.
 };
+
+/// A row is a total if each of its numbers, in whatever column, is to its printed digits the sum
+/// of the rows since the last labelled one, or up to the next, or of all. If any row with the same
+/// label is not, the label is a name. The pieces have been parsed, and all ranks must call it.
+Totals find_totals(const Layout& layout, std::span<const Piece> pieces,
+                   const MissingValues& missing, int threads, Ranks* ranks);
 
 }  // namespace talweg

@@ -1,5 +1,3 @@
-#include "core/table/stream_table.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,7 +6,8 @@
 #include <utility>
 
 #include "core/table/csv/assemble.hpp"
-#include "core/table/npy.hpp"
+#include "core/table/csv/csv.hpp"
+#include "core/table/csv/footer.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -33,14 +32,26 @@ class Streamer {
     options_.threads = 1;
   }
 
-  void run(const std::function<PieceFinish(const Table&)>& work) {
+  void run(const PieceVisitor& work) {
+    struct Done {
+      std::vector<std::string> notices;
+      PieceFinish finish;
+    };
+    Omissions omissions = layout_.omissions;
     for (Index line = layout_.first_line; !source_.peek(1).empty();) {
       Window window = window_at(0, line);
-      std::vector<std::pair<std::vector<std::string>, PieceFinish>> done(window.pieces.size());
+      std::vector<Done> done(window.pieces.size());
       if (!read(window,
                 [&](Index k, const Table& table) { done[k] = {table.notices, work(table)}; })) {
         look_ahead(window.bytes, window.next_line);
         continue;
+      }
+      for (const Piece& piece : window.pieces) omissions += piece.omissions;
+      if (window.footer) {
+        window.footer->count(omissions, layout_, window.next_line);
+        Table left_out;
+        omissions.report(left_out);
+        std::ranges::move(left_out.notices, std::back_inserter(done.back().notices));
       }
       for (auto& [notices, finish] : done) finish(new_notices(std::move(notices)));
       line = window.next_line;
@@ -50,9 +61,10 @@ class Streamer {
 
  private:
   struct Window {
-    std::vector<Piece> pieces;
+    std::vector<Piece> pieces;  ///< At least one, though it may be empty.
     std::size_t bytes;
     Index next_line;
+    std::optional<Footer> footer;  ///< Only the last has one.
   };
 
   /// Lines from `offset` bytes into what is left of the source.
@@ -74,23 +86,30 @@ class Streamer {
   }
 
   Window window_at(std::size_t offset, Index line) {
-    const Body body{&layout_, lines_at(offset, line), line, offset > 0 ? source_.mapping() : "",
-                    least_piece_bytes_};
+    const std::size_t bytes = lines_at(offset, line).size();
+    const std::string_view available = source_.peek(offset + bytes + 1).substr(offset);
+    const bool last = available.size() == bytes;
+    const Footer footer = footer_of(available.substr(0, bytes), layout_, uses_);
+    // Lines that could be a footer wait for the next window, which shows what follows them.
+    Body body{&layout_, available.substr(0, last || footer.begin > 0 ? footer.begin : bytes), line,
+              offset > 0 ? source_.mapping() : "", least_piece_bytes_};
     std::vector<Piece> pieces = cut_into_pieces({&body, 1}, kWindowBytes / 4, threads_, nullptr);
+    if (pieces.empty())
+      pieces.push_back({.layout = &layout_, .text = body.text, .first_line = line});
     if (pieces.front().cut_carefully && !std::exchange(carefully_, true))
       return window_at(offset, line);
-    const Index next_line = pieces.back().first_line + pieces.back().census.lines;
-    return {std::move(pieces), body.text.size(), next_line};
+    return {std::move(pieces), last ? bytes : body.text.size(), body.next_line,
+            last ? std::optional(footer) : std::nullopt};
   }
 
   /// Returns false if the window showed something new of the order of some dates. Then only some
   /// of its pieces were visited.
   bool read(Window& window, const std::function<void(Index, const Table&)>& visit) {
     std::vector<std::vector<DateOrder>> shown(window.pieces.size(), date_orders_);
-    for_each_piece(window.pieces, threads_, [&](const Piece& piece) {
+    for_each_piece(window.pieces, threads_, [&](Piece& piece) {
       const Index k = &piece - window.pieces.data();
-      const Table table =
-          assemble(layout_, {piece.unparsed()}, uses_, options_, Rows::all, HUGE_VAL, shown[k]);
+      const Table table = assemble(layout_, {piece.unparsed()}, uses_, options_, Rows::all,
+                                   HUGE_VAL, piece.omissions, shown[k]);
       if (shown[k] == date_orders_) visit(k, table);
     });
     const std::vector<DateOrder> before = date_orders_;
@@ -136,23 +155,8 @@ class Streamer {
 
 }  // namespace
 
-void stream_in_parallel(const std::string& path, const ReadOptions& options, Index names,
-                        const std::function<PieceFinish(const Table&)>& work) {
-  const auto source = std::make_shared<Source>(path, options.encoding);
-  if (!is_npy(*source)) return Streamer(*source, options, names).run(work);
-  const Table table = read_npy(source, options);
-  work(table)(table.notices);
-}
-
-void stream_table(const std::string& path, const ReadOptions& options,
-                  const std::function<void(const Table&)>& consume) {
-  stream_in_parallel(path, options, kMaxLevels, [&](const Table& piece) {
-    return [&, table = piece](std::span<const std::string> notices) mutable {
-      table.notices.assign(notices.begin(), notices.end());
-      table.threads = options.threads;
-      consume(table);
-    };
-  });
+void stream_csv(Source& source, const ReadOptions& options, Index names, const PieceVisitor& work) {
+  Streamer(source, options, names).run(work);
 }
 
 }  // namespace talweg
