@@ -12,8 +12,10 @@ dependencies:
   - eigen
   - fast_float
   - fmt
+  - libarrow
   - libboost-devel
   - libhwy
+  - libparquet
   - libutf8proc
   - nlohmann_json
   - zlib

@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS talweg EXPORT talweg LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(TARGETS talweg_cli RUNTIME DESTINATION bin)
-foreach(module IN ITEMS talweg_cuda talweg_mpi)
+foreach(module IN ITEMS talweg_arrow talweg_cuda talweg_mpi)
   if(TARGET ${module})
     install(TARGETS ${module} LIBRARY DESTINATION lib)
   endif()
