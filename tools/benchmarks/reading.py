@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 
 import talweg
 
 from . import tables
 from .fits import normal_equations
 from .interfaces import fit_command
-from .timing import Report, timed
+from .timing import Report, Timed, timed
 
 
 def with_ones(frame: pl.DataFrame) -> np.ndarray:
@@ -89,11 +90,36 @@ def forms(report: Report, folder: Path) -> None:
                 work, timed(partial(our_fit, path)), {"Polars and NumPy": (peer, 2)}, 1e-10
             )
 
-    peers = {"Polars and NumPy": (timed(partial(frame_fit, tall)), 2)}
-    report.compare("talweg.fit, frame of 300,007 x 12", timed(partial(our_fit, tall)), peers, 1e-10)
+
+def frames(report: Report) -> None:
+    for rows, columns in ((300_007, 12), (1_000_000, 20)):
+        if report.wants(work := f"talweg.fit, Polars frame of {rows:,} x {columns}"):
+            frame = random_frame(rows, columns)
+            peers = {"Polars and NumPy": (timed(partial(frame_fit, frame)), 2)}
+            report.compare(work, timed(partial(our_fit, frame)), peers, 1e-10)
+
+
+def parquet(report: Report, folder: Path) -> None:
+    """The goal is to add at most 30% to Arrow's own read and a fit of columns in memory."""
+    works = [f"{caller}, Parquet of 1,000,000 x 20" for caller in ("talweg.fit", "fit")]
+    if not any(map(report.wants, works)):
+        return
+    frame, path = random_frame(1_000_000, 20), folder / "numbers.parquet"
+    pq.write_table(frame.to_arrow(), path)
+    read, fit = timed(lambda: pq.read_table(path).num_rows), timed(partial(our_fit, frame))
+
+    def floor() -> Timed:
+        fitted = fit()
+        return Timed(read().seconds + fitted.seconds, fitted.answer)
+
+    contenders = (timed(partial(our_fit, path)), fit_command("fit", path, "--target", "y"))
+    for work, ours in zip(works, contenders, strict=True):
+        report.compare(work, ours, {"Arrow's read, and our fit": (floor, 0.77)}, 1e-10)
 
 
 def run(report: Report) -> None:
     with tempfile.TemporaryDirectory() as folder:
         commands(report, Path(folder))
         forms(report, Path(folder))
+        frames(report)
+        parquet(report, Path(folder))
