@@ -48,6 +48,7 @@ class RowSelection {
     });
   }
   std::vector<double> values(const Column& column) const;
+  void copy(const Column& column, double* to) const;
 
   /// The rows' values in place, if the rows are neighbours.
   std::optional<MatrixView> view(const Column& column) const;

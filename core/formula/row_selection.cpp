@@ -60,8 +60,16 @@ class LevelFinder {
 
 std::vector<double> RowSelection::values(const Column& column) const {
   std::vector<double> picked = large_vector<double>(rows_.size());
-  for_each_value(column, [to = picked.data()](double value) mutable { *to++ = value; });
+  copy(column, picked.data());
   return picked;
+}
+
+void RowSelection::copy(const Column& column, double* to) const {
+  if (const std::optional<MatrixView> part = view(column); part && part->row_stride == 1) {
+    part->visit([&](const auto* from) { std::copy_n(from, part->rows, to); });
+  } else {
+    for_each_value(column, [&](double value) { *to++ = value; });
+  }
 }
 
 std::optional<MatrixView> RowSelection::view(const Column& column) const {

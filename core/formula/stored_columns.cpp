@@ -15,16 +15,20 @@
 namespace talweg {
 namespace {
 
+/// The table's column that a stored one merely repeats, or null.
+const Column* raw_column(const Recipe& recipe, const Monomial& monomial, const RowSelection& rows) {
+  const Variable& variable = recipe.variables[monomial[0].variable];
+  const bool raw = monomial.size() == 1 && monomial[0].exponent == 1 && !variable.category &&
+                   variable.expression.kind == Expression::Kind::name;
+  return raw ? &rows.column(variable.expression.text) : nullptr;
+}
+
 /// The table's own memory, if the stored columns are raw and lie at even distances in it.
 std::optional<MatrixView> view_in_place(const Recipe& recipe, const RowSelection& rows) {
   std::optional<MatrixView> whole;
   for (const Monomial& monomial : recipe.columns) {
-    const Variable& variable = recipe.variables[monomial[0].variable];
-    if (monomial.size() > 1 || monomial[0].exponent > 1 || variable.category ||
-        variable.expression.kind != Expression::Kind::name) {
-      return std::nullopt;
-    }
-    const std::optional<MatrixView> next = rows.view(rows.column(variable.expression.text));
+    const Column* column = raw_column(recipe, monomial, rows);
+    const std::optional<MatrixView> next = column != nullptr ? rows.view(*column) : std::nullopt;
     if (!next) return std::nullopt;
     if (!whole) {
       whole = next;
@@ -106,13 +110,20 @@ void ColumnLayout::write(const RowSelection& rows, double* values, std::int32_t*
                          Index stride) const {
   const Index count = rows.size();
   std::vector<std::vector<std::pair<Index, Power>>> uses(recipe_.variables.size());
-  for (Index slot = 0; slot < std::ssize(slots_); ++slot) {
-    for (const Power& power : recipe_.columns[slots_[slot].first])
-      uses[power.variable].emplace_back(slot, power);
-  }
   std::vector<bool> started(slots_.size());
+  for (Index slot = 0; slot < std::ssize(slots_); ++slot) {
+    const Monomial& monomial = recipe_.columns[slots_[slot].first];
+    if (const Column* column = raw_column(recipe_, monomial, rows)) {
+      rows.copy(*column, values + slot * stride);
+      started[slot] = true;
+    } else {
+      for (const Power& power : monomial) uses[power.variable].emplace_back(slot, power);
+    }
+  }
   const std::vector<double> ones(count, 1);
   for (Index variable = 0; variable < std::ssize(uses); ++variable) {
+    // A category of one level makes no column, but must still refuse other levels.
+    if (uses[variable].empty() && !recipe_.variables[variable].category) continue;
     const std::vector<double> factors = variable_values(recipe_, variable, rows);
     for (const auto& [slot, power] : uses[variable]) {
       if (power.level != kNone && sparse_) {

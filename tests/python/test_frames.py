@@ -246,6 +246,15 @@ def test_columns_of_no_one_type_are_refused(column, cause):
         talweg.fit({"x": column, "y": [1, 2, 3]}, "y ~ x")
 
 
+@frames
+def test_an_infinity_is_named_beside_a_gap(frame):
+    columns = {"b": [1.0, None, 2, 5], "a": [1.0, 2, 3, np.inf], "y": [1.0, 2, 4, 3]}
+    model = talweg.fit({"a": [0, 1, 0], "b": [0, 0, 1], "y": [0, 1, 2]}, "y ~ a + b")
+    for call in (lambda data: talweg.fit(data, "y ~ a + b"), model.predict):
+        with pytest.raises(talweg.InputError, match="row 4, column a"):
+            call(frame(columns))
+
+
 def test_a_stream_that_fails_is_named():
     def batches():
         yield pa.record_batch({"y": Y})
