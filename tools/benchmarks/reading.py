@@ -91,12 +91,22 @@ def forms(report: Report, folder: Path) -> None:
             )
 
 
+def in_one_array(frame: pl.DataFrame) -> pl.DataFrame:
+    """Columns that lie at even distances in memory, and so are fitted in place."""
+    return pl.DataFrame(dict(zip(frame.columns, frame.to_numpy(order="fortran").T, strict=True)))
+
+
 def frames(report: Report) -> None:
     for rows, columns in ((300_007, 12), (1_000_000, 20)):
-        if report.wants(work := f"talweg.fit, Polars frame of {rows:,} x {columns}"):
-            frame = random_frame(rows, columns)
+        work = f"talweg.fit, Polars frame of {rows:,} x {columns}"
+        if not report.wants(over_array := f"{work}, over one array"):
+            continue
+        even = in_one_array(random_frame(rows, columns))
+        # Out of order, since an allocator may happen to space separate columns evenly.
+        scattered = even.select("x2", pl.exclude("x2"))
+        for name, frame in ((work, scattered), (over_array, even)):
             peers = {"Polars and NumPy": (timed(partial(frame_fit, frame)), 2)}
-            report.compare(work, timed(partial(our_fit, frame)), peers, 1e-10)
+            report.compare(name, timed(partial(our_fit, frame)), peers, 1e-10)
 
 
 def parquet(report: Report, folder: Path) -> None:
@@ -104,7 +114,7 @@ def parquet(report: Report, folder: Path) -> None:
     works = [f"{caller}, Parquet of 1,000,000 x 20" for caller in ("talweg.fit", "fit")]
     if not any(map(report.wants, works)):
         return
-    frame, path = random_frame(1_000_000, 20), folder / "numbers.parquet"
+    frame, path = in_one_array(random_frame(1_000_000, 20)), folder / "numbers.parquet"
     pq.write_table(frame.to_arrow(), path)
     read, fit = timed(lambda: pq.read_table(path).num_rows), timed(partial(our_fit, frame))
 
