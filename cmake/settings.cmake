@@ -43,7 +43,7 @@ target_include_directories(talweg_settings INTERFACE
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(talweg_settings INTERFACE EIGEN_DONT_PARALLELIZE)
 # Contracting a * b + c would break double-double arithmetic.
-set(host_flags -ffp-contract=off -fno-math-errno -Wall -Wextra -Wpedantic -Wshadow
+set(host_flags -ffp-contract=off -fno-math-errno -Wall -Wextra -Werror=switch -Wpedantic -Wshadow
   -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
   list(APPEND host_flags -Wno-restrict)  # GCC 12 misreports "text" + std::string.

@@ -3,20 +3,25 @@ find_package(hwy 1.0 REQUIRED)
 add_library(talweg_cpu OBJECT
   banded_gram.cpp
   cholesky.cpp
+  column_ranges.cpp
+  copied_rows.cpp
   cpu_backend.cpp
+  cpu_rows.cpp
   extended_passes.cpp
+  host_maths.cpp
   instruction_set.cpp
   passes.cpp
-  residents.cpp
+  plain_steps.cpp
+  row_kernel.cpp
   row_passes.cpp
   sparse_passes.cpp
   kernels/cross.cpp
   kernels/extended.cpp
-  kernels/families.cpp
   kernels/narrow.cpp
   kernels/sparse.cpp
   kernels/steps.cpp
-  kernels/sweep.cpp)
+  kernels/sweep.cpp
+  kernels/term_groups.cpp)
 # Only Highway's headers are used: see instruction_set.cpp.
 target_include_directories(talweg_cpu SYSTEM PRIVATE
   $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -9,13 +9,11 @@ namespace talweg::cpu {
 
 // Eigen is compiled for the baseline instruction set, so it gets only the thin diagonal blocks.
 // The bulk, A(i, j) −= R(:, i) · R(:, j), is the Gram kernel's.
-bool cholesky(const Machine& machine, double* matrix, Index size, Precision precision) {
+bool cholesky(const Machine& machine, double* matrix, Index size) {
   constexpr Index kBlock = 32;
   constexpr Index kDepth = 256;
   constexpr Index kStrip = 8 * kCrossUnit;
   Eigen::Map<Eigen::MatrixXd> factor(matrix, size, size);
-  const bool single = precision == Precision::float32;
-  const Buffer<float> rounded(single ? size * size : 0);
   const CrossKernel cross = cross_kernel(machine.set);
 
   for (Index row = 0; row < size; row += kBlock) {
@@ -23,9 +21,8 @@ bool cholesky(const Machine& machine, double* matrix, Index size, Precision prec
     const auto subtract_earlier_rows = [&](Index first, Index last) {
       Prefetcher none;
       for (Index k = 0; k < row; k += kDepth) {
-        const void* rows = single ? static_cast<void*>(&rounded[k]) : matrix + k;
-        cross({rows, precision, size, std::min(kDepth, row - k), row, row + height, first, last, -1,
-               matrix, size},
+        cross({matrix + k, Precision::float64, size, std::min(kDepth, row - k), row, row + height,
+               first, last, -1, matrix, size},
               none);
       }
     };
@@ -44,9 +41,6 @@ bool cholesky(const Machine& machine, double* matrix, Index size, Precision prec
       subtract_earlier_rows(first, first + width);
       diagonal.transpose().triangularView<Eigen::Lower>().solveInPlace(
           factor.block(row, first, height, width));
-      if (single)
-        Eigen::MatrixXf::Map(rounded.data(), size, size).block(row, first, height, width) =
-            factor.block(row, first, height, width).cast<float>();
     });
   }
   return factor.diagonal().allFinite();

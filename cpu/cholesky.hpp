@@ -5,7 +5,7 @@
 
 namespace talweg::cpu {
 
-/// HostBackend::cholesky.
-bool cholesky(const Machine& machine, double* matrix, Index size, Precision precision);
+/// As in host_maths.hpp.
+bool cholesky(const Machine& machine, double* matrix, Index size);
 
 }  // namespace talweg::cpu

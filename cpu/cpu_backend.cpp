@@ -2,23 +2,15 @@
 
 #include <omp.h>
 
-#include <algorithm>
-
-#include "cpu/cholesky.hpp"
-#include "cpu/kernels/extended.hpp"
-#include "cpu/kernels/steps.hpp"
-#include "cpu/passes.hpp"
-#include "cpu/residents.hpp"
+#include "cpu/cpu_rows.hpp"
+#include "cpu/plain_steps.hpp"
 
 namespace talweg::cpu {
 namespace {
 
-class CpuBackend final : public HostBackend {
+class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(const Machine& machine)
-      : machine_(machine),
-        extended_(extended_kernels(machine.set)),
-        steps_(step_kernels(machine.set)) {}
+  explicit CpuBackend(const Machine& machine) : machine_(machine) {}
 
   std::string name() const override { return "cpu"; }
 
@@ -37,65 +29,24 @@ class CpuBackend final : public HostBackend {
   }
 
   double free_bytes() const override { return HUGE_VAL; }
-  int threads() const override { return machine_.threads; }
+  Usage usage() const override { return usage_; }
 
-  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis,
-                                     LossFunction loss) override {
-    return load_rows(machine_, rows, basis, loss);
+  std::unique_ptr<ResidentRows> load(const RowBlock& rows) override {
+    return load_rows(machine_, usage_, {rows});
   }
 
-  std::unique_ptr<Resident> load(const Quadratic& quadratic) override {
+  std::unique_ptr<ResidentQuadratic> load(const Quadratic& quadratic) override {
     return load_quadratic(machine_, quadratic);
-  }
-
-  Audit audit(const RowBlock& rows, const Basis& basis, LossFunction loss,
-              std::span<const DoubleDouble> weights, Arithmetic arithmetic,
-              std::span<double> by_row) override {
-    const std::unique_ptr<Passes> passes = passes_over(machine_, rows, basis, loss);
-    double* wanted = by_row.empty() ? nullptr : by_row.data();
-    if (arithmetic == Arithmetic::double_double)
-      return passes->extended_audit(weights.data(), wanted);
-    std::vector<double> gradient(weights.size());
-    const RowTotals totals = passes->gradient(to_double(weights).data(), gradient.data(), wanted);
-    return {totals, to_extended(gradient)};
-  }
-
-  TermMoments term_moments(const RowBlock& rows, const Basis& basis) override {
-    return passes_over(machine_, rows, basis)->term_moments();
-  }
-
-  void step(Run& run, const Sums& sums) const override { step_once(machine_, run, sums); }
-
-  std::vector<DoubleDouble> extended_gram(const RowBlock& rows, const Basis& basis) override {
-    return passes_over(machine_, rows, basis)->extended_gram();
-  }
-
-  bool cholesky(std::span<double> matrix, Index size, Precision precision) override {
-    return cpu::cholesky(machine_, matrix.data(), size, precision);
-  }
-
-  DoubleDouble dot(const DoubleDouble* a, const DoubleDouble* b, Index count) const override {
-    return extended_.dot(a, b, count);
-  }
-
-  void add_scaled(DoubleDouble* y, DoubleDouble factor, const DoubleDouble* x,
-                  Index count) const override {
-    extended_.add_scaled(y, factor, x, count);
-  }
-
-  void add_scaled(double* y, double factor, const double* x, Index count) const override {
-    steps_.add_scaled(y, factor, x, count);
   }
 
  private:
   Machine machine_;
-  const ExtendedKernels& extended_;
-  const StepKernels& steps_;
+  Usage usage_;
 };
 
 }  // namespace
 
-std::unique_ptr<HostBackend> make_backend(int threads, InstructionSet set) {
+std::unique_ptr<Backend> make_backend(int threads, InstructionSet set) {
   return std::make_unique<CpuBackend>(Machine{set, threads > 0 ? threads : omp_get_max_threads()});
 }
 

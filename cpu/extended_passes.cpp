@@ -11,12 +11,12 @@ namespace {
 
 /// Adds up pass(begin, end, space) over chunks of rows. The result's `gradient` holds the sums.
 template <class Pass>
-Audit sum_chunks(const Machine& machine, const RowSource& source, bool with_gram, Pass pass) {
+Sums sum_chunks(const Machine& machine, const RowSource& source, SecondOrder order, Pass pass) {
   constexpr Index kOperationsPerProduct = 8;
   constexpr Index kScratchBytes = Index{1} << 30;
   const Index rows = source.rows.columns.rows;
   std::vector<ExtendedSpace> spaces;
-  spaces.emplace_back(source, with_gram);
+  spaces.emplace_back(source, order);
   const Index count = spaces.front().sums.size();
   const Index chunk = chunk_rows(rows, kOperationsPerProduct * count, spaces.front().tile_rows);
   const Index chunks = divide_up(rows, chunk);
@@ -24,9 +24,9 @@ Audit sum_chunks(const Machine& machine, const RowSource& source, bool with_gram
   const int threads = useful_threads(
       machine.threads, std::min(chunks, affordable),
       static_cast<double>(rows) * static_cast<double>(kOperationsPerProduct * count));
-  while (std::ssize(spaces) < slots_for(threads)) spaces.emplace_back(source, with_gram);
+  while (std::ssize(spaces) < slots_for(threads)) spaces.emplace_back(source, order);
 
-  Audit total{{}, std::vector<DoubleDouble>(count)};
+  Sums total{{}, std::vector<DoubleDouble>(count)};
   reduce_in_order(
       chunks, threads, slots_for(threads),
       [&](Index task, int slot) {
@@ -42,20 +42,22 @@ Audit sum_chunks(const Machine& machine, const RowSource& source, bool with_gram
 
 }  // namespace
 
-Audit extended_audit(const Machine& machine, const RowSource& source, const DoubleDouble* weights,
-                     double* residuals) {
-  return sum_chunks(machine, source, false, [&](Index begin, Index end, ExtendedSpace& space) {
-    extended_kernels(machine.set).sweep(source, weights, begin, end, space, residuals);
-  });
+Sums extended_gradient(const Machine& machine, const RowSource& source,
+                       const DoubleDouble* coefficients, double* margins) {
+  return sum_chunks(
+      machine, source, SecondOrder::none, [&](Index begin, Index end, ExtendedSpace& space) {
+        extended_kernels(machine.set).sweep(source, coefficients, begin, end, space, margins);
+      });
 }
 
-std::vector<DoubleDouble> extended_gram(const Machine& machine, const RowSource& source) {
-  std::vector<DoubleDouble> gram =
-      sum_chunks(machine, source, true, [&](Index begin, Index end, ExtendedSpace& space) {
-        extended_kernels(machine.set).gram(source, begin, end, space);
+Sums extended_curvature(const Machine& machine, const RowSource& source, SecondOrder order) {
+  ExtendedVector sums =
+      sum_chunks(machine, source, order, [&](Index begin, Index end, ExtendedSpace& space) {
+        extended_kernels(machine.set).curvature(source, order, begin, end, space);
       }).gradient;
-  mirror_upper_triangle(gram, source.basis.size());
-  return gram;
+  if (order == SecondOrder::moments) return as_moments(sums);
+  mirror_upper_triangle(sums, source.basis.size());
+  return {.extended_gram = std::move(sums)};
 }
 
 }  // namespace talweg::cpu

@@ -67,27 +67,28 @@ RowPasses::RowPasses(const Machine& machine, RowSource source, LossFunction loss
       rows_(source_.rows.columns.rows),
       size_(source_.basis.size()) {}
 
-Audit RowPasses::extended_audit(const DoubleDouble* weights, double* residuals) {
-  return cpu::extended_audit(machine_, source_, weights, residuals);
+Sums RowPasses::extended_gradient(const DoubleDouble* coefficients, double* margins) {
+  return cpu::extended_gradient(machine_, source_, coefficients, margins);
 }
 
-std::vector<DoubleDouble> RowPasses::extended_gram() {
-  return cpu::extended_gram(machine_, source_);
+Sums RowPasses::extended_curvature(SecondOrder order) {
+  return cpu::extended_curvature(machine_, source_, order);
 }
 
 void RowPasses::prepare(int slots) {
-  while (std::ssize(spaces_) < slots) spaces_.emplace_back(source_, with_moments_);
+  while (std::ssize(spaces_) < slots) spaces_.emplace_back(source_, has_room_for_moments_);
 }
 
 void RowPasses::make_room_for_moments() {
-  if (std::exchange(with_moments_, true)) return;
+  if (std::exchange(has_room_for_moments_, true)) return;
   spaces_.clear();
   prepare(1);
 }
 
-const double* RowPasses::unless_zero(const double* weights) const {
-  return std::all_of(weights, weights + size_, [](double weight) { return weight == 0; }) ? nullptr
-                                                                                          : weights;
+const double* RowPasses::unless_zero(const double* coefficients) const {
+  return std::all_of(coefficients, coefficients + size_, [](double weight) { return weight == 0; })
+             ? nullptr
+             : coefficients;
 }
 
 template <class Sweep, class Merge>
@@ -105,16 +106,17 @@ void RowPasses::in_chunks(double operations_per_row, Sweep sweep, Merge merge) {
       merge);
 }
 
-RowTotals RowPasses::gradient(const double* weights, double* gradient, double* residuals) {
-  weights = unless_zero(weights);
+RowTotals RowPasses::gradient(const double* coefficients, double* gradient, double* margins) {
+  coefficients = unless_zero(coefficients);
   RowTotals totals;
   std::fill_n(gradient, size_, 0.0);
   in_chunks(
       static_cast<double>(2 * size_ + (loss_.kind == Loss::squared ? 4 : 40)),
       [&](Index begin, Index end, int slot) {
-        source_.narrow ? narrow_(source_, loss_, weights, begin, end, spaces_[slot], 0, residuals)
-                       : kernels_.sweep(source_, loss_, weights, begin, end, spaces_[slot], nullptr,
-                                        residuals);
+        source_.narrow
+            ? narrow_(source_, loss_, coefficients, begin, end, spaces_[slot], 0, margins)
+            : kernels_.sweep(source_, loss_, coefficients, begin, end, spaces_[slot], nullptr,
+                             margins);
       },
       [&](int slot) {
         totals += std::exchange(spaces_[slot].totals, {});
@@ -124,24 +126,26 @@ RowTotals RowPasses::gradient(const double* weights, double* gradient, double* r
 }
 
 void RowPasses::take_sums(int slot, GramTotals& totals) {
-  totals.sums.loss += std::exchange(spaces_[slot].totals, {}).loss;
+  totals.sums.totals += std::exchange(spaces_[slot].totals, {});
   kernels_.take_sums(spaces_[slot].lane_sums.data(), 3 * size_, totals.by_term.data());
 }
 
-Sums RowPasses::with_diagonals(const double* weights, Index diagonals) {
+Sums RowPasses::with_diagonals(const double* coefficients, Index diagonals, double* margins) {
   const Index count = diagonals * size_ - diagonals * (diagonals - 1) / 2;
-  Sums sums{0, std::vector<double>(size_), std::vector<double>(size_ * size_)};
+  Sums sums{.gram = std::vector<double>(size_ * size_)};
+  std::vector<double> gradient(size_);
   std::vector<double> pairs(count);
   in_chunks(
       static_cast<double>(2 * size_ + count),
       [&](Index begin, Index end, int slot) {
-        narrow_(source_, loss_, weights, begin, end, spaces_[slot], diagonals, nullptr);
+        narrow_(source_, loss_, coefficients, begin, end, spaces_[slot], diagonals, margins);
       },
       [&](int slot) {
-        sums.loss += std::exchange(spaces_[slot].totals, {}).loss;
-        kernels_.take_sums(spaces_[slot].lane_sums.data(), size_, sums.gradient.data());
+        sums.totals += std::exchange(spaces_[slot].totals, {});
+        kernels_.take_sums(spaces_[slot].lane_sums.data(), size_, gradient.data());
         kernels_.take_sums(spaces_[slot].pair_sums.data(), count, pairs.data());
       });
+  sums.gradient = to_extended(gradient);
   auto next = pairs.begin();
   for (Index j = 0; j < size_; ++j) {
     for (Index i = j; i > std::max<Index>(j - diagonals, -1); --i)
@@ -150,12 +154,12 @@ Sums RowPasses::with_diagonals(const double* weights, Index diagonals) {
   return sums;
 }
 
-Sums RowPasses::with_gram(const double* weights, Precision precision) {
-  weights = unless_zero(weights);
+Sums RowPasses::with_gram(const double* coefficients, Precision precision, double* margins) {
+  coefficients = unless_zero(coefficients);
   if (source_.narrow) {
     const bool few = size_ <= kNarrowGramTerms;
     if (few || (precision == Precision::float32 && !source_.linear)) {
-      Sums sums = with_diagonals(weights, few ? size_ : 2);
+      Sums sums = with_diagonals(coefficients, few ? size_ : 2, margins);
       if (few || complete_from_band(source_.basis, sums.gram)) {
         mirror_upper_triangle(sums.gram, size_);
         return sums;
@@ -168,23 +172,23 @@ Sums RowPasses::with_gram(const double* weights, Precision precision) {
   std::vector<double>& gram = totals.sums.gram;
   gram = large_vector<double>(size_ * size_);
   if (size_ < kSharedGramTerms) {
-    gram_by_rows(weights, precision, totals);
+    gram_by_rows(coefficients, precision, margins, totals);
   } else {
-    gram_by_columns(weights, precision, totals);
+    gram_by_columns(coefficients, precision, margins, totals);
   }
-  // Means and deviations define the penalty, so they are float64 even in a rough matrix.
+  // Means and deviations define the penalty, so they are float64 even in a float32 matrix.
   for (Index j = 0; j < size_ && precision == Precision::float32; ++j) {
     if (source_.basis.intercept()) gram[j * size_] = totals.by_term[size_ + j];
     gram[j * size_ + j] = totals.by_term[2 * size_ + j];
   }
   mirror_upper_triangle(gram, size_);
-  totals.by_term.resize(size_);
-  totals.sums.gradient = std::move(totals.by_term);
+  totals.sums.gradient = to_extended(std::span(totals.by_term).first(size_));
   return std::move(totals.sums);
 }
 
 /// Staging a float32 panel adds up the moments. No one reads this one, so its columns overlap.
-TermMoments RowPasses::term_moments() {
+Sums RowPasses::with_moments(const double* coefficients, double* margins) {
+  coefficients = unless_zero(coefficients);
   make_room_for_moments();
   const Index height = spaces_.front().tile_rows;
   const Buffer<float> discarded(slots_for(machine_.threads) * height);
@@ -194,20 +198,20 @@ TermMoments RowPasses::term_moments() {
       [&](Index first, Index last, int slot) {
         const Panel panel{&discarded[slot * height], Precision::float32, 0};
         for (Index begin = first; begin < last; begin += height) {
-          kernels_.sweep(source_, loss_, nullptr, begin, std::min(last, begin + height),
-                         spaces_[slot], &panel, nullptr);
+          kernels_.sweep(source_, loss_, coefficients, begin, std::min(last, begin + height),
+                         spaces_[slot], &panel, margins);
         }
       },
       [&](int slot) { take_sums(slot, totals); });
-  const auto kind = [&](Index k) {
-    return std::vector<double>(totals.by_term.begin() + k * size_,
-                               totals.by_term.begin() + (k + 1) * size_);
-  };
-  return {{totals.sums.loss, kind(0), {}}, kind(1), kind(2)};
+  const std::span<const double> by_term(totals.by_term);
+  Sums sums = as_moments(to_extended(by_term.subspan(size_)));
+  sums += {totals.sums.totals, to_extended(by_term.first(size_))};
+  return sums;
 }
 
 /// Each thread takes chunks of rows, and has a Gram matrix of its own.
-void RowPasses::gram_by_rows(const double* weights, Precision precision, GramTotals& totals) {
+void RowPasses::gram_by_rows(const double* coefficients, Precision precision, double* margins,
+                             GramTotals& totals) {
   const Index panel_rows = PanelBuffer::full_rows(precision);
   // A chunk must outweigh clearing and adding a large matrix, unless there would be too few.
   const Index unit = (size_ > 64 && rows_ > 32 * panel_rows ? 2 : 1) * panel_rows;
@@ -235,7 +239,7 @@ void RowPasses::gram_by_rows(const double* weights, Precision precision, GramTot
         for (Index begin = task * chunk; begin < last; begin += panel_rows) {
           const Index end = std::min(last, begin + panel_rows);
           const Panel panel = panels[slot].panel();
-          kernels_.sweep(source_, loss_, weights, begin, end, spaces_[slot], &panel, nullptr);
+          kernels_.sweep(source_, loss_, coefficients, begin, end, spaces_[slot], &panel, margins);
           Prefetcher ahead(source_.rows, end,
                            source_.linear ? std::min(last, end + panel_rows) : end, blocks);
           cross(panels[slot].products(end - begin, 0, size_, grams[slot].data(), size_), ahead);
@@ -250,7 +254,8 @@ void RowPasses::gram_by_rows(const double* weights, Precision precision, GramTot
 }
 
 /// The threads stage a few panels together, then each takes strips of one shared Gram matrix.
-void RowPasses::gram_by_columns(const double* weights, Precision precision, GramTotals& totals) {
+void RowPasses::gram_by_columns(const double* coefficients, Precision precision, double* margins,
+                                GramTotals& totals) {
   const Index panel_rows = PanelBuffer::full_rows(precision);
   const Index strip = (size_ >= 1024 ? 8 : 4) * kCrossUnit;
   const Index strips = divide_up(size_, strip);
@@ -274,8 +279,8 @@ void RowPasses::gram_by_columns(const double* weights, Precision precision, Gram
         [&](Index k, int slot) {
           const Panel panel = panels[k].panel();
           const Index begin = first + k * panel_rows;
-          kernels_.sweep(source_, loss_, weights, begin, begin + rows_in(k), spaces_[slot], &panel,
-                         nullptr);
+          kernels_.sweep(source_, loss_, coefficients, begin, begin + rows_in(k), spaces_[slot],
+                         &panel, margins);
         },
         [&](int slot) { take_sums(slot, totals); });
     for_each_task(strips, threads, [&](Index task, int) {

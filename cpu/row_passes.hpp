@@ -14,17 +14,17 @@ class RowPasses final : public Passes {
  public:
   RowPasses(const Machine& machine, RowSource source, LossFunction loss);
 
-  RowTotals gradient(const double* weights, double* gradient, double* residuals) override;
-  Sums with_gram(const double* weights, Precision precision) override;
-  TermMoments term_moments() override;
-  Audit extended_audit(const DoubleDouble* weights, double* residuals) override;
-  std::vector<DoubleDouble> extended_gram() override;
+  RowTotals gradient(const double* coefficients, double* gradient, double* margins) override;
+  Sums with_gram(const double* coefficients, Precision precision, double* margins) override;
+  Sums with_moments(const double* coefficients, double* margins) override;
+  Sums extended_gradient(const DoubleDouble* coefficients, double* margins) override;
+  Sums extended_curvature(SecondOrder order) override;
 
  private:
   struct GramTotals;
 
   /// Null tells the kernels that the margins need not be worked out.
-  const double* unless_zero(const double* weights) const;
+  const double* unless_zero(const double* coefficients) const;
   void prepare(int slots);
   /// A panel needs three times the sums that a gradient does.
   void make_room_for_moments();
@@ -33,9 +33,11 @@ class RowPasses final : public Passes {
   void in_chunks(double operations_per_row, Sweep sweep, Merge merge);
   void take_sums(int slot, GramTotals& totals);
   /// Of a narrow source. The other entries are left at zero.
-  Sums with_diagonals(const double* weights, Index diagonals);
-  void gram_by_rows(const double* weights, Precision precision, GramTotals& totals);
-  void gram_by_columns(const double* weights, Precision precision, GramTotals& totals);
+  Sums with_diagonals(const double* coefficients, Index diagonals, double* margins);
+  void gram_by_rows(const double* coefficients, Precision precision, double* margins,
+                    GramTotals& totals);
+  void gram_by_columns(const double* coefficients, Precision precision, double* margins,
+                       GramTotals& totals);
 
   Machine machine_;
   const SweepKernels& kernels_;
@@ -44,7 +46,7 @@ class RowPasses final : public Passes {
   LossFunction loss_;
   Index rows_;
   Index size_;
-  bool with_moments_ = false;
+  bool has_room_for_moments_ = false;
   std::vector<SweepSpace> spaces_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "cpu/extended_passes.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/row_passes.hpp"
 
@@ -24,13 +25,13 @@ std::vector<Number> join_triangles(std::vector<Number> gram, Index size) {
 }  // namespace
 
 template <class Number>
-SparseSpace<Number> SparsePasses::add_up(const Number* weights, SecondOrder second,
-                                         double* residuals) const {
+SparseSpace<Number> SparsePasses::add_up(const Number* coefficients, SecondOrder second,
+                                         double* margins) const {
   const Index rows = source_.rows.columns.rows;
   const Index size = source_.basis.size();
   const Index count =
       second == SecondOrder::none ? 0 : (second == SecondOrder::gram ? size : 2) * size;
-  const Index entries = SparseSpace<Number>::kRows * std::ssize(families_);
+  const Index entries = SparseSpace<Number>::kRows * std::ssize(groups_);
   const auto make_space = [&] {
     return SparseSpace<Number>{{},
                                std::vector<Number>(size),
@@ -39,7 +40,7 @@ SparseSpace<Number> SparsePasses::add_up(const Number* weights, SecondOrder seco
                                Buffer<Number>(entries)};
   };
   const SparsePass<Number> pass{
-      source_, families_, loss_, weights, second, residuals, extended_kernels(machine_.set)};
+      source_, groups_, loss_, coefficients, second, margins, extended_kernels(machine_.set)};
   const auto sweep = [&](Index begin, Index end, SparseSpace<Number>& space) {
     if constexpr (std::is_same_v<Number, double>) {
       sparse_kernels(machine_.set).sweep(pass, begin, end, space);
@@ -48,8 +49,8 @@ SparseSpace<Number> SparsePasses::add_up(const Number* weights, SecondOrder seco
     }
   };
 
-  // A family costs about as much as twenty dense multiply-adds, and a chunk must outweigh its sums.
-  const Index operations = 20 * std::ssize(families_);
+  // A group costs about as much as twenty dense multiply-adds, and a chunk must outweigh its sums.
+  const Index operations = 20 * std::ssize(groups_);
   const Index chunk =
       std::max(chunk_rows(rows, operations, SparseSpace<Number>::kRows), (size + count) / 4);
   const Index chunks = divide_up(rows, chunk);
@@ -76,34 +77,34 @@ SparseSpace<Number> SparsePasses::add_up(const Number* weights, SecondOrder seco
   return total;
 }
 
-RowTotals SparsePasses::gradient(const double* weights, double* gradient, double* residuals) {
-  const SparseSpace<double> sums = add_up(weights, SecondOrder::none, residuals);
+RowTotals SparsePasses::gradient(const double* coefficients, double* gradient, double* margins) {
+  const SparseSpace<double> sums = add_up(coefficients, SecondOrder::none, margins);
   std::ranges::copy(sums.gradient, gradient);
   return sums.totals;
 }
 
-Sums SparsePasses::with_gram(const double* weights, Precision) {
-  SparseSpace<double> sums = add_up(weights, SecondOrder::gram, nullptr);
-  return {sums.totals.loss, std::move(sums.gradient),
+Sums SparsePasses::with_gram(const double* coefficients, Precision, double* margins) {
+  SparseSpace<double> sums = add_up(coefficients, SecondOrder::gram, margins);
+  return {sums.totals, to_extended(sums.gradient),
           join_triangles(std::move(sums.second), source_.basis.size())};
 }
 
-TermMoments SparsePasses::term_moments() {
-  SparseSpace<double> sums = add_up<double>(nullptr, SecondOrder::moments, nullptr);
-  const auto middle = sums.second.begin() + source_.basis.size();
-  return {{sums.totals.loss, std::move(sums.gradient), {}},
-          {sums.second.begin(), middle},
-          {middle, sums.second.end()}};
+Sums SparsePasses::with_moments(const double* coefficients, double* margins) {
+  const SparseSpace<double> sums = add_up(coefficients, SecondOrder::moments, margins);
+  Sums all = as_moments(to_extended(sums.second));
+  all += {sums.totals, to_extended(sums.gradient)};
+  return all;
 }
 
-Audit SparsePasses::extended_audit(const DoubleDouble* weights, double* residuals) {
-  SparseSpace<DoubleDouble> sums = add_up(weights, SecondOrder::none, residuals);
+Sums SparsePasses::extended_gradient(const DoubleDouble* coefficients, double* margins) {
+  SparseSpace<DoubleDouble> sums = add_up(coefficients, SecondOrder::none, margins);
   return {sums.totals, std::move(sums.gradient)};
 }
 
-std::vector<DoubleDouble> SparsePasses::extended_gram() {
-  return join_triangles(add_up<DoubleDouble>(nullptr, SecondOrder::gram, nullptr).second,
-                        source_.basis.size());
+Sums SparsePasses::extended_curvature(SecondOrder order) {
+  ExtendedVector second = add_up<DoubleDouble>(nullptr, order, nullptr).second;
+  if (order == SecondOrder::moments) return as_moments(second);
+  return {.extended_gram = join_triangles(std::move(second), source_.basis.size())};
 }
 
 }  // namespace talweg::cpu

@@ -9,25 +9,22 @@ namespace talweg::cpu {
 class SparsePasses final : public Passes {
  public:
   SparsePasses(const Machine& machine, RowSource source, LossFunction loss)
-      : machine_(machine),
-        source_(std::move(source)),
-        families_(families_of(source_)),
-        loss_(loss) {}
+      : machine_(machine), source_(std::move(source)), groups_(groups_of(source_)), loss_(loss) {}
 
-  RowTotals gradient(const double* weights, double* gradient, double* residuals) override;
+  RowTotals gradient(const double* coefficients, double* gradient, double* margins) override;
   /// It is always in float64, which costs no more.
-  Sums with_gram(const double* weights, Precision) override;
-  TermMoments term_moments() override;
-  Audit extended_audit(const DoubleDouble* weights, double* residuals) override;
-  std::vector<DoubleDouble> extended_gram() override;
+  Sums with_gram(const double* coefficients, Precision precision, double* margins) override;
+  Sums with_moments(const double* coefficients, double* margins) override;
+  Sums extended_gradient(const DoubleDouble* coefficients, double* margins) override;
+  Sums extended_curvature(SecondOrder order) override;
 
  private:
   template <class Number>
-  SparseSpace<Number> add_up(const Number* weights, SecondOrder second, double* residuals) const;
+  SparseSpace<Number> add_up(const Number* coefficients, SecondOrder second, double* margins) const;
 
   Machine machine_;
   RowSource source_;
-  std::vector<Family> families_;
+  std::vector<TermGroup> groups_;
   LossFunction loss_;
 };
 

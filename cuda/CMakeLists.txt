@@ -12,14 +12,19 @@ enable_language(CUDA)
 find_package(CUDAToolkit 12 REQUIRED)
 
 file(GLOB cuda_sources CONFIGURE_DEPENDS *.cu)
-add_library(talweg_cuda MODULE ${cuda_sources})
+add_library(talweg_cuda MODULE ${cuda_sources} pack.cpp)
 set_target_properties(talweg_cuda PROPERTIES
-  CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden INSTALL_RPATH_USE_LINK_PATH ON)
-target_link_libraries(talweg_cuda PRIVATE talweg_settings CUDA::cublas)
+  CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
+  INSTALL_RPATH_USE_LINK_PATH ON)
+target_link_libraries(talweg_cuda PRIVATE talweg_settings CUDA::cublas OpenMP::OpenMP_CXX)
 target_link_options(talweg_cuda PRIVATE $<HOST_LINK:LINKER:--no-undefined>)
-target_compile_options(talweg_cuda PRIVATE -Xptxas=--warn-on-spills -Xcompiler=-Wall,-Wextra)
+# Fusing a * b + c would break double-double arithmetic. Line numbers are for the sanitizers.
+target_compile_options(talweg_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-lineinfo>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers>")
+# Elsewhere, the kernels are Thrust's.
+set_property(SOURCE quadratic.cu rows.cu PROPERTY COMPILE_OPTIONS -Xptxas=--warn-on-spills)
 if(TALWEG_WARNINGS_AS_ERRORS)
-  target_compile_options(talweg_cuda PRIVATE --Werror=all-warnings)
+  target_compile_options(talweg_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>)
 endif()
 set_property(SOURCE cuda_backend.cu PROPERTY COMPILE_DEFINITIONS TALWEG_BUILD_ID="${talweg_build_id}")
 # Nothing links the module, so building the command would otherwise leave it out.

@@ -6,8 +6,7 @@
 
 namespace talweg::gpu {
 
-/// A cuBLAS handle, made at first use. Matrices are column-major, with no padding unless a stride
-/// is given.
+/// A cuBLAS handle, made at first use. Matrices are column-major, with no padding.
 class Blas {
  public:
   /// product = matrix × vectors, for a square matrix.
@@ -17,18 +16,17 @@ class Blas {
                           size, vectors, size, &kZero, product, size));
   }
 
-  /// Cuts `rows` into `slices` slices of `height` rows, and adds sliceᵀ × slice to the upper
-  /// triangle of each slice's own Gram matrix.
-  void add_grams(const double* rows, Index height, Index slices, Index size, double* grams) {
-    const Index stride = height * slices;
+  /// Cuts `vectors`, each of `size` entries, into `slices` slices of `height` vectors, and adds
+  /// slice × sliceᵀ to the upper triangle of each slice's own Gram matrix.
+  void add_grams(const double* vectors, Index height, Index slices, Index size, double* grams) {
     if (slices == 1) {
-      verify(cublasDsyrk_64(handle(), CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_T, size, height, &kOne,
-                            rows, stride, &kOne, grams, size));
+      verify(cublasDsyrk_64(handle(), CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_N, size, height, &kOne,
+                            vectors, size, &kOne, grams, size));
       return;
     }
-    verify(cublasDgemmStridedBatched_64(handle(), CUBLAS_OP_T, CUBLAS_OP_N, size, size, height,
-                                        &kOne, rows, stride, height, rows, stride, height, &kOne,
-                                        grams, size, size * size, slices));
+    verify(cublasDgemmStridedBatched_64(handle(), CUBLAS_OP_N, CUBLAS_OP_T, size, size, height,
+                                        &kOne, vectors, size, height * size, vectors, size,
+                                        height * size, &kOne, grams, size, size * size, slices));
   }
 
  private:

@@ -1,4 +1,4 @@
-#include "cuda/blas.cuh"
+
 #include "cuda/residents.cuh"
 #include "talweg/backend/module.hpp"
 
@@ -31,11 +31,13 @@ __global__ void mark(int* flag) { *flag = 1; }
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(int index) : card_{index} {
+  CudaBackend(int index, int threads, int multiprocessors) {
+    card_.host_threads = threads;
+    card_.index = index;
     require_card(index);
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, index), "reading the GPU's properties");
-    card_.multiprocessors = properties.multiProcessorCount;
+    card_.multiprocessors = multiprocessors > 0 ? multiprocessors : properties.multiProcessorCount;
     device_ = properties.name;
 
     const double clock = 1e3 * attribute(cudaDevAttrClockRate);
@@ -43,7 +45,7 @@ class CudaBackend final : public Backend {
     const double float32_lanes = properties.major * 10 + properties.minor > 80 ? 128 : 64;
     const double float64_lanes =
         float32_lanes / attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio);
-    rates_ = {.multiply_adds = 0.5 * clock * float64_lanes * card_.multiprocessors,
+    rates_ = {.multiply_adds = 0.5 * clock * float64_lanes * properties.multiProcessorCount,
               .memory_bytes = 0.8 * 2e3 * attribute(cudaDevAttrMemoryClockRate) *
                               attribute(cudaDevAttrGlobalMemoryBusWidth) / 8,
               .upload_bytes = 8e9,
@@ -51,10 +53,10 @@ class CudaBackend final : public Backend {
               .launch_seconds = 1.5e-5};
 
     // A card that this build has no code for fails here, and not in the middle of a fit.
-    card_.run([] {
-      DeviceVector<int> flag(1);
-      launch(mark, 1, 1, address(flag));
-      if (download(flag).front() != 1) throw BackendError("a trial kernel did not run");
+    card_.run([&] {
+      int* flag = zeroed(card_.workspace.results.hold<int>(1), 1);
+      launch(mark, 1, 1, flag);
+      if (download(flag, 1).front() != 1) throw BackendError("a trial kernel did not run");
     });
   }
 
@@ -71,24 +73,17 @@ class CudaBackend final : public Backend {
     });
   }
 
-  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis,
-                                     LossFunction loss) override {
-    return load_rows(card_with_blas(), rows, basis, loss);
+  Usage usage() const override { return card_.usage; }
+
+  std::unique_ptr<ResidentRows> load(const RowBlock& rows) override {
+    return load_rows(card_, rows);
   }
 
-  std::unique_ptr<Resident> load(const Quadratic& quadratic) override {
-    return load_quadratic(card_with_blas(), quadratic);
+  std::unique_ptr<ResidentQuadratic> load(const Quadratic& quadratic) override {
+    return load_quadratic(card_, quadratic);
   }
 
  private:
-  /// A cuBLAS handle takes megabytes, so whatever is resident at one time shares one.
-  Card card_with_blas() {
-    Card card = card_;
-    card.blas = blas_.lock();
-    if (!card.blas) blas_ = card.blas = std::make_shared<Blas>();
-    return card;
-  }
-
   double attribute(cudaDeviceAttr which) const {
     int value = 0;
     check(cudaDeviceGetAttribute(&value, which, card_.index), "reading the GPU's properties");
@@ -96,7 +91,7 @@ class CudaBackend final : public Backend {
   }
 
   Card card_;
-  std::weak_ptr<Blas> blas_;
+
   std::string device_;
   Throughput rates_;
 };
@@ -106,4 +101,6 @@ class CudaBackend final : public Backend {
 
 const char* talweg_module_build_id() { return TALWEG_BUILD_ID; }
 
-talweg::Backend* talweg_module_create(int device) { return new talweg::gpu::CudaBackend(device); }
+talweg::Backend* talweg_module_create(int device, int threads, int multiprocessors) {
+  return new talweg::gpu::CudaBackend(device, threads, multiprocessors);
+}

@@ -14,12 +14,12 @@ struct QuadraticView {
   double anchor_loss;
 };
 
-/// `Width` neighbouring lanes, each with one weight in a register.
+/// `Width` neighbouring lanes, each with one coefficient in a register.
 template <int Width>
 struct LaneTeam {
-  static TALWEG_SHARED Index first() { return 0; }
-  static TALWEG_SHARED Index stride() { return 1; }
-  static TALWEG_SHARED double sum(double value) {
+  static TALWEG_DEVICE Index first() { return 0; }
+  static TALWEG_DEVICE Index stride() { return 1; }
+  static TALWEG_DEVICE double sum(double value) {
     const unsigned lanes = (kWholeWarp >> (kWarpSize - Width))
                            << (threadIdx.x % kWarpSize / Width * Width);
     return sum_over_lanes(value, 1, Width, lanes);
@@ -33,11 +33,12 @@ struct GramRow {
   double negated_moment;
 
   /// The whole warp calls this together.
-  TALWEG_SHARED double gradient(double weight) const {
+  TALWEG_DEVICE double gradient(double coefficient) const {
     double sums[4] = {negated_moment, 0, 0, 0};  // Four short chains wait less than one long one.
 #pragma unroll
     for (int k = 0; k < Width; ++k) {
-      sums[k % 4] = mul_add(entries[k], __shfl_sync(kWholeWarp, weight, k, Width), sums[k % 4]);
+      sums[k % 4] =
+          mul_add(entries[k], __shfl_sync(kWholeWarp, coefficient, k, Width), sums[k % 4]);
     }
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
   }
@@ -63,7 +64,7 @@ __global__ void __launch_bounds__(kLaneBlockSize, 1)
   const double anchor = live ? quadratic.anchor[j] : 0;
   const double anchor_gradient = live ? quadratic.anchor_gradient[j] : 0;
   const Index at = index * batch.size + j;
-  double weight = live ? batch.weights[at] : 0;
+  double coefficient = live ? batch.coefficients[at] : 0;
   const double l1 = live ? batch.l1[at] : 0;
   const double lp = live ? batch.lp[at] : 0;
   const StepRule rule = batch.rules[index];
@@ -79,14 +80,15 @@ __global__ void __launch_bounds__(kLaneBlockSize, 1)
     if (__all_sync(kWholeWarp, running && in_step && !rule.proximal && !has_stop_rule(rule))) {
       const int count = left < until_settling ? static_cast<int>(left) : until_settling;
       for (int k = 0; k < count; ++k)
-        weight = descend(weight, with_ridge(row.gradient(weight), lp, weight), -rule.step);
+        coefficient = descend(coefficient, with_ridge(row.gradient(coefficient), lp, coefficient),
+                              -rule.step);
       progress.steps += count;
       left -= count;
       if (left == 0) break;
     }
-    const double gradient = row.gradient(weight);
+    const double gradient = row.gradient(coefficient);
     if (!running) continue;
-    const RunView run{&weight, &gradient, &l1, &lp, 1};
+    const RunView run{&coefficient, &gradient, &l1, &lp, 1};
     const LaneTeam<Width> lanes;
     const double loss =
         rule.stop_change < 0
@@ -96,11 +98,11 @@ __global__ void __launch_bounds__(kLaneBlockSize, 1)
   }
   __syncwarp();  // A repeating team has read what the last run is about to overwrite.
   if (team >= batch.runs || !live) return;
-  batch.weights[at] = weight;
+  batch.coefficients[at] = coefficient;
   if (j == 0) batch.progress[index] = progress;
 }
 
-TALWEG_SHARED double loss_in_block(const QuadraticView& quadratic, const RunView& run,
+TALWEG_DEVICE double loss_in_block(const QuadraticView& quadratic, const RunView& run,
                                    const StepRule& rule) {
   if (rule.stop_change < 0) return 0;
   return quadratic.anchor_loss +
@@ -115,14 +117,14 @@ __global__ void __launch_bounds__(kBlockSize, 1)
       double sum = -quadratic.moment[j];
 #pragma unroll 8
       for (Index k = 0; k < run.count; ++k)
-        sum = mul_add(quadratic.gram[k * run.count + j], run.weights[k], sum);
+        sum = mul_add(quadratic.gram[k * run.count + j], run.coefficients[k], sum);
       gradient[j] = sum;
     }
     return loss_in_block(quadratic, run, rule);
   });
 }
 
-/// One step, once the gradients hold gram × weights.
+/// One step, once the gradients hold gram × coefficients.
 __global__ void __launch_bounds__(kBlockSize, 1)
     step_after_product(QuadraticView quadratic, BatchView batch) {
   step_in_block(batch, 1, [&](const RunView& run, double* gradient, const StepRule& rule) {
@@ -132,21 +134,19 @@ __global__ void __launch_bounds__(kBlockSize, 1)
   });
 }
 
-class GpuQuadratic final : public Resident {
+class GpuQuadratic final : public ResidentQuadratic {
  public:
-  GpuQuadratic(const Card& card, const Quadratic& quadratic)
-      : card_(card), anchor_loss_(quadratic.anchor_loss) {
-    upload(quadratic.gram, gram_);
-    upload(quadratic.moment, moment_);
-    upload(quadratic.anchor, anchor_);
-    upload(quadratic.anchor_gradient, anchor_gradient_);
-  }
+  GpuQuadratic(Card& card, const Quadratic& quadratic)
+      : card_(card),
+        view_{card.upload(quadratic.gram, gram_), card.upload(quadratic.moment, moment_),
+              card.upload(quadratic.anchor, anchor_),
+              card.upload(quadratic.anchor_gradient, anchor_gradient_), quadratic.anchor_loss} {}
 
   void advance(std::span<Run> runs, Index steps) override {
     if (runs.empty()) return;
     card_.run([&] {
-      enqueue(batch_.load(runs), steps);
-      batch_.save(runs);
+      enqueue(view_, batch_.load(card_, runs), steps);
+      batch_.save(runs, steps);
     });
   }
 
@@ -158,9 +158,7 @@ class GpuQuadratic final : public Resident {
            quadratic, batch, steps);
   }
 
-  void enqueue(const BatchView& batch, Index steps) {
-    const QuadraticView quadratic{address(gram_), address(moment_), address(anchor_),
-                                  address(anchor_gradient_), anchor_loss_};
+  void enqueue(const QuadraticView& quadratic, const BatchView& batch, Index steps) {
     // Once blocks must queue for the card, one product that reads the matrix once is faster.
     const Index widest_in_block = batch.runs <= 4 * Index{card_.multiprocessors} ? 256 : 64;
     if (batch.size <= 4) {
@@ -175,25 +173,25 @@ class GpuQuadratic final : public Resident {
       launch(burst_in_block, batch.runs, kBlockSize, quadratic, batch, steps);
     } else {
       for (Index count = 0; count < steps; ++count) {
-        card_.blas->multiply(quadratic.gram, batch.size, batch.weights, batch.runs,
-                             batch.gradients);
+        card_.blas.multiply(quadratic.gram, batch.size, batch.coefficients, batch.runs,
+                            batch.gradients);
         launch(step_after_product, batch.runs, kBlockSize, quadratic, batch);
       }
     }
   }
 
-  Card card_;
-  DeviceVector<double> gram_;
-  DeviceVector<double> moment_;
-  DeviceVector<double> anchor_;
-  DeviceVector<double> anchor_gradient_;
-  double anchor_loss_;
-  Batch batch_;
+  Card& card_;
+  DeviceBuffer gram_;
+  DeviceBuffer moment_;
+  DeviceBuffer anchor_;
+  DeviceBuffer anchor_gradient_;
+  QuadraticView view_;
+  RunBatch batch_;
 };
 
 }  // namespace
 
-std::unique_ptr<Resident> load_quadratic(const Card& card, const Quadratic& quadratic) {
+std::unique_ptr<ResidentQuadratic> load_quadratic(Card& card, const Quadratic& quadratic) {
   return card.run([&] { return std::make_unique<GpuQuadratic>(card, quadratic); });
 }
 

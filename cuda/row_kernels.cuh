@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/block_steps.cuh"
-#include "cuda/row_sums.cuh"
+#include "cuda/fused_pass.cuh"
 
 namespace talweg::gpu {
 namespace {
@@ -9,11 +9,11 @@ namespace {
 /// Each block writes its share of the gradient, and of the loss. Skipped if `progress` has stopped.
 template <class Pass>
 __global__ void __launch_bounds__(kBlockSize, 1)
-    sum_rows(RowsView rows, const double* weights, const RunProgress* progress, double* gradients,
-             double* losses) {
+    sum_rows(RowsView rows, const double* coefficients, const RunProgress* progress,
+             double* gradients, double* losses) {
   if (progress != nullptr && progress->state != RunState::running) return;
-  const double loss =
-      Pass::sum(rows, weights, blockIdx.x, gridDim.x, gradients + Index{blockIdx.x} * rows.size);
+  const double loss = Pass::sum(rows, coefficients, blockIdx.x, gridDim.x,
+                                gradients + Index{blockIdx.x} * rows.size);
   if (threadIdx.x == 0) losses[blockIdx.x] = loss;
 }
 
@@ -22,7 +22,7 @@ template <class Pass>
 __global__ void __launch_bounds__(kBlockSize, 1)
     burst_over_rows(RowsView rows, BatchView batch, Index steps) {
   step_in_block(batch, steps, [&](const RunView& run, double* gradient, const StepRule&) {
-    return Pass::sum(rows, run.weights, 0, 1, gradient);
+    return Pass::sum(rows, run.coefficients, 0, 1, gradient);
   });
 }
 
@@ -45,33 +45,49 @@ __global__ void __launch_bounds__(kBlockSize, 1)
   if (threadIdx.x % kWarpSize == 0) totals[j] = total;
 }
 
-struct TermMatrix {
-  double* values;
-  Index rows;
-  Index row_stride;
-  Index term_stride;
-};
+inline void enqueue_sum(const double* parts, Index count, Index size, double* totals) {
+  launch(add_parts, divide_up(size, kWarps), kBlockSize, parts, count, size, totals);
+}
 
-/// Writes the terms of the rows from `first` on, a row to a thread. Rows of weight 0, and rows
-/// past the end, are zero. If `weights` are given, each row is multiplied by √(w ℓ″) at them.
-template <class T>
+/// Turns each row's sum of terms times coefficients into its margin, and leaves w ℓ′ in its place.
 __global__ void __launch_bounds__(kBlockSize, 1)
-    write_terms(RowsView rows, Index first, const double* weights, TermMatrix out) {
-  if (thread_in_grid() >= out.rows) return;
-  const Index row = first + thread_in_grid();
-  double* terms = out.values + thread_in_grid() * out.row_stride;
-  const double weight = rows.weight(row);
-  double margin = 0;
-  for (Index j = 0; j < rows.size; ++j) {
-    const Term term = rows.terms[j];
-    const double parent = term.parent == kNone ? 1 : terms[term.parent * out.term_stride];
-    const double value = weight > 0 ? parent * rows.factor<T>(row, term) : 0;
-    terms[j * out.term_stride] = value;
-    if (weights != nullptr) margin = mul_add(value, weights[j], margin);
-  }
-  if (weights == nullptr) return;
-  const double root = sqrt(rows.loss_at(row, margin, weight).curvature);
-  for (Index j = 0; j < rows.size && root != 1; ++j) terms[j * out.term_stride] *= root;
+    finish_extended_margins(RowsView rows, DoubleDouble* sums) {
+  const Index row = thread_in_grid();
+  if (row >= rows.stored.rows) return;
+  const DoubleDouble margin = sums[row] + to_extended(rows.offset(row));
+  DoubleDouble slope = margin - rows.target<DoubleDouble>(row);
+  rows.margins[row] = rows.loss.kind == Loss::squared ? slope.hi : margin.hi;
+  if (rows.loss.kind != Loss::squared)
+    slope = to_extended(weighted_loss(rows.loss, margin.hi, rows.target(row), 1).slope);
+  sums[row] = slope * rows.weight(row);
+}
+
+__global__ void __launch_bounds__(kBlockSize, 1)
+    write_curvatures(RowsView rows, double* curvatures) {
+  if (thread_in_grid() >= rows.stored.rows) return;
+  const Row row = rows.row(thread_in_grid());
+  curvatures[row.index] = weighted_loss(rows.loss, row.margin, row.target, row.weight).curvature;
+}
+
+/// Whole numbers add to the same total in any order.
+__global__ void __launch_bounds__(kBlockSize, 1)
+    count_digits(RowsView rows, RadixDigit digit, std::uint64_t* counts) {
+  const Index row = thread_in_grid();
+  if (row >= rows.stored.rows) return;
+  const std::uint64_t bin = digit.bin(rows.margins[row]);
+  if (bin < digit.bins())
+    atomicAdd(reinterpret_cast<unsigned long long*>(counts + bin), digit.count(rows.weight(row)));
+}
+
+/// ResidentRows::gather.
+__global__ void __launch_bounds__(kBlockSize, 1)
+    gather_values(RowsView rows, const Index* picked, const Index* columns, Index width,
+                  Index count, double* values) {
+  const Index at = thread_in_grid();
+  if (at >= count) return;
+  const Index row = picked[at / (width + 1)];
+  const Index k = at % (width + 1);
+  values[at] = k < width ? rows.value(row, columns[k]) : rows.weight(row);
 }
 
 }  // namespace

@@ -1,14 +1,21 @@
 #include "cuda/row_store.cuh"
 
+#include <thrust/copy.h>
+#include <thrust/count.h>
+#include <thrust/execution_policy.h>
+#include <thrust/iterator/counting_iterator.h>
+
 #include <algorithm>
 
 #include "cuda/device_maths.cuh"
 
+#include "cuda/pack.hpp"
+
 namespace talweg::gpu {
 namespace {
 
-/// A row's target, weight and offset.
-constexpr Index kVectorBytes = 3 * sizeof(double);
+/// A row's target, weight, offset and fold, with room to align them.
+constexpr Index kVectorBytes = 4 * sizeof(double);
 
 template <class T>
 __global__ void transpose(const T* by_columns, Index rows, Index columns, T* by_rows) {
@@ -16,101 +23,88 @@ __global__ void transpose(const T* by_columns, Index rows, Index columns, T* by_
   if (at < rows * columns) by_rows[at] = by_columns[at % columns * rows + at / columns];
 }
 
-bool stored_by_columns(const MatrixView& matrix) {
-  return (matrix.row_stride == 1 || matrix.sparse()) && matrix.columns > 1;
-}
+struct OnSide {
+  int fold;
+  bool held_out;
 
-/// Copies rows [first, first + count) in the order that suits the source.
-template <class T>
-void pack(const T* values, const MatrixView& matrix, Index first, Index count, T* to) {
-  const T* corner = values + first * matrix.row_stride;
-  if (matrix.sparse()) {
-    for (Index j = 0; j < matrix.columns; ++j) {
-      for (Index i = 0; i < count; ++i) *to++ = static_cast<T>(matrix(first + i, j));
-    }
-  } else if (matrix.row_stride == 1) {
-    for (Index j = 0; j < matrix.columns; ++j)
-      std::copy_n(corner + j * matrix.column_stride, count, to + j * count);
-  } else if (matrix.column_stride == 1 && matrix.row_stride == matrix.columns) {
-    std::copy_n(corner, count * matrix.columns, to);
-  } else {
-    for (Index i = 0; i < count; ++i) {
-      for (Index j = 0; j < matrix.columns; ++j)
-        *to++ = corner[i * matrix.row_stride + j * matrix.column_stride];
-    }
-  }
-}
+  TALWEG_SHARED bool operator()(int label) const { return (label == fold) == held_out; }
+};
 
-void send_bytes(void* to, const void* from, Index bytes) {
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice), "copying to the GPU");
+/// Turns each of `places` from a row of the whole into its place among the stored values.
+__global__ void pick_rows(StoredRows whole, Index count, Index* places, double* target,
+                          double* weights, double* offsets) {
+  const Index at = thread_in_grid();
+  if (at >= count) return;
+  const Index row = places[at];
+  if (target != nullptr) target[at] = whole.target[row];
+  if (weights != nullptr) weights[at] = whole.weights[row];
+  if (offsets != nullptr) offsets[at] = whole.offsets[row];
+  if (whole.places != nullptr) places[at] = whole.places[row];
 }
 
 }  // namespace
 
-RowStore::Stage::~Stage() {
-  if (sent_ != nullptr) cudaEventDestroy(sent_);
-  if (memory_ == nullptr) return;
-  cudaStreamSynchronize(nullptr);  // After a fault, a copy may still be reading the memory.
-  cudaFreeHost(memory_);
-}
+RowStore::RowStore(Card& card, const RowBlock& rows) : values_(std::make_shared<DeviceBuffer>()) {
+  const MatrixView& matrix = rows.columns;
+  const Index row_bytes = matrix.columns * matrix.element_bytes();
+  const Index piece_rows = std::clamp<Index>(
+      Index{card.multiprocessors} * 65536 / (row_bytes + kVectorBytes), 1, matrix.rows);
+  auto* values = values_->hold<unsigned char>(matrix.rows * row_bytes);
+  auto* target = target_.hold<double>(std::ssize(rows.target));
+  auto* weights = weights_.hold<double>(std::ssize(rows.weights));
+  auto* offsets = offsets_.hold<double>(std::ssize(rows.offsets));
+  int* folds = folds_.hold<int>(std::ssize(rows.folds));
+  stored_ = {values,      matrix.precision == Precision::float32,
+             matrix.rows, matrix.columns,
+             nullptr,     target,
+             weights,     offsets,
+             folds};
 
-unsigned char* RowStore::Stage::acquire(Index bytes) {
-  if (memory_ == nullptr) check(cudaMallocHost(&memory_, bytes), "allocating pinned memory");
-  if (sent_ == nullptr)
-    check(cudaEventCreateWithFlags(&sent_, cudaEventDisableTiming), "making an event");
-  check(cudaEventSynchronize(sent_), "copying to the GPU");  // At once, if it was never recorded.
-  return static_cast<unsigned char*>(memory_);
-}
-
-void RowStore::Stage::release() const { check(cudaEventRecord(sent_), "recording an event"); }
-
-RowStore::RowStore(const Card& card, const RowBlock& rows)
-    : rows_(rows),
-      row_bytes_(rows.columns.columns * rows.columns.element_bytes()),
-      piece_rows_(std::clamp<Index>(
-          Index{card.multiprocessors} * 65536 / (row_bytes_ + kVectorBytes), 1, rows.columns.rows)),
-      values_(rows.columns.rows * row_bytes_),
-      by_columns_(stored_by_columns(rows.columns) ? piece_rows_ * row_bytes_ : 0),
-      target_(rows.target.size()),
-      weights_(rows.weights.size()),
-      offsets_(rows.offsets.size()) {}
-
-void RowStore::require(Index end) {
-  while (sent_rows_ < end) {
-    const Index count = std::min(piece_rows_, rows_.columns.rows - sent_rows_);
-    send(sent_rows_, count);
-    sent_rows_ += count;
+  for (Index first = 0; first < matrix.rows; first += piece_rows) {
+    const Index count = std::min(piece_rows, matrix.rows - first);
+    Stage& stage = card.stages.at(first / piece_rows % 2);
+    unsigned char* next = stage.acquire(piece_rows * (row_bytes + kVectorBytes));
+    const auto send_vector = [&]<class T>(std::span<const T> from, T* to) {
+      if (from.empty()) return;
+      std::copy_n(from.data() + first, count, reinterpret_cast<T*>(next));
+      card.send_staged(to + first, next, count * Index{sizeof(T)});
+      next += count * sizeof(double);
+    };
+    send_vector(rows.target, target);
+    send_vector(rows.weights, weights);
+    send_vector(rows.offsets, offsets);
+    send_vector(rows.folds, folds);
+    matrix.visit([&]<class T>(const T*) {
+      if (matrix.columns == 0) return;
+      const Index entries = count * matrix.columns;
+      pack(matrix.slice(first, count), next, card.host_threads);
+      T* place = reinterpret_cast<T*>(values) + first * matrix.columns;
+      if (!packs_by_columns(matrix)) return card.send_staged(place, next, count * row_bytes);
+      T* by_columns = card.workspace.matrix.hold<T>(entries);
+      card.send_staged(by_columns, next, count * row_bytes);
+      launch_each(transpose<T>, entries, by_columns, count, matrix.columns, place);
+    });
+    stage.release();
   }
-  if (!stages_ || sent_rows_ < rows_.columns.rows) return;
-  // Many stores may stay resident, and pinned memory is scarce.
-  check(cudaStreamSynchronize(nullptr), "copying to the GPU");
-  stages_.reset();
 }
 
-void RowStore::send(Index first, Index count) {
-  Stage& stage = stages_->at(first / piece_rows_ % 2);
-  auto* next = reinterpret_cast<double*>(stage.acquire(piece_rows_ * (row_bytes_ + kVectorBytes)));
-  const auto send_vector = [&](std::span<const double> from, DeviceVector<double>& to) {
-    if (from.empty()) return;
-    std::copy_n(from.data() + first, count, next);
-    send_bytes(address(to) + first, next, count * Index{sizeof(double)});
-    next += count;
-  };
-  send_vector(rows_.target, target_);
-  send_vector(rows_.weights, weights_);
-  send_vector(rows_.offsets, offsets_);
-
-  const MatrixView& matrix = rows_.columns;
-  matrix.visit([&]<class T>(const T* values) {
-    if (matrix.columns == 0) return;
-    pack(values, matrix, first, count, reinterpret_cast<T*>(next));
-    T* place = reinterpret_cast<T*>(address(values_)) + first * matrix.columns;
-    if (!stored_by_columns(matrix)) return send_bytes(place, next, count * row_bytes_);
-    send_bytes(address(by_columns_), next, count * row_bytes_);
-    launch(transpose<T>, divide_up(count * matrix.columns, kBlockSize), kBlockSize,
-           reinterpret_cast<const T*>(address(by_columns_)), count, matrix.columns, place);
-  });
-  stage.release();
+RowStore::RowStore(Card& card, const RowStore& whole, const Selection& selection)
+    : stored_(whole.stored_), values_(whole.values_) {
+  const StoredRows& all = whole.stored_;
+  Index count = std::ssize(selection.rows);
+  Index* places = card.upload(selection.rows, places_);
+  if (selection.rows.empty()) {
+    const OnSide side{selection.fold, selection.held_out};
+    count = thrust::count_if(thrust::device, all.folds, all.folds + all.rows, side);
+    places = places_.hold<Index>(count);
+    const thrust::counting_iterator<Index> row(0);
+    if (count > 0) thrust::copy_if(thrust::device, row, row + all.rows, all.folds, places, side);
+  }
+  auto* target = target_.hold<double>(all.target == nullptr ? 0 : count);
+  auto* weights = weights_.hold<double>(all.weights == nullptr ? 0 : count);
+  auto* offsets = offsets_.hold<double>(all.offsets == nullptr ? 0 : count);
+  launch_each(pick_rows, count, all, count, places, target, weights, offsets);
+  stored_ = {all.values, all.single, count, all.columns, places, target, weights, offsets};
 }
 
 }  // namespace talweg::gpu

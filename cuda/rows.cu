@@ -1,186 +1,326 @@
-// A design that stays on the device.
-#include <thrust/reduce.h>
+// Each question about the rows, and the GPU's kernels that answer it.
 
-#include <algorithm>
+#include <optional>
 
-#include "cuda/blas.cuh"
+#include "cuda/gram.cuh"
 #include "cuda/residents.cuh"
 #include "cuda/row_kernels.cuh"
-#include "cuda/row_store.cuh"
+#include "cuda/summands.cuh"
 
 namespace talweg::gpu {
 namespace {
 
-struct PassKernels {
+/// The fused pass for one basis.
+struct FusedPass {
   void (*sum)(RowsView, const double*, const RunProgress*, double*, double*);
   void (*burst)(RowsView, BatchView, Index);
 
   template <class Pass>
-  static PassKernels of() {
+  static FusedPass of() {
     return {sum_rows<Pass>, burst_over_rows<Pass>};
+  }
+
+  template <class T>
+  static FusedPass for_basis(const Basis& basis, Index columns) {
+    const Index size = basis.size();
+    if (basis.chain() && size <= 16) return of<RegisterPass<ChainTerms<T, 16>>>();
+    if (basis.chain() && size <= 32) return of<RegisterPass<ChainTerms<T, 32>>>();
+    if (size > SharedRow::kMostTerms) return of<WidePass>();
+    if (basis.linear() && size == basis.first_slope() + columns)
+      return of<RegisterPass<ColumnTerms<T>>>();
+    return of<RegisterPass<ProductTerms>>();
   }
 };
 
-template <class T>
-PassKernels choose_pass(Index size, bool chain) {
-  if (chain && size <= 16) return PassKernels::of<RegisterPass<ChainTerms<T, 16>>>();
-  if (chain) return PassKernels::of<RegisterPass<ChainTerms<T, kLongestChain>>>();
-  if (size <= ColumnTerms<T>::kMostTerms) return PassKernels::of<RegisterPass<ColumnTerms<T>>>();
-  return PassKernels::of<WidePass<T>>();
-}
-
-void enqueue_sum(const double* parts, Index count, Index size, double* totals) {
-  launch(add_parts, divide_up(size, kWarps), kBlockSize, parts, count, size, totals);
-}
-
 class GpuRows final : public ResidentRows {
  public:
-  GpuRows(const Card& card, const RowBlock& rows, const Basis& basis, LossFunction loss)
-      : card_(card),
-        store_(card, rows),
-        size_(basis.size()),
-        single_(rows.columns.precision == Precision::float32) {
-    upload(basis.terms, terms_);
-    stored_ = {store_.values(),
-               rows.columns.rows,
-               rows.columns.columns,
-               store_.target(),
-               store_.weights(),
-               store_.offsets(),
-               address(terms_),
-               size_,
-               basis.target_shift,
-               basis.target_scale,
-               loss};
-    const bool chain = basis.chain() && size_ <= kLongestChain;
-    expands_ = !chain && !(basis.linear() && size_ == stored_.columns + basis.first_slope());
-    pass_ =
-        single_ && !expands_ ? choose_pass<float>(size_, chain) : choose_pass<double>(size_, chain);
-    // Enough blocks to fill the card, each with enough entries to pay for its share of the sums.
-    blocks_ = std::clamp<Index>(std::min(stored_.rows * size_ / 4096, stored_.rows / kWarps), 1,
-                                (size_ > 2048 ? 1 : 4) * Index{card.multiprocessors});
-    gradient_parts_.resize(blocks_ * size_);
-    loss_parts_.resize(blocks_);
+  GpuRows(Card& card, RowStore store) : card_(card), store_(std::move(store)) {}
+
+  Index rows() const override { return store_.stored().rows; }
+
+  std::unique_ptr<ResidentRows> select(const Selection& selection) override {
+    auto part = card_.run(
+        [&] { return std::make_unique<GpuRows>(card_, RowStore(card_, store_, selection)); });
+    return part->rows() > 0 ? std::move(part) : nullptr;
   }
 
-  Sums evaluate(std::span<const double> weights, Gram gram) override {
+  std::vector<Census> census(Loss loss, Index stretches) override {
     return card_.run([&] {
-      upload(std::vector(weights.begin(), weights.end()), point_);
-      Sums sums;
-      if (gram != Gram::none) sums.gram = gram_at_point();
-      gradient_.resize(size_);
-      enqueue_gradient(address(point_), nullptr, address(gradient_));
-      sums.gradient = download(gradient_);
-      sums.loss = thrust::reduce(loss_parts_.begin(), loss_parts_.end());
+      return reduce(card_, CensusOf{bare_view(loss), stretches}, stretches,
+                    divide_up(rows(), stretches));
+    });
+  }
+
+  std::vector<Range> ranges(std::span<const Index> columns, Index stretches) override {
+    card_.usage.count_read(static_cast<double>(rows()), std::ssize(columns),
+                           store_.stored().columns);
+    return card_.run([&] {
+      const RangeOf range{bare_view(), card_.upload(columns, space().arguments), stretches};
+      return reduce(card_, range, std::ssize(columns) * stretches, divide_up(rows(), stretches));
+    });
+  }
+
+  std::vector<double> gather(std::span<const Index> rows, std::span<const Index> columns) override {
+    return card_.run([&] {
+      std::vector<Index> both(rows.begin(), rows.end());
+      both.insert(both.end(), columns.begin(), columns.end());
+      const Index* lists = card_.upload(both, space().arguments);
+      const Index count = std::ssize(rows) * (std::ssize(columns) + 1);
+      auto* values = space().results.hold<double>(count);
+      launch_each(gather_values, count, bare_view(), lists, lists + rows.size(),
+                  std::ssize(columns), count, values);
+      return download(values, count);
+    });
+  }
+
+  Sums evaluate(const Point& point, Curvature curvature) override {
+    return card_.run([&] {
+      margins_point_.reset();
+      Sums sums = sweep(view_at(point), point);
+      margins_point_.emplace(point);
+      if (curvature.order == SecondOrder::none) return sums;
+
+      const RowsView weighted = weighted_by_curvature(point);
+      count_read(point.basis);
+      sums += curvature.order == SecondOrder::gram ? gram_of(card_, TermSource{weighted}, rows(),
+                                                             weighted.size, curvature.arithmetic)
+              : curvature.arithmetic == Arithmetic::double_double ? moments<DoubleDouble>(weighted)
+                                                                  : moments<double>(weighted);
       return sums;
     });
   }
 
-  void advance(std::span<Run> runs, Index steps) override {
+  Sums hessian_product(const Point& point, std::span<const DoubleDouble> vector) override {
+    return card_.run([&] {
+      return sweep(least_squares_view(weighted_by_curvature(point), nullptr),
+                   {point.basis, vector, {}, point.arithmetic});
+    });
+  }
+
+  Score score(const Point& point) override { return summary<Score>(point); }
+
+  Extremes extremes(const Point& point) override { return summary<Extremes>(point); }
+
+  std::vector<std::uint64_t> histogram(const Point& point, const RadixDigit& digit) override {
+    return card_.run([&] {
+      const RowsView view = view_with_margins(point);
+      const auto bins = static_cast<Index>(digit.bins());
+      std::uint64_t* counts = zeroed(space().results.hold<std::uint64_t>(bins), bins);
+      launch_each(count_digits, rows(), view, digit, counts);
+      return download(counts, bins);
+    });
+  }
+
+  std::vector<double> margins(const Point& point) override {
+    return card_.run([&] { return download(view_with_margins(point).margins, rows()); });
+  }
+
+  std::vector<double> curvatures(const Point& point) override {
+    return card_.run([&] {
+      const double* values = weighted_by_curvature(point).stored.weights;
+      return values == nullptr ? std::vector(rows(), 1.0) : download(values, rows());
+    });
+  }
+
+  /// It is the gradient at zero of a least-squares fit to −u.
+  ExtendedVector transposed_product(const Basis& basis, std::span<const double> by_row,
+                                    Arithmetic arithmetic) override {
+    return card_.run([&] {
+      const Point zero{basis, {}, {}, arithmetic};
+      RowsView view = least_squares_view(view_at(zero), card_.upload(by_row, space().arguments));
+      view.target_scale = -1;
+      return sweep(view, zero).gradient;
+    });
+  }
+
+  Sums kernel(const Basis& basis, const TermScaling& scaling, Arithmetic arithmetic) override {
+    count_read(basis);
+    return card_.run([&] {
+      const KernelSource source{view_at({basis, {}, {}}),
+                                card_.upload(scaling.centres, space().coefficients),
+                                card_.upload(scaling.factors, space().arguments)};
+      return gram_of(card_, source, basis.size(), rows(), arithmetic);
+    });
+  }
+
+  void advance(const Basis& basis, LossFunction loss, std::span<Run> runs, Index steps) override {
     if (runs.empty()) return;
     card_.run([&] {
-      enqueue_burst(batch_.load(runs), steps);
-      batch_.save(runs);
+      RowsView view = view_at({basis, {}, loss});
+      view.margins = nullptr;
+      enqueue_burst(view, fused_pass(basis), batch_.load(card_, runs), steps);
+      count_read(basis, batch_.save(runs, steps));
     });
   }
 
  private:
-  void enqueue_terms(Index first, const double* weights, const TermMatrix& out) {
-    store_.require(std::min(stored_.rows, first + out.rows));
-    launch(single_ ? write_terms<float> : write_terms<double>, divide_up(out.rows, kBlockSize),
-           kBlockSize, stored_, first, weights, out);
+  Workspace& space() const { return card_.workspace; }
+
+  void count_read(const Basis& basis, Index times = 1) const {
+    card_.usage.count_read(static_cast<double>(rows()) * static_cast<double>(times), basis,
+                           store_.stored().columns);
   }
 
-  /// The rows that the fused pass reads. Terms that it cannot make itself are stored, once.
-  RowsView pass_rows() {
-    store_.require(stored_.rows);
-    if (!expands_) return stored_;
-    if (expanded_.empty()) {
-      std::vector<Term> plain(size_);
-      for (Index j = 0; j < size_; ++j) plain[j].column = j;
-      upload(plain, plain_terms_);
-      DeviceVector<double> expanded(stored_.rows * size_);
-      enqueue_terms(0, nullptr, {address(expanded), stored_.rows, size_, 1});
-      expanded_.swap(expanded);
+  RowsView bare_view(Loss loss = Loss::squared) const {
+    return {store_.stored(), nullptr, 0, 0, 1, {loss}, nullptr};
+  }
+
+  RowsView view_at(const Point& point) {
+    const Basis& basis = point.basis;
+    RowsView view{store_.stored(),
+                  card_.terms_of(basis),
+                  basis.size(),
+                  basis.target_shift,
+                  basis.target_scale,
+                  point.loss,
+                  margins_.hold<double>(rows())};
+    if (point.homogeneous) view.stored.offsets = nullptr;
+    if (point.homogeneous && point.loss.kind == Loss::squared) {
+      view.stored.target = nullptr;
+      view.target_shift = 0;
     }
-    RowsView rows = stored_;
-    rows.values = address(expanded_);
-    rows.columns = size_;
-    rows.terms = address(plain_terms_);
-    return rows;
+    return view;
   }
 
-  void enqueue_gradient(const double* weights, const RunProgress* progress, double* gradient) {
-    launch(pass_.sum, blocks_, kBlockSize, pass_rows(), weights, progress, address(gradient_parts_),
-           address(loss_parts_));
-    enqueue_sum(address(gradient_parts_), blocks_, size_, gradient);
+  /// The same terms and weights with another target, leaving the margins that are remembered.
+  RowsView least_squares_view(RowsView view, const double* target) const {
+    view.stored.target = target;
+    view.stored.offsets = nullptr;
+    view.target_shift = 0;
+    view.loss = {};
+    view.margins = space().margins.hold<double>(rows());
+    return view;
+  }
+
+  RowsView view_with_margins(const Point& point) {
+    const RowsView view = view_at(point);
+    if (margins_point_ && margins_point_->is(point)) return view;
+    margins_point_.reset();
+    point.arithmetic == Arithmetic::double_double ? enqueue_extended_margins(view, point)
+                                                  : enqueue_fused_pass(view, point);
+    margins_point_.emplace(point);
+    return view;
+  }
+
+  /// The rows with w ℓ″ as their weights.
+  RowsView weighted_by_curvature(const Point& point) {
+    RowsView view = view_at(point);
+    if (point.loss.kind == Loss::squared) return view;
+    auto* curvatures = curvatures_.hold<double>(rows());
+    if (!curvatures_point_ || !curvatures_point_->is(point)) {
+      curvatures_point_.reset();
+      launch_each(write_curvatures, rows(), view_with_margins(point), curvatures);
+      curvatures_point_.emplace(point);
+    }
+    view.stored.weights = curvatures;
+    return view;
+  }
+
+  /// The margins, the totals and the gradient.
+  Sums sweep(const RowsView& view, const Point& point) {
+    Sums sums;
+    if (point.arithmetic == Arithmetic::double_double) {
+      enqueue_extended_margins(view, point);
+      count_read(point.basis);
+      sums.gradient =
+          reduce(card_, ExtendedGradientOf{view, space().slopes.hold<DoubleDouble>(rows())},
+                 view.size, rows());
+    } else {
+      enqueue_fused_pass(view, point);
+      sums.gradient = to_extended(download(space().results.hold<double>(view.size), view.size));
+    }
+    sums.totals = reduce(card_, TotalsOf{view}, 1, rows())[0];
+    return sums;
+  }
+
+  /// Leaves the gradient among the results.
+  void enqueue_fused_pass(const RowsView& view, const Point& point) {
+    std::vector<double> coefficients = to_double(point.coefficients);
+    coefficients.resize(view.size);
+    enqueue_gradient(view, fused_pass(point.basis),
+                     card_.upload(coefficients, space().coefficients), nullptr,
+                     space().results.hold<double>(view.size));
+    count_read(point.basis);
+  }
+
+  /// Also leaves each row's w ℓ′ among the slopes.
+  void enqueue_extended_margins(const RowsView& view, const Point& point) {
+    auto* slopes = space().slopes.hold<DoubleDouble>(rows());
+    const ExtendedMarginOf margin{view, card_.upload(point.coefficients, space().coefficients)};
+    enqueue_reduction(card_, margin, rows(), std::ssize(point.coefficients), slopes);
+    launch_each(finish_extended_margins, rows(), view, slopes);
+    count_read(point.basis, point.coefficients.empty() ? 0 : 1);
+  }
+
+  template <class Number>
+  Sums moments(const RowsView& view) {
+    Sums sums;
+    for (const auto& term : reduce(card_, MomentsOf<Number>{view}, view.size, rows())) {
+      sums.term_sums.push_back(DoubleDouble{term.sum});
+      sums.term_squares.push_back(DoubleDouble{term.squares});
+    }
+    return sums;
+  }
+
+  template <class Summary>
+  Summary summary(const Point& point) {
+    return card_.run(
+        [&] { return reduce(card_, SummaryOf<Summary>{view_with_margins(point)}, 1, rows())[0]; });
+  }
+
+  FusedPass fused_pass(const Basis& basis) const {
+    const StoredRows& stored = store_.stored();
+    return stored.single ? FusedPass::for_basis<float>(basis, stored.columns)
+                         : FusedPass::for_basis<double>(basis, stored.columns);
+  }
+
+  /// Enough to fill the card, each with enough entries to pay for its share of the sums.
+  Index blocks_for(Index size) const {
+    return std::clamp<Index>(std::min(rows() * size / 4096, rows() / kWarps), 1,
+                             (size > 2048 ? 1 : 4) * Index{card_.multiprocessors});
+  }
+
+  /// Also leaves each block's loss among the loss parts.
+  void enqueue_gradient(const RowsView& view, FusedPass pass, const double* coefficients,
+                        const RunProgress* progress, double* gradient) const {
+    const Index blocks = blocks_for(view.size);
+    auto* parts = space().gradient_parts.hold<double>(blocks * view.size);
+    launch(pass.sum, blocks, kBlockSize, view, coefficients, progress, parts,
+           space().loss_parts.hold<double>(blocks));
+    enqueue_sum(parts, blocks, view.size, gradient);
   }
 
   /// Nothing here waits for the device: a stopped run's kernels return at once.
-  void enqueue_burst(const BatchView& batch, Index steps) {
-    const Index entries = stored_.rows * size_;
+  void enqueue_burst(const RowsView& view, FusedPass pass, const BatchView& batch,
+                     Index steps) const {
     const bool runs_fill_card = batch.runs >= card_.multiprocessors;
-    if (entries <= (runs_fill_card ? Index{1} << 22 : Index{1} << 15)) {
-      launch(pass_.burst, batch.runs, kBlockSize, pass_rows(), batch, steps);
-      return;
-    }
-    losses_.resize(batch.runs);
+    if (rows() * view.size <= (runs_fill_card ? Index{1} << 22 : Index{1} << 15))
+      return launch(pass.burst, batch.runs, kBlockSize, view, batch, steps);
+    const Index blocks = blocks_for(view.size);
+    auto* losses = space().results.hold<double>(batch.runs);
     for (Index count = 0; count < steps; ++count) {
       for (Index k = 0; k < batch.runs; ++k) {
-        enqueue_gradient(batch.weights + k * size_, batch.progress + k,
-                         batch.gradients + k * size_);
-        enqueue_sum(address(loss_parts_), blocks_, 1, address(losses_) + k);
+        enqueue_gradient(view, pass, batch.coefficients + k * view.size, batch.progress + k,
+                         batch.gradients + k * view.size);
+        enqueue_sum(space().loss_parts.hold<double>(blocks), blocks, 1, losses + k);
       }
-      launch(step_after_sums, batch.runs, kBlockSize, batch, address(losses_));
+      launch(step_after_sums, batch.runs, kBlockSize, batch, losses);
     }
   }
 
-  /// One narrow product would leave most of the card idle, so slices of rows get a product each.
-  std::vector<double> gram_at_point() {
-    const Index scratch = Index{card_.multiprocessors} * 65536;
-    const Index entries = size_ * size_;
-    const Index slices = std::clamp<Index>(std::min(scratch / 2 / entries, stored_.rows / 64), 1,
-                                           2 * Index{card_.multiprocessors});
-    const Index height =
-        std::min(std::max<Index>(scratch / (slices * size_), 64), divide_up(stored_.rows, slices));
-    const Index chunk = slices * height;
-    DeviceVector<double> terms(chunk * size_);
-    DeviceVector<double> grams(slices * entries);
-    for (Index first = 0; first < stored_.rows; first += chunk) {
-      enqueue_terms(first, address(point_), {address(terms), chunk, 1, chunk});
-      card_.blas->add_grams(address(terms), height, slices, size_, address(grams));
-    }
-    DeviceVector<double> total(slices > 1 ? entries : 0);
-    if (slices > 1) enqueue_sum(address(grams), slices, entries, address(total));
-    std::vector<double> gram = download(slices > 1 ? total : grams);
-    mirror_upper_triangle(gram, size_);
-    return gram;
-  }
-
-  Card card_;
+  Card& card_;
   RowStore store_;
-  Index size_;
-  bool single_;
-  bool expands_ = false;
-  RowsView stored_{};
-  PassKernels pass_{};
-  Index blocks_ = 1;
-  DeviceVector<Term> terms_;
-  DeviceVector<Term> plain_terms_;
-  DeviceVector<double> expanded_;
-  DeviceVector<double> point_;
-  DeviceVector<double> gradient_;
-  DeviceVector<double> gradient_parts_;
-  DeviceVector<double> loss_parts_;
-  DeviceVector<double> losses_;
-  Batch batch_;
+  std::optional<SavedPoint> margins_point_;
+  DeviceBuffer margins_;
+  std::optional<SavedPoint> curvatures_point_;
+  DeviceBuffer curvatures_;
+  RunBatch batch_;
 };
 
 }  // namespace
 
-std::unique_ptr<ResidentRows> load_rows(const Card& card, const RowBlock& rows, const Basis& basis,
-                                        LossFunction loss) {
-  return card.run([&] { return std::make_unique<GpuRows>(card, rows, basis, loss); });
+std::unique_ptr<ResidentRows> load_rows(Card& card, const RowBlock& rows) {
+  return card.run([&] { return std::make_unique<GpuRows>(card, RowStore(card, rows)); });
 }
 
 }  // namespace talweg::gpu

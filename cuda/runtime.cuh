@@ -1,14 +1,12 @@
 #pragma once
 
 #include <cuda_runtime.h>
-#include <thrust/device_malloc_allocator.h>
-#include <thrust/device_vector.h>
-#include <thrust/system_error.h>
 
+#include <algorithm>
 #include <memory>
-#include <span>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 #include "talweg/error.hpp"
 #include "talweg/matrix_view.hpp"
@@ -27,67 +25,47 @@ inline void check(cudaError_t status, const char* action) {
   throw BackendError(std::string(action) + ": " + cudaGetErrorString(status));
 }
 
-class Blas;
-
-struct Card {
-  int index = 0;
-  int multiprocessors = 0;
-  std::shared_ptr<Blas> blas = nullptr;
-
-  /// Calls `work` with this card current on the calling thread. Any fault is a BackendError.
-  template <class Work>
-  auto run(Work work) const {
-    check(cudaSetDevice(index), "selecting the GPU");
-    try {
-      return work();
-    } catch (const thrust::system_error& error) {
-      throw BackendError(error.what());
+/// Device memory that only grows, so that repeated calls allocate nothing.
+class DeviceBuffer {
+ public:
+  /// Null for a count of 0. What it held is lost if it has to grow.
+  template <class T>
+  T* hold(Index count) {
+    const Index bytes = count * Index{sizeof(T)};
+    if (bytes > bytes_) {
+      bytes_ = 0;
+      memory_.reset();
+      void* memory = nullptr;
+      check(cudaMalloc(&memory, bytes), "allocating GPU memory");
+      memory_.reset(memory);
+      bytes_ = bytes;
     }
+    return count == 0 ? nullptr : static_cast<T*>(memory_.get());
   }
-};
 
-/// Unlike Thrust's own, it reports a lack of memory as the backend's fault, and it does not end
-/// the program when freeing fails on a lost device.
-template <class T>
-struct DeviceAllocator : thrust::device_malloc_allocator<T> {
-  template <class U>
-  struct rebind {  // NOLINT(readability-identifier-naming): the allocator protocol's name.
-    using other = DeviceAllocator<U>;  // NOLINT(readability-identifier-naming)
+ private:
+  struct Free {
+    void operator()(void* memory) const { cudaFree(memory); }
   };
 
-  thrust::device_ptr<T> allocate(std::size_t count) {
-    void* memory = nullptr;
-    check(cudaMalloc(&memory, count * sizeof(T)), "allocating GPU memory");
-    return thrust::device_ptr<T>(static_cast<T*>(memory));
-  }
-
-  void deallocate(thrust::device_ptr<T> memory, std::size_t) noexcept { cudaFree(memory.get()); }
+  std::unique_ptr<void, Free> memory_;
+  Index bytes_ = 0;
 };
-
-template <class T>
-using DeviceVector = thrust::device_vector<T, DeviceAllocator<T>>;
-
-/// Null if the vector is empty.
-template <class T>
-T* address(DeviceVector<T>& vector) {
-  return vector.empty() ? nullptr : thrust::raw_pointer_cast(vector.data());
-}
-
-template <class T>
-void upload(const std::vector<T>& from, DeviceVector<T>& to) {
-  to.resize(from.size());
-  if (from.empty()) return;
-  check(cudaMemcpy(address(to), from.data(), from.size() * sizeof(T), cudaMemcpyHostToDevice),
-        "copying to the GPU");
-}
 
 /// Waits for all earlier work, and so reports its faults.
 template <class T>
-std::vector<T> download(DeviceVector<T>& from) {
-  std::vector<T> to(from.size());
-  check(cudaMemcpy(to.data(), address(from), to.size() * sizeof(T), cudaMemcpyDeviceToHost),
-        "copying from the GPU");
+std::vector<T> download(const T* from, Index count) {
+  std::vector<T> to(count);
+  if (count > 0)
+    check(cudaMemcpy(to.data(), from, count * sizeof(T), cudaMemcpyDeviceToHost),
+          "copying from the GPU");
   return to;
+}
+
+template <class T>
+T* zeroed(T* values, Index count) {
+  check(cudaMemsetAsync(values, 0, count * sizeof(T)), "clearing GPU memory");
+  return values;
 }
 
 template <class... Parameters>
@@ -97,6 +75,15 @@ void launch(void (*kernel)(Parameters...), Index blocks, int threads,
   config.gridDim = dim3(static_cast<unsigned>(blocks));
   config.blockDim = dim3(static_cast<unsigned>(threads));
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
+/// For a kernel whose threads share nothing, and do nothing from number `count` on.
+template <class... Parameters>
+void launch_each(void (*kernel)(Parameters...), Index count,
+                 std::type_identity_t<Parameters>... arguments) {
+  if (count == 0) return;
+  launch(kernel, divide_up(count, kBlockSize), static_cast<int>(std::min<Index>(count, kBlockSize)),
+         arguments...);
 }
 
 }  // namespace talweg::gpu

@@ -12,7 +12,7 @@ endif()
 add_executable(talweg_tests ${test_sources} ${cuda_test_sources})
 talweg_unite(talweg_tests)
 target_link_libraries(talweg_tests PRIVATE
-  talweg talweg_settings Boost::headers fmt::fmt GTest::gmock GTest::gtest_main
+  talweg talweg_settings Boost::headers OpenMP::OpenMP_CXX fmt::fmt GTest::gmock GTest::gtest_main
   nlohmann_json::nlohmann_json)
 # Optimising the tests would take longer than it saves.
 target_compile_options(talweg_tests PRIVATE -O1)

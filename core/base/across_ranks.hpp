@@ -60,6 +60,15 @@ Number total_of(Ranks* ranks, Number number) {
   return ranks == nullptr ? number : added(ranks, std::vector{number}).front();
 }
 
+/// For a summary that merges by +=.
+template <class Summary>
+Summary merged(Ranks* ranks, const Summary& own) {
+  if (ranks == nullptr) return own;
+  Summary all;
+  for (const Summary& part : joined(ranks, std::vector{own})) all += part;
+  return all;
+}
+
 inline double greatest_of(Ranks* ranks, double number) {
   return ranks == nullptr ? number : std::ranges::max(joined(ranks, std::vector{number}));
 }

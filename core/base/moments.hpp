@@ -51,10 +51,4 @@ struct Moments {
   double deviation() const { return static_cast<double>(std::sqrt(squares / weight)); }
 };
 
-inline Moments merged(Ranks* ranks, const Moments& own) {
-  Moments all;
-  for (const Moments& part : joined(ranks, std::vector{own})) all += part;
-  return all;
-}
-
 }  // namespace talweg

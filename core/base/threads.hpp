@@ -11,13 +11,16 @@
 
 namespace talweg {
 
+/// Zero means one for each processor.
+inline int thread_count(int threads) { return threads > 0 ? threads : omp_get_max_threads(); }
+
 /// Calls work(k) for each k below `count`, and throws what the lowest k to fail threw. Zero threads
 /// means all. Each thread starts far from the others, so that they seldom wait for the same page.
 template <class Work>
 void for_each_index(Index count, int threads, Work work) {
   std::vector<std::exception_ptr> failures(count);
   std::atomic<Index> failed = count;
-  const int team = threads > 0 ? threads : omp_get_max_threads();
+  const int team = thread_count(threads);
   const Index share = (count + team - 1) / team;
 #pragma omp parallel for schedule(dynamic) num_threads(team) if (count > 1)
   for (Index turn = 0; turn < share * team; ++turn) {

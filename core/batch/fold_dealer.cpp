@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/base/hashing.hpp"
+#include "core/base/option.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -40,10 +41,12 @@ FoldDealer::FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t 
       held_.at(k) = std::llround(*options.holdout * static_cast<double>(counts.at(k)));
     const Index held = held_[0] + held_[1];
     if (held == 0 || held == rows)
-      throw InputError(
-          fmt::format("--holdout {} holds out {} of the {} rows", *options.holdout, held, rows));
+      throw InputError(fmt::format("{} holds out {} of the {} rows",
+                                   spelt(Option::holdout, fmt::to_string(*options.holdout)), held,
+                                   rows));
   } else if (rows < folds_) {
-    throw InputError(fmt::format("--folds is {}, but there are only {} rows", folds_, rows));
+    throw InputError(
+        fmt::format("{} is {}, but there are only {} rows", Option::folds, folds_, rows));
   }
 }
 

@@ -1,10 +1,9 @@
 #pragma once
 
+#include "talweg/backend/backend.hpp"
 #include "talweg/tune.hpp"
 
 namespace talweg {
-
-using FoldVisitor = std::function<void(const RowBlock&, std::span<const int> folds)>;
 
 /// Some data, split for cross-validation.
 class Folds {
@@ -15,14 +14,22 @@ class Folds {
   /// What the calls below make terms for.
   virtual void set_degree(int degree) = 0;
 
+  /// Its rows say which fold holds each out, if the folds are a partition.
   virtual Design whole() const = 0;
-  virtual Design training(int fold) const = 0;
-  virtual Design held_out(int fold, const Design& trained) const = 0;
+  /// Each fold trains on all the rows that it does not hold out.
+  virtual bool partition() const { return true; }
+  /// One side of a fold, among the rows of `whole`.
+  virtual Selection side(int fold, bool held_out) const {
+    return {.fold = fold, .held_out = held_out};
+  }
 
-  /// Each fold trains on all the rows that it does not hold out, with the terms of `whole`.
-  virtual bool partitions(const Design& whole) const = 0;
-  /// If so, visits this process's rows, with the fold that holds out each, or kNone.
-  virtual void for_each_block(const Design& whole, const FoldVisitor& visit) const = 0;
+  struct Designs {
+    Design training;
+    Design held_out;
+  };
+  /// A formula learns scales, limits or levels from each fold's rows, so `whole` cannot serve them.
+  virtual bool have_own_designs() const { return false; }
+  virtual Designs own_designs(int) const { return {}; }
 };
 
 /// Both borrow their data. Logistic folds are stratified.

@@ -1,51 +1,51 @@
 #pragma once
 
 #include "core/batch/folds.hpp"
-#include "core/solve/directions/local_model.hpp"
+#include "core/solve/optimum.hpp"
 
 namespace talweg {
 
-/// Sums of squared loss at zero, over some rows.
-struct PartSums {
-  Sums sums;
-  Index rows = 0;
-  double weight = 0;
+/// All that squared loss needs of one fold, with no row.
+class GramFold {
+ public:
+  /// `like` lends its terms and options.
+  GramFold(const Problem& like, const Basis& basis, GramSums training, GramSums held_out);
+  GramFold(const GramFold&) = delete;
+  GramFold& operator=(const GramFold&) = delete;
+
+ private:
+  friend class GramPath;
+
+  GramSums training_;
+  GramSums held_out_;
+  FitOptions options_;
+  std::optional<Problem> problem_;
+  std::optional<Objective> objective_;  ///< Unset if the sums are too rough to solve from.
 };
 
-/// All that squared loss needs of one fold, with no row.
-struct GramFold {
-  Design shape;  ///< The terms, without their rows.
-  Basis basis;
-  PartSums training;
-  PartSums held_out;
-};
+using GramFolds = std::vector<std::unique_ptr<GramFold>>;
 
 /// From one pass over the rows. Each training matrix is the sum of the other folds', never the
 /// total less its own: one huge held-out value would swamp that.
-std::vector<GramFold> gram_folds(const Problem& whole, const Folds& partition);
+GramFolds gram_folds(const Problem& whole, int folds);
 
-GramFold gram_fold(const Problem& training, const Design& held_out);
+std::unique_ptr<GramFold> gram_fold(const Problem& training, Dataset& held_out);
 
-/// Solves one fold for one penalty after another, each from the last.
+/// Solves one fold for one penalty after another, each from the last. Several may run at once.
 class GramPath {
  public:
-  GramPath(const GramFold& fold, const FitOptions& options);
+  explicit GramPath(const GramFold& fold) : fold_(fold), problem_(fold.problem_) {}
 
   /// The held-out mean squared error. Nothing if the matrices do not hold enough of its digits.
   std::optional<double> solve(const Penalty& penalty);
   Model model() const;
 
  private:
-  /// The pass that the rows would give, and what its rounding is relative to.
-  std::pair<Pass, double> pass_over(const Sums& sums) const;
+  bool start();
 
   const GramFold& fold_;
-  FitOptions options_;
-  Executor executor_;
-  Problem problem_;
-  Frame frame_;
-  std::unique_ptr<LocalModel> model_;
-  ExtendedVector state_;
+  std::optional<Problem> problem_;
+  Optimum optimum_;
 };
 
 }  // namespace talweg

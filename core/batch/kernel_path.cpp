@@ -3,85 +3,58 @@
 #include <Eigen/Householder>
 
 #include "core/base/moments.hpp"
-#include "core/dataset/loaded_rows.hpp"
-#include "core/objective/stable_basis.hpp"
-#include "core/solve/directions/standardised_blocks.hpp"
+#include "core/objective/survey.hpp"
 
 namespace talweg {
-namespace {
 
-void describe_rows(const RowBlock& rows, bool weighted, RowKernel& kernel) {
-  for (Index i = 0; i < rows.columns.rows; ++i) {
-    kernel.factors.push_back(weighted ? std::sqrt(rows.weight(i)) : 1);
-    kernel.targets.push_back(rows.target[i] - (rows.offsets.empty() ? 0 : rows.offsets[i]));
-    kernel.weights.push_back(rows.weight(i));
+FoldKernels::FoldKernels(const Problem& whole, const Folds& folds) : whole_(whole), folds_(folds) {
+  const Basis level{{Term{}}};
+  kernel_.weights = whole.data.curvatures({level, {}, {}});
+  kernel_.targets = whole.data.margins({level, {}, {}});
+  for (double& target : kernel_.targets) target = -target;
+  // Raw scales do not depend on the rows, so one kernel then serves every fold.
+  if (!whole.options.standardize) make_products(whole.data);
+}
+
+void FoldKernels::make_products(Dataset& training) {
+  Problem problem(whole_.design, whole_.options, training);
+  problem.penalty = {.lambda = 1};
+  const StandardisedTerms terms(*survey(problem, true).objective);
+  kernel_.products = whole_.data.kernel(terms.basis, terms.scaling, Arithmetic::float64).gram;
+  whole_.data.verifier().end_fit(true);
+}
+
+std::vector<Index> FoldKernels::rows_of(int fold, bool held_out) const {
+  std::vector<Index> rows = folds_.side(fold, held_out).rows;
+  const std::span<const int> labels = whole_.design.rows.folds;
+  for (Index i = 0; i < std::ssize(labels); ++i) {
+    if ((labels[i] == fold) == held_out) rows.push_back(i);
   }
+  std::erase_if(rows, [&](Index i) { return kernel_.weights[i] == 0; });
+  return rows;
 }
 
-/// `block` has a row for each term.
-void add_products(const Problem& problem, const MatrixView& block, Sums& sums) {
-  add_sums(sums, problem.executor.run([&](Backend& backend) {
-    return backend.load({block}, plain_columns(block.columns), {})
-        ->evaluate(std::vector<double>(block.columns), Gram::full);
-  }));
-}
-
-}  // namespace
-
-RowKernel row_kernel(const Problem& training, const Design& held_out) {
-  const Index trained = training.design.row_count();
-  const Index all = trained + held_out.row_count();
-  const Problem held(held_out, training.options, training.executor, held_out.row_count(), 1);
-  Frame frame(stable_basis(training, Scan::all_rows), true);
-  Index term = frame.basis.first_slope();
-  Sums sums;
-  for_each_standardised_block(training, frame, [&](const RowBlock& block) {
-    Eigen::ArrayXXd joint(all, block.columns.rows);
-    joint.topRows(trained) =
-        Eigen::ArrayXXd::Map(static_cast<const double*>(block.columns.data), trained, joint.cols());
-    for (Index k = 0; k < joint.cols(); ++k, ++term) {
-      const TermStatistics::Entry& entry = frame.statistics.terms[term];
-      const double constant = frame.coordinates.constant_part(term);
-      auto values = joint.col(k).tail(all - trained);
-      write_monomial(held, frame.coordinates, term, values.data());
-      values = (values - constant - entry.mean) * (entry.constant ? 0 : 1 / entry.scale);
-    }
-    add_products(training, MatrixView::by_rows(joint.data(), joint.cols(), all), sums);
-  });
-  RowKernel kernel{std::move(sums.gram)};
-  describe_rows(training.rows(), true, kernel);
-  describe_rows(held_out.rows, false, kernel);
-  kernel.folds.resize(trained, kNone);
-  kernel.folds.resize(all, 0);
-  return kernel;
-}
-
-RowKernel row_kernel(const Problem& whole, std::span<const int> folds) {
-  Frame frame(stable_basis(whole, Scan::all_rows), true);
-  Sums sums;
-  for_each_standardised_block(
-      whole, frame, [&](const RowBlock& block) { add_products(whole, block.columns, sums); });
-  RowKernel kernel{.products = std::move(sums.gram), .folds = {folds.begin(), folds.end()}};
-  describe_rows(whole.rows(), true, kernel);
-  return kernel;
-}
-
-KernelPath::KernelPath(const RowKernel& kernel, int fold, bool intercept, Reduction reduction) {
-  const Index all = std::ssize(kernel.folds);
-  std::vector<Index> trained;
-  std::vector<Index> held;
-  for (Index i = 0; i < all; ++i) {
-    if (kernel.weights[i] > 0) (kernel.folds[i] == fold ? held : trained).push_back(i);
+KernelPath FoldKernels::path(int fold) {
+  if (whole_.options.standardize) {
+    Dataset training(whole_.data, folds_.side(fold, false));
+    make_products(training);
   }
+  return {kernel_, rows_of(fold, false), rows_of(fold, true), whole_.design.terms.intercept(),
+          whole_.options.reduction};
+}
+
+KernelPath::KernelPath(const RowKernel& kernel, std::span<const Index> trained,
+                       std::span<const Index> held, bool intercept, Reduction reduction) {
+  const Index all = std::ssize(kernel.weights);
   const Index size = std::ssize(trained);
   const auto products = Eigen::MatrixXd::Map(kernel.products.data(), all, all);
-  const auto factors = Eigen::VectorXd::Map(kernel.factors.data(), all);
   const auto targets = Eigen::VectorXd::Map(kernel.targets.data(), all);
-  const Eigen::VectorXd roots = factors(trained);
+  const Eigen::VectorXd roots =
+      Eigen::VectorXd::Map(kernel.weights.data(), all)(trained).cwiseSqrt();
   bordered_.resize(size, 1 + size);
   bordered_.col(0) = targets(trained);
-  bordered_.rightCols(size) = products(trained, trained);
-  held_ = factors(held).cwiseInverse().asDiagonal() * products(held, trained);
+  bordered_.rightCols(size) = roots.asDiagonal() * products(trained, trained) * roots.asDiagonal();
+  held_ = products(held, trained) * roots.asDiagonal();
   held_targets_ = targets(held);
   for (const Index i : held) held_weights_.push_back(kernel.weights[i]);
   if (size == 0) return;
@@ -128,7 +101,7 @@ void KernelPath::reflect() {
 }
 
 std::optional<double> KernelPath::error(double lambda) {
-  constexpr double kLeastShift = 1e-7;
+  constexpr double kMinShift = 1e-7;
   constexpr double kResidual = 1e-13;
   const double shift = lambda * divisor_;
   // Solves (T + shift) x = targets by elimination, until the rows that are left have no part.
@@ -137,7 +110,7 @@ std::optional<double> KernelPath::error(double lambda) {
   Index size = 0;
   for (; size < bordered_.rows(); ++size) {
     if (size == std::ssize(diagonal_)) reflect();
-    if (!(shift > kLeastShift * largest_)) return std::nullopt;
+    if (!(shift > kMinShift * largest_)) return std::nullopt;
     const double factor = size == 0 ? 0 : beside_[size] / pivots[size - 1];
     pivots[size] = diagonal_[size] + shift - factor * beside_[size];
     x[size] = size == 0 ? beside_[0] : -factor * x[size - 1];

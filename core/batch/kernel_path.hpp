@@ -2,30 +2,24 @@
 
 #include <Eigen/Core>
 
-#include "core/solve/problem.hpp"
+#include "core/batch/folds.hpp"
+#include "core/objective/problem.hpp"
 
 namespace talweg {
 
-/// The cross products of rows of standardised terms, each row times its `factor`.
+/// The products of all the rows of standardised terms with each other.
 struct RowKernel {
   std::vector<double> products;
-  std::vector<double> factors;  ///< √w for a row that may be trained on.
   std::vector<double> targets;  ///< Less their offsets.
   std::vector<double> weights;
-  std::vector<int> folds;  ///< The one that holds out each row.
 };
-
-/// Of the training rows, in fold kNone, and the held-out rows, in fold 0. Both must be in memory.
-RowKernel row_kernel(const Problem& training, const Design& held_out);
-
-/// Of all the rows. It serves every fold if the penalty's scales do not depend on the rows.
-RowKernel row_kernel(const Problem& whole, std::span<const int> folds);
 
 /// Ridge with more terms than rows. Reflections bring one fold's kernel to tridiagonal form,
 /// starting from the targets. They go only as far as some λ has needed, and all λ share them.
 class KernelPath {
  public:
-  KernelPath(const RowKernel& kernel, int fold, bool intercept, Reduction reduction);
+  KernelPath(const RowKernel& kernel, std::span<const Index> trained, std::span<const Index> held,
+             bool intercept, Reduction reduction);
 
   /// The held-out mean squared error. Nothing if λ is too small for it to keep nine digits.
   std::optional<double> error(double lambda);
@@ -42,6 +36,22 @@ class KernelPath {
   std::vector<double> beside_;  ///< The first is the targets' length.
   Eigen::VectorXd held_targets_;
   std::vector<double> held_weights_;
+};
+
+/// Makes each fold's path, with the penalty's scales from its own training rows.
+class FoldKernels {
+ public:
+  FoldKernels(const Problem& whole, const Folds& folds);
+
+  KernelPath path(int fold);
+
+ private:
+  void make_products(Dataset& training);
+  std::vector<Index> rows_of(int fold, bool held_out) const;
+
+  const Problem& whole_;
+  const Folds& folds_;
+  RowKernel kernel_;
 };
 
 }  // namespace talweg

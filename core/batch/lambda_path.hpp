@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/solve/problem.hpp"
+#include "core/objective/problem.hpp"
 
 namespace talweg {
 
@@ -11,8 +11,8 @@ class LambdaPath {
  public:
   explicit LambdaPath(const Problem& problem);
 
-  /// The largest first.
-  std::vector<double> values(double p, double l1_ratio) const;
+  /// The largest first. Each extension after 0 goes on from the one before, more coarsely.
+  std::vector<double> values(double p, double l1_ratio, int extension) const;
 
  private:
   double steepest_ = 0;   ///< The largest slope of J by a standardised coefficient, at no fit.

@@ -1,8 +1,9 @@
 #include <algorithm>
+#include <utility>
 
 #include "core/batch/fold_dealer.hpp"
 #include "core/batch/folds.hpp"
-#include "core/dataset/copied_rows.hpp"
+#include "core/objective/family.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -14,11 +15,12 @@ class MatrixFolds final : public Folds {
               const FitOptions& options, const TuneOptions& tune_options)
       : terms_(std::move(terms)),
         whole_(make_design(predictors, target, terms_)),
-        splits_(tune_options.splits) {
+        splits_(tune_options.splits),
+        count_(static_cast<int>(splits_.size())) {
     splits_.empty() ? deal(options, tune_options) : check_splits();
   }
 
-  int count() const override { return static_cast<int>(splits_.size()); }
+  int count() const override { return count_; }
 
   void set_degree(int degree) override {
     if (degree == terms_.degree) return;
@@ -26,70 +28,63 @@ class MatrixFolds final : public Folds {
     whole_ = make_design(whole_.rows.columns, whole_.rows.target, terms_);
   }
 
-  Design whole() const override { return whole_; }
-  Design training(int fold) const override { return part(splits_[fold].training); }
-  Design held_out(int fold, const Design&) const override { return part(splits_[fold].held_out); }
-
-  bool partitions(const Design&) const override { return partitions_; }
-
-  void for_each_block(const Design& whole, const FoldVisitor& visit) const override {
-    std::vector<int> folds(whole.row_count(), kNone);
-    for (int fold = 0; fold < count(); ++fold) {
-      for (const Index row : splits_[fold].held_out) folds[row] = fold;
-    }
-    visit(whole.rows, folds);
-  }
-
- private:
-  Design part(const std::vector<Index>& rows) const {
-    const auto copy = std::make_shared<CopiedRows>();
+  Design whole() const override {
     Design design = whole_;
-    design.rows = copy->copy(whole_.rows, rows);
-    design.storage = copy;
+    design.rows.folds = labels_;
     return design;
   }
 
+  bool partition() const override { return !labels_.empty(); }
+
+  Selection side(int fold, bool held_out) const override {
+    if (partition()) return Folds::side(fold, held_out);
+    return {held_out ? splits_[fold].held_out : splits_[fold].training};
+  }
+
+ private:
   void deal(const FitOptions& options, const TuneOptions& tune_options) {
     const RowBlock& rows = whole_.rows;
+    const bool stratified = family_of(options.loss).targets == Targets::labels;
     const auto class_of = [&](Index row) -> std::size_t {
-      return options.loss == Loss::logistic && rows.target[row] == 1 ? 1 : 0;
+      return stratified && rows.target[row] == 1 ? 1 : 0;
     };
     FoldDealer::Counts counts{};
     for (Index row = 0; row < rows.columns.rows; ++row)
       counts.at(class_of(row)) += rows.weight(row) > 0 ? 1 : 0;
     const FoldDealer dealer(counts, tune_options, options.seed);
-    splits_.resize(dealer.folds());
+    count_ = dealer.folds();
+    labels_.assign(rows.columns.rows, kNone);
     counts = {};
     for (Index row = 0; row < rows.columns.rows; ++row) {
-      if (!(rows.weight(row) > 0)) continue;
-      const int own = dealer.fold_of(class_of(row), counts.at(class_of(row))++);
-      for (int fold = 0; fold < count(); ++fold)
-        (fold == own ? splits_[fold].held_out : splits_[fold].training).push_back(row);
+      if (rows.weight(row) > 0)
+        labels_[row] = dealer.fold_of(class_of(row), counts.at(class_of(row))++);
     }
-    partitions_ = count() > 1;
   }
 
   void check_splits() {
     const Index rows = whole_.row_count();
-    std::vector<int> times_held(rows);
-    partitions_ = true;
-    for (const Split& split : splits_) {
+    labels_.assign(rows, kNone);
+    bool partition = true;
+    for (int fold = 0; fold < count_; ++fold) {
       std::vector<int> times_used(rows);
-      for (const std::vector<Index>* side : {&split.training, &split.held_out}) {
-        if (side->empty() || std::ranges::min(*side) < 0 || std::ranges::max(*side) >= rows)
+      for (std::vector<Index>* side : {&splits_[fold].training, &splits_[fold].held_out}) {
+        std::ranges::sort(*side);
+        if (side->empty() || side->front() < 0 || side->back() >= rows)
           throw InputError("each side of a split must list some rows of the predictors");
         for (const Index row : *side) ++times_used[row];
       }
-      for (const Index row : split.held_out) ++times_held[row];
-      partitions_ = partitions_ && std::ranges::count(times_used, 1) == rows;
+      for (const Index row : splits_[fold].held_out)
+        partition = std::exchange(labels_[row], fold) == kNone && partition;
+      partition = partition && std::ranges::count(times_used, 1) == rows;
     }
-    partitions_ = partitions_ && std::ranges::count(times_held, 1) == rows;
+    if (!partition || std::ranges::count(labels_, kNone) > 0) labels_.clear();
   }
 
   MatrixTerms terms_;
   Design whole_;
   std::vector<Split> splits_;
-  bool partitions_ = false;
+  int count_;
+  std::vector<int> labels_;  ///< The fold that holds out each row, if they are a partition.
 };
 
 }  // namespace

@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
+#include "core/base/option.hpp"
 #include "core/batch/fold_dealer.hpp"
 #include "core/batch/folds.hpp"
 #include "core/formula/table_design.hpp"
+#include "core/objective/family.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -28,57 +30,87 @@ class TableFolds final : public Folds {
     designer_ = std::make_shared<TableDesigner>(table_, terms_);
   }
 
-  Design whole() const override { return designer_->design(); }
-  Design training(int fold) const override { return designer_->design(filter(fold, false)); }
-  Design held_out(int fold, const Design& trained) const override {
-    return designer_->design_like(trained, filter(fold, true));
+  Design whole() const override {
+    Design design = designer_->design();
+    if (!own_designs_) own_designs_ = !serves_every_fold(*design.recipe);
+    if (*own_designs_) return design;
+    if (!design.storage) {
+      label_stream(design);
+      return design;
+    }
+    // Rows that are held in memory are one stretch.
+    designer_->for_each_stretch({}, [&](Index stretch, const RowSelection& rows) {
+      if (held_labels_.empty()) held_labels_ = folds_in(stretch, rows);
+    });
+    if (!design.stream) {
+      design.rows.folds = held_labels_;
+      return design;
+    }
+    RowStream labelled = *design.stream;
+    labelled.for_each = [this, stream = design.stream](const BlockVisitor& visit) {
+      stream->for_each([&](RowBlock block) {
+        block.folds = held_labels_;
+        visit(block);
+      });
+    };
+    design.stream = std::make_shared<RowStream>(std::move(labelled));
+    return design;
   }
 
-  bool partitions(const Design& whole) const override {
-    if (!designer_->learns_only_levels() || count() == 1) return false;
-    const Recipe& recipe = *whole.recipe;
+  bool have_own_designs() const override { return own_designs_.value_or(true); }
+
+  Designs own_designs(int fold) const override {
+    Design training = designer_->design(filter(fold, false));
+    Design held_out = designer_->design_like(training, filter(fold, true));
+    return {std::move(training), std::move(held_out)};
+  }
+
+ private:
+  void label_stream(Design& design) const {
+    RowStream labelled = *design.stream;
+    labelled.for_each = [this, designer = designer_,
+                         recipe = design.recipe](const BlockVisitor& visit) {
+      const ColumnLayout layout(*recipe);
+      designer->for_each_block(
+          layout, designer->block_rows(layout), {},
+          [&](Index stretch, const RowSelection& rows, Index first, RowBlock block) {
+            block.folds = std::span(folds_in(stretch, rows)).subspan(first, block.columns.rows);
+            visit(block);
+          });
+    };
+    design.stream = std::make_shared<RowStream>(std::move(labelled));
+  }
+
+  bool serves_every_fold(const Recipe& recipe) const {
+    if (!designer_->learns_only_levels()) return false;
     for (std::size_t k = 0; k < recipe.variables.size(); ++k) {
       if (recipe.variables[k].category &&
-          !each_in_two_folds(recipe.variables[k].expression.text, recipe.levels[k]))
+          !trained_in_every_fold(recipe.variables[k].expression.text, recipe.levels[k]))
         return false;
     }
     return true;
   }
 
-  void for_each_block(const Design& whole, const FoldVisitor& visit) const override {
-    if (!whole.stream) {
-      return designer_->for_each_stretch({}, [&](Index stretch, const RowSelection& rows) {
-        visit(whole.rows, folds_in(stretch, rows));
-      });
-    }
-    const ColumnLayout layout(*whole.recipe);
-    designer_->for_each_block(
-        layout, designer_->block_rows(layout), {},
-        [&](Index stretch, const RowSelection& rows, Index first, const RowBlock& block) {
-          visit(block, std::span(folds_in(stretch, rows)).subspan(first, block.columns.rows));
-        });
-  }
-
- private:
-  /// Then no fold's training rows lack a level.
-  bool each_in_two_folds(const std::string& column, const Levels& levels) const {
-    const Index folds = count();
-    std::vector<Index> seen(levels.names.size() * folds);
+  /// No fold's training rows lack a level.
+  bool trained_in_every_fold(const std::string& column, const Levels& levels) const {
+    const Index labels = std::max(count(), 2);
+    std::vector<Index> seen(levels.names.size() * labels);
     designer_->for_each_stretch({}, [&](Index stretch, const RowSelection& rows) {
       auto fold = folds_in(stretch, rows).begin();
       for (const double level : rows.level_codes(rows.column(column), levels))
-        seen[static_cast<Index>(level) * folds + *fold++] = 1;
+        seen[static_cast<Index>(level) * labels + *fold++] = 1;
     });
     seen = added(table_.ranks.get(), std::move(seen));
-    for (auto level = seen.begin(); level != seen.end(); level += folds) {
-      if (std::count(level, level + folds, 0) > folds - 2) return false;
+    for (auto level = seen.begin(); level != seen.end(); level += labels) {
+      if (count() == 1 ? level[1] == 0 : std::count(level, level + labels, 0) > labels - 2)
+        return false;
     }
     return true;
   }
 
   std::vector<double> classes(const RowSelection& rows) const {
-    return terms_.loss == Loss::logistic ? designer_->targets(rows)
-                                         : std::vector<double>(rows.size());
+    return family_of(terms_.loss).targets == Targets::labels ? designer_->targets(rows)
+                                                             : std::vector<double>(rows.size());
   }
 
   void deal(const TuneOptions& tune_options, std::uint64_t seed) {
@@ -97,14 +129,14 @@ class TableFolds final : public Folds {
   }
 
   void read_folds() {
-    constexpr std::size_t kMostFolds = 10'000;
+    constexpr std::size_t kMaxFolds = 10'000;
     const std::string& fault = table_.columns[names_.at(terms_.fold_column)].fault;
     if (!fault.empty()) throw InputError(fault);
     for (const auto& entry : designer_->training_rows({}).counts(terms_.fold_column))
       fold_values_.push_back(entry.first);
-    if (fold_values_.size() < 2 || fold_values_.size() > kMostFolds) {
+    if (fold_values_.size() < 2 || fold_values_.size() > kMaxFolds) {
       throw InputError(fmt::format("column {} names {} folds, but there must be from 2 to {}",
-                                   terms_.fold_column, fold_values_.size(), kMostFolds));
+                                   terms_.fold_column, fold_values_.size(), kMaxFolds));
     }
   }
 
@@ -143,6 +175,8 @@ class TableFolds final : public Folds {
   std::map<Index, FoldDealer::Counts> first_places_;
   FoldDealer::Counts before_rank_{};
   std::vector<double> fold_values_;
+  mutable std::optional<bool> own_designs_;  ///< Known from the first whole design.
+  mutable std::vector<int> held_labels_;
   mutable Index known_stretch_ = kNone;
   mutable std::vector<int> known_folds_;
 };
@@ -154,7 +188,7 @@ std::unique_ptr<Folds> table_folds(const Table& table, const TableTerms& terms,
   if (!tune_options.splits.empty())
     throw InputError("a table's folds are given by a fold column, not by splits");
   if (!terms.fold_column.empty() && tune_options.holdout)
-    throw InputError("give --fold-column or --holdout, not both");
+    throw InputError(fmt::format("give {} or {}, not both", Option::fold_column, Option::holdout));
   return std::make_unique<TableFolds>(table, terms, options, tune_options);
 }
 

@@ -4,10 +4,11 @@
 
 #include <utility>
 
-#include "core/base/if_finite.hpp"
-#include "core/base/moments.hpp"
+#include "core/base/option.hpp"
 #include "core/batch/fold_runner.hpp"
+#include "core/batch/held_out.hpp"
 #include "core/batch/lambda_path.hpp"
+#include "core/batch/winner.hpp"
 #include "core/solve/fit.hpp"
 
 namespace talweg {
@@ -38,16 +39,11 @@ struct Grid {
            (lambdas.empty() ? std::size_t{kPathLength} : lambdas.size());
   }
 
-  void add_candidates(int degree, const Problem& whole, std::vector<Candidate>& candidates) const {
-    std::optional<LambdaPath> path;
-    if (lambdas.empty()) path.emplace(whole);
-    for (const double p : ps) {
-      for (const double l1_ratio : l1_ratios) {
-        for (const double lambda : path ? path->values(p, l1_ratio) : lambdas) {
-          for (const std::optional<double>& step : steps)
-            candidates.push_back({degree, lambda, p, l1_ratio, step});
-        }
-      }
+  void add(int degree, std::span<const double> path, double p, double l1_ratio,
+           std::vector<Candidate>& candidates) const {
+    for (const double lambda : path) {
+      for (const std::optional<double>& step : steps)
+        candidates.push_back({degree, lambda, p, l1_ratio, step});
     }
   }
 
@@ -66,47 +62,152 @@ FitOptions options_for(FitOptions options, const Candidate& candidate) {
   return options;
 }
 
-void average_folds(Candidate& candidate) {
-  std::vector<double> scored = candidate.fold_errors;
-  std::erase_if(scored, [](double error) { return std::isnan(error); });
-  if (!usable(candidate.status) || scored.empty()) {
-    candidate.error_se.reset();
-    return;
+/// Of the default path: its last λ is its best, and a smaller one might still matter.
+bool ends_too_soon(std::span<const Candidate> tried, double p, double l1_ratio) {
+  constexpr double kDecade = 10;
+  std::vector<Candidate> path;
+  std::optional<Candidate> none;
+  for (const Candidate& candidate : tried) {
+    if (!candidate.error) continue;
+    const Candidate outline{
+        .lambda = candidate.lambda, .error = candidate.error, .error_se = candidate.error_se};
+    if (candidate.lambda == 0 && (!none || candidate.error < none->error)) none = outline;
+    if (candidate.lambda > 0 && candidate.p == p && candidate.l1_ratio == l1_ratio)
+      path.push_back(outline);
   }
-  const Moments errors = Moments::of(scored);
-  candidate.error = if_finite(errors.average());
-  if (scored.size() > 1)
-    candidate.error_se =
-        if_finite(errors.deviation() / std::sqrt(static_cast<double>(scored.size() - 1)));
+  if (path.empty()) return false;
+  const Candidate best = std::ranges::min(path, {}, &Candidate::error);
+  if (best.lambda > std::ranges::min(path, {}, &Candidate::lambda).lambda) return false;
+  if (none) return clearly_beats(best, *none) || clearly_beats(*none, best);
+  return std::ranges::none_of(path, [&](const Candidate& earlier) {
+    return earlier.lambda >= kDecade * best.lambda && !clearly_beats(best, earlier);
+  });
 }
 
-std::optional<std::size_t> choose(const std::vector<Candidate>& candidates, Rule rule) {
-  const auto error = [](const Candidate& candidate) { return candidate.error.value_or(HUGE_VAL); };
-  auto best = std::ranges::min_element(candidates, {}, error);
-  if (!best->error) return std::nullopt;
-  if (rule == Rule::one_standard_error) {
-    const double limit = error(*best) + best->error_se.value_or(0);
-    best = std::ranges::min_element(candidates, {}, [&](const Candidate& candidate) {
-      return std::tuple(error(candidate) > limit, candidate.degree, -candidate.lambda,
-                        error(candidate));
+/// Tries every degree, and refits the winner. The rows go to the backend once, for all of them.
+class Tuner {
+ public:
+  /// `top` has the grid's highest degree, and `data` has its rows.
+  Tuner(Folds& folds, const Grid& grid, const Design& top, Dataset& data, const FitOptions& options,
+        const TuneOptions& lists)
+      : folds_(folds),
+        grid_(grid),
+        top_(top),
+        data_(data),
+        options_(options),
+        lists_(lists),
+        tuning_{.fit = {options}, .folds = folds.count()},
+        total_(static_cast<Index>(grid.for_each_degree() * grid.degrees.size()) * folds.count()) {}
+
+  Tuning run() {
+    for (const int degree : grid_.degrees) {
+      if (at_degree(degree, [&](const Problem& whole) { return try_candidates(degree, whole); }))
+        continue;
+      tuning_.fit.status = Status::interrupted;
+      tuning_.fit.message = "stopped before every candidate was tried";
+      return std::move(tuning_);
+    }
+    tuning_.best = choose_winner(tuning_.candidates, lists_.rule, grid_.lambdas.empty());
+    if (tuning_.best) {
+      const Candidate& winner = tuning_.candidates[*tuning_.best];
+      tuning_.fit =
+          at_degree(winner.degree, [&](const Problem& whole) { return refit(winner, whole); });
+    } else {
+      explain_failure(tuning_);
+    }
+    return std::move(tuning_);
+  }
+
+ private:
+  /// Calls work(problem), for all the rows with that degree's terms.
+  template <class Work>
+  std::invoke_result_t<Work, const Problem&> at_degree(int degree, Work work) {
+    folds_.set_degree(degree);
+    if (degree == grid_.degrees.back()) return work({top_, options_, data_});
+    const Design design = folds_.whole();
+    if (design.column_names == top_.column_names &&
+        design.rows.columns.sparse() == top_.rows.columns.sparse())
+      return work({design, options_, data_});
+    Dataset own(data_.executor(), design, options_.loss);
+    return own.verified([&] { return work({design, options_, own}); });
+  }
+
+  bool report(Index fits) {
+    done_ += fits;
+    return !options_.on_progress ||
+           options_.on_progress({std::min(done_, total_), total_, clock_.seconds(), false});
+  }
+
+  /// Returns false if it was stopped.
+  bool try_candidates(int degree, const Problem& whole) {
+    constexpr int kMaxExtensions = 6;
+    FoldRunner runner(folds_, whole.design, whole.data, options_, lists_.keep_fold_models,
+                      [this](Index fits) { return report(fits); });
+    std::optional<LambdaPath> path;
+    if (grid_.lambdas.empty()) path.emplace(whole);
+    std::vector<Candidate> tried;
+    for (int extension = 0; extension <= (path ? kMaxExtensions : 0); ++extension) {
+      std::vector<Candidate> next;
+      for (const double p : grid_.ps) {
+        for (const double l1_ratio : grid_.l1_ratios) {
+          if (extension > 0 && !ends_too_soon(tried, p, l1_ratio)) continue;
+          grid_.add(degree, path ? path->values(p, l1_ratio, extension) : grid_.lambdas, p,
+                    l1_ratio, next);
+        }
+      }
+      if (next.empty()) break;
+      if (path && extension == 0 && determined_in_folds(whole))
+        grid_.add(degree, std::array{0.0}, grid_.ps.back(), grid_.l1_ratios.back(), next);
+      total_ +=
+          folds_.count() *
+          (std::ssize(next) - (extension == 0 ? static_cast<Index>(grid_.for_each_degree()) : 0));
+      if (!runner.run(next)) return false;
+      for (Candidate& candidate : next) {
+        average_folds(candidate);
+        // The default path has no penalty only where that has an answer.
+        if (!path || candidate.lambda > 0 || candidate.error) tried.push_back(std::move(candidate));
+      }
+    }
+    std::ranges::stable_sort(tried, {}, [](const Candidate& candidate) {
+      return std::tuple(candidate.p, candidate.l1_ratio, -candidate.lambda);
     });
+    std::ranges::move(tried, std::back_inserter(tuning_.candidates));
+    unscored_ = runner.unscored_rows();
+    return true;
   }
-  return best - candidates.begin();
-}
 
-void explain_failure(Tuning& tuning) {
-  const Status status = tuning.candidates.front().status;
-  if (usable(status))
-    throw InputError(
-        "no held-out row could be scored: each has a level that its fold's model has not seen, or "
-        "overflows");
-  tuning.fit.status = status;
-  tuning.fit.message =
-      status == Status::diverged     ? "every candidate diverged in some fold; use a smaller --step"
-      : status == Status::no_optimum ? "no candidate has an optimum in every fold; give a --lambda "
-                                       "above 0, or fewer --folds if a label is rare"
-                                     : "no candidate reached its optimum in every fold";
-}
+  /// Each fold trains on about as many rows as there are terms, or more.
+  bool determined_in_folds(const Problem& whole) const {
+    const double held_out = lists_.holdout.value_or(1.0 / std::max(folds_.count(), 2));
+    return static_cast<double>(whole.size()) <
+           (1 - held_out) * static_cast<double>(whole.used_rows);
+  }
+
+  Fit refit(const Candidate& winner, const Problem& whole) {
+    tuning_.held_out = held_out_metrics(folds_, whole, winner, [this](Index) { return report(0); });
+    whole.data.verifier().end_fit(true);
+    Fit fit = fit_dataset(whole.data, whole.design, options_for(options_, winner));
+    std::ranges::move(winner_warnings(tuning_, lists_), std::back_inserter(fit.warnings));
+    if (unscored_ > 0) {
+      fit.warnings.push_back(fmt::format(
+          "held-out rows with a level that their fold had not seen were not scored ({} of them)",
+          unscored_));
+    }
+    return fit;
+  }
+
+  Folds& folds_;
+  const Grid& grid_;
+  const Design& top_;
+  Dataset& data_;
+  const FitOptions& options_;
+  const TuneOptions& lists_;
+  Tuning tuning_;
+  Stopwatch clock_;
+  Index total_;
+  Index done_ = 0;
+  Index unscored_ = 0;
+};
 
 }  // namespace
 
@@ -120,11 +221,14 @@ void validate(const FitOptions& options, const TuneOptions& tune_options) {
       }
     }
   }
-  if (!options.plain.checkpoint.empty()) throw InputError("--checkpoint is for fit, not for tune");
+  if (!options.plain.checkpoint.empty())
+    throw InputError(fmt::format("{} is for fit, not for tune", Option::checkpoint));
   if (tune_options.folds < 2)
-    throw InputError(fmt::format("--folds is {}, but it must be 2 or more", tune_options.folds));
+    throw InputError(
+        fmt::format("{} is {}, but it must be 2 or more", Option::folds, tune_options.folds));
   if (const auto share = tune_options.holdout; share && !(*share > 0 && *share < 1)) {
-    throw InputError(fmt::format("--holdout is {}, but it must be between 0 and 1", *share));
+    throw InputError(
+        fmt::format("{} is {}, but it must be between 0 and 1", Option::holdout, *share));
   }
 }
 
@@ -134,63 +238,24 @@ Tuning tune_on(Executor* executor, Folds& folds, int degree, const FitOptions& o
   const Grid grid(degree, options, tune_options);
   // The highest degree goes first, so that too many terms are refused at once.
   folds.set_degree(grid.degrees.back());
-  Design whole = folds.whole();
+  const Design whole = folds.whole();
   std::optional<Executor> own;
   if (executor == nullptr) {
     Workload work = workload_of(whole, options);
     const auto designs = static_cast<double>(folds.count() * grid.degrees.size());
     work.runs = static_cast<double>(grid.for_each_degree());
-    work.grams *= designs * (options.loss == Loss::squared ? 1 : work.runs / 3);
+    work.grams *= designs * (family_of(options.loss).quadratic ? 1 : work.runs / 3);
     work.row_steps *= designs;
     work.gram_steps *= designs;
-    executor = &own.emplace(options, work);
+    executor = &own.emplace(choose_backend(options, work));
   }
 
-  Tuning tuning{.fit = {options}, .folds = folds.count()};
-  const auto total =
-      static_cast<Index>(grid.for_each_degree() * grid.degrees.size()) * folds.count();
-  Index done = 0;
-  const auto report = [&](Index fits) {
-    return !options.on_progress ||
-           options.on_progress({done += fits, total, clock.seconds(), false});
-  };
-  Index unscored = 0;
-  int current = grid.degrees.back();
-  const auto move_to = [&](int wanted) {
-    if (std::exchange(current, wanted) == wanted) return;
-    whole = {};
-    folds.set_degree(wanted);
-    whole = folds.whole();
-  };
-  for (const int each : grid.degrees) {
-    move_to(each);
-    const std::size_t first = tuning.candidates.size();
-    grid.add_candidates(each, Problem(whole, options, *executor), tuning.candidates);
-    FoldRunner runner(folds, *executor, options, tune_options.keep_fold_models,
-                      std::span(tuning.candidates).subspan(first), report);
-    if (!runner.run(whole)) {
-      tuning.candidates.resize(first);
-      tuning.fit.status = Status::interrupted;
-      tuning.fit.message = "stopped before every candidate was tried";
-      break;
-    }
-    unscored = runner.unscored_rows();
-  }
-  std::ranges::for_each(tuning.candidates, average_folds);
-  if (tuning.fit.status == Status::interrupted) return tuning;
-
-  tuning.best = choose(tuning.candidates, tune_options.rule);
-  if (!tuning.best) {
-    explain_failure(tuning);
-    return tuning;
-  }
-  const Candidate& winner = tuning.candidates[*tuning.best];
-  move_to(winner.degree);
-  tuning.fit = fit_on(*executor, whole, options_for(options, winner));
-  if (unscored > 0)
-    tuning.fit.warnings.push_back(fmt::format(
-        "held-out rows with a level that their fold had not seen were not scored ({} of them)",
-        unscored));
+  Tuning tuning = executor->run_command([&] {
+    Dataset data(*executor, whole, options.loss);
+    return data.verified(
+        [&] { return Tuner(folds, grid, whole, data, options, tune_options).run(); });
+  });
+  executor->describe(tuning.fit);
   tuning.fit.seconds = clock.seconds();
   return tuning;
 }

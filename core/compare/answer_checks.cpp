@@ -55,7 +55,7 @@ Tolerances step_tolerances(const Problem& problem, const ClosedForm& closed_form
   const bool real = !fit.fast_forward;
 
   double norm = 0;
-  for (const double weight : start_weights(problem.options, problem.size()))
+  for (const double weight : start_coefficients(problem.options, problem.size()))
     norm = std::hypot(norm, weight);
   for (const double weight : fit.coefficients) norm = std::hypot(norm, weight);
   double size = 0;
@@ -70,7 +70,7 @@ Tolerances step_tolerances(const Problem& problem, const ClosedForm& closed_form
 
 std::vector<Check> compare_answers(const Problem& problem, const ClosedForm& closed_form,
                                    const Tolerances& tolerances, const Answer& a, const Answer& b) {
-  const std::span<const double> weights = problem.rows().weights;
+  const std::span<const double> weights = problem.design.rows.weights;
   const double target = closed_form.target_size() > 0 ? closed_form.target_size() : 1;
   double squares = 0;
   for (std::size_t i = 0; i < a.predictions.size(); ++i) {
@@ -83,7 +83,7 @@ std::vector<Check> compare_answers(const Problem& problem, const ClosedForm& clo
   const bool plain = problem.options.method == Method::plain;
   double difference = 0;
   double size = 0;
-  const std::vector<double> start = start_weights(problem.options, problem.size());
+  const std::vector<double> start = start_coefficients(problem.options, problem.size());
   for (std::size_t j = 0; j < a.coefficients.size(); ++j) {
     difference = std::hypot(
         difference, (plain ? 1 : closed_form.sizes()[j]) * (a.coefficients[j] - b.coefficients[j]));

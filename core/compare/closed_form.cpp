@@ -7,6 +7,7 @@
 #include "core/base/threads.hpp"
 #include "core/compare/exact_rows.hpp"
 #include "core/compare/householder.hpp"
+#include "core/dataset/validation.hpp"
 
 namespace talweg {
 namespace {
@@ -19,7 +20,7 @@ double norm(const DoubleDouble* values, Index count) {
 
 /// The shift and scale that bring a column's counted rows into about [−1, 1].
 Term centring(const Problem& problem, const MatrixView& matrix, Index column) {
-  const std::span<const double> weights = problem.rows().weights;
+  const std::span<const double> weights = problem.design.rows.weights;
   double least = HUGE_VAL;
   double greatest = -HUGE_VAL;
   matrix.visit_column(column, [&](auto value) {
@@ -47,17 +48,17 @@ ClosedForm::ClosedForm(const Problem& problem)
       scales_(size_),
       sizes_(size_),
       constant_(size_) {
-  problem.require_finite();
+  require_finite(problem.design);
   choose_basis();
   relate_terms();
   std::vector<ExtendedMatrix> triangles(exact_parts(problem), triangle_);
-  const int spare_threads = triangles.size() == 1 ? problem.host().threads() : 1;
+  const int spare_threads = triangles.size() == 1 ? problem.threads() : 1;
   in_exact_parts(problem, basis_, std::ssize(triangles), [&](ExactBlock& block) {
-    absorb_rows(problem.host(), triangles[block.part], block.rows, spare_threads);
+    absorb_rows(triangles[block.part], block.rows, spare_threads);
   });
   triangle_ = std::move(triangles.front());
   for (ExtendedMatrix& part : std::span(triangles).subspan(1))
-    absorb_rows(problem.host(), triangle_, part, problem.host().threads());
+    absorb_rows(triangle_, part, problem.threads());
   describe_terms();
   if (problem.options.lambda > 0) {
     solve_ridge();
@@ -74,9 +75,9 @@ ClosedForm::ClosedForm(const Problem& problem)
 }
 
 void ClosedForm::choose_basis() {
-  const RowBlock& rows = problem_.rows();
+  const RowBlock& rows = problem_.design.rows;
   std::vector<Term> columns(rows.columns.columns);
-  for_each_index(rows.columns.columns, problem_.tiny() ? 1 : problem_.host().threads(),
+  for_each_index(rows.columns.columns, rows.columns.rows * size_ <= 32768 ? 1 : problem_.threads(),
                  [&](Index column) { columns[column] = centring(problem_, rows.columns, column); });
   for (Index j = basis_.first_slope(); j < size_; ++j) {
     Term& term = basis_.terms[j];
@@ -116,18 +117,20 @@ void ClosedForm::describe_terms() {
   const Index first = basis_.first_slope();
   for (Index j = 0; j < size_; ++j) {
     ExtendedVector column(size_);
-    double bulk = 0;
+    double parts_size = 0;
     for (Index k = 0; k <= j; ++k) {
       if (written_(k, j).hi == 0) continue;
-      problem_.host().add_scaled(column.data(), written_(k, j), triangle_.column(k), k + 1);
+      add_scaled(column.data(), written_(k, j), triangle_.column(k), k + 1);
       if (k >= first)
-        bulk += std::abs(written_(k, j).hi) * norm(triangle_.column(k), k + 1) / root_weight;
+        parts_size += std::abs(written_(k, j).hi) * norm(triangle_.column(k), k + 1) / root_weight;
     }
     // The triangle's first row is the part along the intercept, so the rest is centred.
     const double deviation = norm(column.data() + first, size_ - first) / root_weight;
     sizes_[j] = norm(column.data(), size_) / root_weight;
     if (j < first) continue;
-    constant_[j] = deviation <= problem_.rank_tolerance() * (basis_.chain() ? bulk : sizes_[j]);
+    constant_[j] =
+        deviation == 0 ||
+        problem_.rounding_share((basis_.chain() ? parts_size : sizes_[j]) / deviation) >= 1;
     scales_[j] = !problem_.options.standardize ? 1 : constant_[j] ? 0 : deviation;
   }
   ExtendedVector target(triangle_.column(size_), triangle_.column(size_) + size_ + 1);
@@ -136,20 +139,19 @@ void ClosedForm::describe_terms() {
 }
 
 void ClosedForm::solve_least_squares() {
-  const HostBackend& host = problem_.host();
   std::vector<double> negligible(size_);
   for (Index j = 0; j < size_; ++j) {
     // One column's powers are dependent only if they are so exactly.
     const double tolerance =
-        basis_.chain() ? 1e3 * kExtendedEpsilon : problem_.rank_tolerance() * offsets_[j];
+        basis_.chain() ? 1e3 * kExtendedEpsilon : problem_.rounding_share(offsets_[j]);
     negligible[j] = tolerance * norm(triangle_.column(j), j + 1);
   }
-  const PivotedQr qr(host, triangle_, negligible, basis_.first_slope());
+  const PivotedQr qr(triangle_, negligible, basis_.first_slope());
   condition_ = qr.condition();
   const auto as_written = [&](ExtendedVector weights) {
     for (Index j = size_ - 1; j >= 0; --j) {
       weights[j] = weights[j] / written_(j, j);
-      host.add_scaled(weights.data(), -weights[j], written_.column(j), j);
+      add_scaled(weights.data(), -weights[j], written_.column(j), j);
     }
     return weights;
   };
@@ -171,11 +173,11 @@ void ClosedForm::solve_least_squares() {
           (scales_[j] > 0 ? scales_[j] : std::max(sizes_[j], std::abs(written_(j, j).hi)));
     }
   }
-  const PivotedQr least(host, std::move(system), std::vector<double>(count, 1e-300), 0);
+  const PivotedQr least(std::move(system), std::vector<double>(count, 1e-300), 0);
   const ExtendedVector amounts = least.solution();
   for (Index k = 0; k < count; ++k) {
-    host.add_scaled(optimum_.data(), -amounts[k], vectors[k].data(), size_);
-    host.add_scaled(weights_.data(), -amounts[k], null_weights[k].data(), size_);
+    add_scaled(optimum_.data(), -amounts[k], vectors[k].data(), size_);
+    add_scaled(weights_.data(), -amounts[k], null_weights[k].data(), size_);
   }
 }
 
@@ -190,13 +192,11 @@ void ClosedForm::solve_ridge() {
     if (constant_[j]) continue;
     units[j] = std::ldexp(1.0, -std::ilogb(sizes_[j]));
     for (Index k = 0; k <= j; ++k) {
-      problem_.host().add_scaled(system.column(j), written_(k, j) * units[j], triangle_.column(k),
-                                 k + 1);
+      add_scaled(system.column(j), written_(k, j) * units[j], triangle_.column(k), k + 1);
     }
     system(size_ + 1 + j, j) = to_extended(strength * scales_[j] * units[j]);
   }
-  const PivotedQr qr(problem_.host(), std::move(system), std::vector<double>(size_, 1e-300),
-                     basis_.first_slope());
+  const PivotedQr qr(std::move(system), std::vector<double>(size_, 1e-300), basis_.first_slope());
   condition_ = qr.condition();
   optimum_ = qr.solution();
   for (Index j = 0; j < size_; ++j) optimum_[j] = optimum_[j] * units[j];
@@ -213,7 +213,7 @@ std::vector<double> ClosedForm::ridge() const {
 ExtendedVector ClosedForm::weights_of(const ExtendedVector& coefficients) const {
   ExtendedVector weights(size_);
   for (Index j = 0; j < size_; ++j) {
-    problem_.host().add_scaled(weights.data(), coefficients[j], written_.column(j), j + 1);
+    add_scaled(weights.data(), coefficients[j], written_.column(j), j + 1);
   }
   return weights;
 }
@@ -223,8 +223,7 @@ double ClosedForm::objective(const ExtendedVector& coefficients, ExtendedVector 
   ExtendedVector residual(triangle_.column(size_), triangle_.column(size_) + size_ + 1);
   double penalty = 0;
   for (Index j = 0; j < size_; ++j) {
-    problem_.host().add_scaled(residual.data(), -weights[j] * basis_.target_scale,
-                               triangle_.column(j), j + 1);
+    add_scaled(residual.data(), -weights[j] * basis_.target_scale, triangle_.column(j), j + 1);
     if (problem_.options.lambda > 0)
       penalty += problem_.options.lambda * std::pow(scales_[j] * coefficients[j].hi, 2) / 2;
   }
@@ -238,9 +237,9 @@ std::vector<double> ClosedForm::predictions(const ExtendedVector& weights) const
   in_exact_parts(problem_, basis_, exact_parts(problem_), [&](const ExactBlock& block) {
     ExtendedVector sums(block.rows.rows());
     for (Index j = 0; j < size_; ++j)
-      problem_.host().add_scaled(sums.data(), weights[j], block.rows.column(j), std::ssize(sums));
+      add_scaled(sums.data(), weights[j], block.rows.column(j), std::ssize(sums));
     for (Index i = 0; i < std::ssize(sums); ++i) {
-      const double weight = problem_.rows().weight(block.first_row + i);
+      const double weight = problem_.design.rows.weight(block.first_row + i);
       predictions[block.first_row + i] = weight > 0 ? sums[i].hi / std::sqrt(weight) : 0;
     }
   });

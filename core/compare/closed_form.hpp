@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/compare/extended_matrix.hpp"
-#include "core/solve/problem.hpp"
+#include "core/objective/problem.hpp"
 
 namespace talweg {
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/option.hpp"
+#include "core/base/threads.hpp"
 #include "core/compare/answer_checks.hpp"
 #include "core/compare/exact_rows.hpp"
 #include "core/compare/exact_steps.hpp"
@@ -17,7 +19,7 @@
 namespace talweg {
 namespace {
 
-constexpr Index kMostTerms = 4000;
+constexpr Index kMaxComparedTerms = 4000;
 
 struct Entry {
   std::string name;
@@ -30,27 +32,27 @@ class Comparator {
  public:
   Comparator(const std::shared_ptr<Backend>& other, const Design& design, const FitOptions& options)
       : design_(design), options_(options), plain_(options.method == Method::plain) {
-    executors_.emplace_back(open_cpu(options.threads), nullptr, false);
-    if (other) executors_.emplace_back(open_cpu(options.threads), other, false);
+    executors_.emplace_back(open_cpu(options.threads), nullptr, OnFault::expose);
+    if (other) executors_.emplace_back(open_cpu(options.threads), other, OnFault::expose);
     result_.terms = design.term_names;
   }
 
   Comparison run(const Fit* against) {
     if (design_.stream)
       throw InputError(
-          "compare needs the whole table in one process's memory; give it fewer rows, or more "
-          "--memory");
-    if (design_.terms.size() > kMostTerms) {
-      throw InputError(fmt::format("compare takes at most {} terms, and there are {}", kMostTerms,
-                                   design_.terms.size()));
+          "compare needs the whole table in one process's memory; give it fewer rows, or more " +
+          spelt(Option::memory));
+    if (design_.terms.size() > kMaxComparedTerms) {
+      throw InputError(fmt::format("compare takes at most {} terms, and there are {}",
+                                   kMaxComparedTerms, design_.terms.size()));
     }
     warn_if_long();
     try {
       if (run_fits()) {
-        const Problem problem(design_, options_, executors_.front());
-        options_.loss == Loss::squared&& problem.penalty.quadratic()
-            ? check(problem)
-            : check_without_closed_form(problem);
+        Dataset data(executors_.front(), design_, options_.loss);
+        const Problem problem(design_, options_, data);
+        problem.family.quadratic&& problem.penalty.quadratic() ? check(problem)
+                                                               : check_without_closed_form(problem);
         if (against != nullptr) check_model(problem, *against);
       }
     } catch (const Interruption&) {
@@ -70,14 +72,16 @@ class Comparator {
         plain_ ? std::log2(static_cast<double>(plain_steps(options_)) + 1) / 2 : 0;
     double seconds = 1e-9 * work.terms * work.terms *
                          (2 * work.rows + (3 + squarings) * work.terms) /
-                         executors_.front().host().threads() +
+                         thread_count(options_.threads) +
                      5e-8 * work.rows * work.terms;
     for (const Executor& executor : executors_)
       seconds += estimated_seconds(work, executor.backend().throughput());
     if (seconds < 5 || !options_.on_notice) return;
-    options_.on_notice(fmt::format(
-        "this comparison will take about {:.0f} s{}", seconds,
-        work.gram_steps + work.row_steps > 1e7 ? "; fewer --steps would check the same code" : ""));
+    options_.on_notice(
+        fmt::format("this comparison will take about {:.0f} s{}", seconds,
+                    work.gram_steps + work.row_steps > 1e7
+                        ? fmt::format("; fewer {} would check the same code", Option::steps)
+                        : ""));
   }
 
   /// Returns false if some fit gave no answer to compare.
@@ -100,9 +104,9 @@ class Comparator {
                       const Fit& fit) const {
     ExtendedVector coefficients = closed_form.optimum();
     if (fit.step) {
-      coefficients = exact_steps(problem.host(), raw.moments(), closed_form.ridge(),
-                                 *fit.step / problem.divisor(),
-                                 start_weights(options_, problem.size()), fit.steps);
+      coefficients =
+          exact_steps(raw.moments(), closed_form.ridge(), *fit.step / problem.divisor(),
+                      start_coefficients(options_, problem.size()), fit.steps, problem.threads());
     }
     const ExtendedVector weights =
         fit.step ? closed_form.weights_of(coefficients) : closed_form.optimal_weights();
@@ -115,7 +119,7 @@ class Comparator {
     const ClosedForm closed_form(problem);
     const RawChecks raw(problem);
     const double slowest =
-        plain_ ? least_curvature(problem.host(), raw.moments(), closed_form.ridge()) : 0;
+        plain_ ? least_curvature(raw.moments(), closed_form.ridge(), problem.threads()) : 0;
     const auto tolerances_for = [&](const Fit& fit) {
       return plain_ ? step_tolerances(problem, closed_form, fit, slowest)
                     : optimum_tolerances(problem, closed_form);
@@ -239,7 +243,7 @@ Comparison compare_with(const std::shared_ptr<Backend>& other, const Design& des
                         const FitOptions& options, const Fit* against) {
   validate(options);
   if (!options.plain.checkpoint.empty())
-    throw InputError("--checkpoint is for fit, not for compare");
+    throw InputError(fmt::format("{} is for fit, not for compare", Option::checkpoint));
   return Comparator(other, design, options).run(against);
 }
 
@@ -248,9 +252,9 @@ Comparison compare(const Design& design, const FitOptions& options,
   validate(options);
   const bool required = compare_options.require_cuda || options.backend == BackendChoice::cuda;
   std::shared_ptr<Backend> cuda;
-  std::string reason = "--backend cpu leaves it out";
+  std::string reason = spelt(Option::backend, "cpu") + " leaves it out";
   try {
-    if (options.backend != BackendChoice::cpu) cuda = open_cuda(options.device);
+    if (options.backend != BackendChoice::cpu) cuda = open_cuda(options.device, options.threads);
   } catch (const BackendError& error) {
     reason = error.what();
   }

@@ -2,7 +2,7 @@
 
 #include "core/base/moments.hpp"
 #include "core/compare/exact_rows.hpp"
-#include "core/objective/loss_facts.hpp"
+#include "core/objective/family.hpp"
 #include "core/solve/plain/plain.hpp"
 
 namespace talweg {
@@ -41,26 +41,25 @@ ExactObjective::ExactObjective(const Problem& problem, double huber_delta)
       deviations_(problem.size()),
       scales_(problem.size()) {
   const Basis& terms = problem.design.terms;
-  const HostBackend& host = problem.host();
   ExtendedVector squares(terms.size());
   for_each_exact_block(problem, terms, [&](const ExtendedMatrix& block) {
     for (Index j = 0; j < terms.size(); ++j) {
-      if (terms.intercept()) means_[j] += host.dot(block.column(0), block.column(j), block.rows());
-      squares[j] += host.dot(block.column(j), block.column(j), block.rows());
+      if (terms.intercept()) means_[j] += dot(block.column(0), block.column(j), block.rows());
+      squares[j] += dot(block.column(j), block.column(j), block.rows());
     }
   });
   const DoubleDouble weight = terms.intercept() ? squares[0] : to_extended(problem.total_weight);
   for (Index j = terms.first_slope(); j < terms.size(); ++j) {
     means_[j] = means_[j] / weight;
     deviations_[j] = std::sqrt(std::max((squares[j] / weight - means_[j] * means_[j]).hi, 0.0));
-    if (deviations_[j] <= problem.rank_tolerance() * std::abs(means_[j].hi)) deviations_[j] = 0;
+    if (problem.rounding_share(std::abs(means_[j].hi) / deviations_[j]) >= 1) deviations_[j] = 0;
     scales_[j] = problem.options.standardize ? deviations_[j] : 1;
   }
   if (terms.intercept()) {
     means_[0] = {};
     deviations_[0] = 1;
   }
-  const Moments target = Moments::of(problem.rows().target, problem.rows().weights);
+  const Moments target = Moments::of(problem.design.rows.target, problem.design.rows.weights);
   spread_ = terms.intercept() && target.deviation() > 0
                 ? target.deviation()
                 : std::hypot(target.average(), target.deviation());
@@ -69,7 +68,7 @@ ExactObjective::ExactObjective(const Problem& problem, double huber_delta)
 
 ExactObjective::RowTerms ExactObjective::row_terms(const Basis& basis,
                                                    std::span<const double> weights) const {
-  const RowBlock& rows = problem_.rows();
+  const RowBlock& rows = problem_.design.rows;
   RowTerms result;
   for_each_exact_block(problem_, basis, [&](const ExtendedMatrix& block) {
     for (Index i = 0; i < block.rows(); ++i) {
@@ -97,7 +96,7 @@ ExtendedVector ExactObjective::gradient(const Basis& basis, const RowTerms& rows
   Index first = 0;
   for_each_exact_block(problem_, basis, [&](const ExtendedMatrix& block) {
     for (Index j = 0; j < basis.size(); ++j)
-      sums[j] += problem_.host().dot(block.column(j), &rows.slopes[first], block.rows());
+      sums[j] += dot(block.column(j), &rows.slopes[first], block.rows());
     first += block.rows();
   });
   return sums;
@@ -120,7 +119,7 @@ Long ExactObjective::proximal(Long value, Long strength) const {
 double ExactObjective::reach(const Model& model) const {
   double sum = 0;
   for (const double weight : model.weights) sum += std::abs(weight);
-  const double unit = facts_of(model.loss).of_residual ? spread_ : 1;
+  const double unit = family_of(model.loss).of_residual ? spread_ : 1;
   return 1 + (sum / model.basis.target_scale) / unit;
 }
 
@@ -154,7 +153,7 @@ std::vector<Check> ExactObjective::optimality(const Fit& fit) const {
                                                       (spread_ + 1e-5 * std::abs(position))));
   }
   const double mean_count = problem_.options.loss == Loss::poisson
-                                ? Moments::of(problem_.rows().target).average() / spread_
+                                ? Moments::of(problem_.design.rows.target).average() / spread_
                                 : 0;
   const double tolerance =
       1e-9 + 100 * problem_.options.tol + 64 * kEpsilon * reach(fit.model) * (1 + mean_count);
@@ -188,8 +187,10 @@ std::vector<Check> ExactObjective::sums(const Fit& fit, Backend& backend) const 
     }
   });
   const Loss loss = problem_.options.loss;
-  const Sums sums = backend.load(problem_.rows(), basis, {loss, delta_ * basis.target_scale})
-                        ->evaluate(weights, Gram::full);
+  const Sums sums =
+      backend.load(problem_.design.rows)
+          ->evaluate({basis, to_extended(weights), {loss, delta_ * basis.target_scale}},
+                     {SecondOrder::gram});
   double slope_error = 0;
   double curvature_error = 0;
   const auto note = [](double& worst, Long difference, Long unit) {
@@ -199,7 +200,7 @@ std::vector<Check> ExactObjective::sums(const Fit& fit, Backend& backend) const 
                   : std::max(worst, static_cast<double>(std::abs(difference) / unit));
   };
   for (Index j = 0; j < size; ++j) {
-    note(slope_error, sums.gradient[j] / basis.target_scale - as_long(slopes[j]),
+    note(slope_error, sums.gradient[j].hi / basis.target_scale - as_long(slopes[j]),
          std::sqrt(norms[j]) * (slope_norm + spread_ * std::sqrt(problem_.total_weight)));
     note(curvature_error, sums.gram[j * size + j] - diagonal[j], diagonal[j] + 1e-6 * norms[j]);
   }
@@ -216,7 +217,7 @@ std::vector<Check> ExactObjective::sums(const Fit& fit, Backend& backend) const 
 std::vector<double> ExactObjective::replay(double step, Index steps) const {
   const Basis& terms = problem_.design.terms;
   const Penalty& penalty = problem_.penalty;
-  std::vector<double> weights = start_weights(problem_.options, terms.size());
+  std::vector<double> weights = start_coefficients(problem_.options, terms.size());
   for (Index count = 0; count < steps; ++count) {
     const ExtendedVector slopes = gradient(terms, row_terms(terms, weights));
     for (Index j = 0; j < terms.size(); ++j) {

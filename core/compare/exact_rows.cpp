@@ -55,7 +55,7 @@ Index exact_parts(const Problem& problem) {
 
 void in_exact_parts(const Problem& problem, const Basis& basis, Index parts,
                     const std::function<void(ExactBlock&)>& visit) {
-  const RowBlock& rows = problem.rows();
+  const RowBlock& rows = problem.design.rows;
 
   const CallingThread caller;
   std::atomic<bool> stopped = false;
@@ -69,7 +69,7 @@ void in_exact_parts(const Problem& problem, const Basis& basis, Index parts,
       if (caller.here() && !problem.proceed(0)) stopped = true;
     }
   };
-  parts == 1 ? visit_part(0) : for_each_index(parts, problem.host().threads(), visit_part);
+  parts == 1 ? visit_part(0) : for_each_index(parts, problem.threads(), visit_part);
   if (stopped) throw Interruption();
 }
 
@@ -79,10 +79,10 @@ ExtendedMatrix exact_moments(const Problem& problem, const Basis& basis) {
   in_exact_parts(problem, basis, std::ssize(parts), [&](const ExactBlock& block) {
     const ExtendedMatrix& rows = block.rows;
 #pragma omp parallel for schedule(dynamic) \
-    num_threads(problem.host().threads()) if (size > 12 && parts.size() == 1)
+    num_threads(problem.threads()) if (size > 12 && parts.size() == 1)
     for (Index j = 0; j < size; ++j) {
       for (Index i = 0; i <= j; ++i)
-        parts[block.part](i, j) += problem.host().dot(rows.column(i), rows.column(j), rows.rows());
+        parts[block.part](i, j) += dot(rows.column(i), rows.column(j), rows.rows());
     }
   });
   ExtendedMatrix moments = std::move(parts.front());

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "core/compare/extended_matrix.hpp"
-#include "core/solve/problem.hpp"
+#include "core/objective/problem.hpp"
 
 namespace talweg {
 

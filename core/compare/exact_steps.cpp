@@ -4,9 +4,8 @@
 
 namespace talweg {
 
-ExtendedVector exact_steps(const HostBackend& host, const ExtendedMatrix& moments,
-                           std::span<const double> ridge, double step,
-                           std::span<const double> start, Index steps) {
+ExtendedVector exact_steps(const ExtendedMatrix& moments, std::span<const double> ridge,
+                           double step, std::span<const double> start, Index steps, int threads) {
   const Index size = std::ssize(start);
   // 2ᵏ steps are w ← power × w + offset. The powers are symmetric, so columns serve as rows.
   ExtendedMatrix power(size, size);
@@ -18,7 +17,7 @@ ExtendedVector exact_steps(const HostBackend& host, const ExtendedMatrix& moment
   }
   const auto apply = [&](const ExtendedVector& weights) {
     ExtendedVector next = offset;
-    for (Index j = 0; j < size; ++j) next[j] += host.dot(power.column(j), weights.data(), size);
+    for (Index j = 0; j < size; ++j) next[j] += dot(power.column(j), weights.data(), size);
     return next;
   };
 
@@ -27,18 +26,17 @@ ExtendedVector exact_steps(const HostBackend& host, const ExtendedMatrix& moment
     if (steps % 2 == 1) weights = apply(weights);
     offset = apply(offset);
     ExtendedMatrix squared(size, size);
-#pragma omp parallel for schedule(dynamic) num_threads(host.threads()) if (size > 64)
+#pragma omp parallel for schedule(dynamic) num_threads(threads) if (size > 64)
     for (Index j = 0; j < size; ++j) {
       for (Index i = 0; i <= j; ++i)
-        squared(i, j) = squared(j, i) = host.dot(power.column(i), power.column(j), size);
+        squared(i, j) = squared(j, i) = dot(power.column(i), power.column(j), size);
     }
     power = std::move(squared);
   }
   return weights;
 }
 
-double least_curvature(const HostBackend& host, const ExtendedMatrix& moments,
-                       std::span<const double> ridge) {
+double least_curvature(const ExtendedMatrix& moments, std::span<const double> ridge, int threads) {
   const Index size = std::ssize(ridge);
   ExtendedVector hessian;
   std::vector<double> negligible;
@@ -47,7 +45,7 @@ double least_curvature(const HostBackend& host, const ExtendedMatrix& moments,
     hessian[j * size + j] += to_extended(ridge[j]);
     negligible.push_back(1e-14 * std::sqrt(hessian[j * size + j].hi));
   }
-  const PivotedFactor factor(host, std::move(hessian), negligible, 0);
+  const PivotedFactor factor(std::move(hessian), negligible, 0, threads);
   if (factor.rank() < size) return 0;
   double inverse_trace = 0;
   for (Index j = 0; j < size; ++j) inverse_trace += factor.inverse_form({{{j, to_extended(1.0)}}});

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "core/base/rounding.hpp"
 #include "core/objective/sparse_columns.hpp"
+#include "talweg/backend/host_maths.hpp"
 
 namespace talweg {
 

@@ -1,9 +1,10 @@
 #include "core/compare/fit_checks.hpp"
 
 #include "core/base/if_finite.hpp"
+#include "core/base/option.hpp"
 #include "core/formula/recipe.hpp"
 #include "core/model/scorer.hpp"
-#include "core/objective/loss_facts.hpp"
+#include "core/objective/family.hpp"
 
 namespace talweg {
 namespace {
@@ -49,15 +50,15 @@ std::vector<Check> compare_fits(const Problem& problem, const ExactObjective& ex
   const double gathered = plain ? std::sqrt(static_cast<double>(a.steps)) : 0;
   const double tolerance =
       1e-9 + 100 * problem.options.tol + 64 * kEpsilon * exact.reach(a.model) * (1 + gathered);
-  const std::string source =
-      plain ? "float64 rounding, gathered over the steps" : "a gap of --tol, and float64 weights";
-  const int threads = problem.host().threads();
-  std::vector<double> apart = margins_of(a.model, problem.rows(), threads);
-  std::ranges::transform(apart, margins_of(b.model, problem.rows(), threads), apart.begin(),
+  const std::string source = plain ? "float64 rounding, gathered over the steps"
+                                   : "a gap of " + spelt(Option::tol) + ", and float64 weights";
+  const int threads = problem.threads();
+  std::vector<double> apart = margins_of(a.model, problem.design.rows, threads);
+  std::ranges::transform(apart, margins_of(b.model, problem.design.rows, threads), apart.begin(),
                          std::minus());
-  const Moments moments = Moments::of(apart, problem.rows().weights);
+  const Moments moments = Moments::of(apart, problem.design.rows.weights);
   const Loss loss = problem.options.loss;
-  const double unit = facts_of(loss).of_residual ? exact.spread() : 1;
+  const double unit = family_of(loss).of_residual ? exact.spread() : 1;
   checks.push_back(
       {"predictions",
        if_finite(std::hypot(moments.average(), moments.deviation()) / unit).value_or(HUGE_VAL),
@@ -66,10 +67,10 @@ std::vector<Check> compare_fits(const Problem& problem, const ExactObjective& ex
     checks.push_back(
         {"coefficients", relative_distance(a.coefficients, b.coefficients), tolerance, source});
   if (a.objective && b.objective) {
-    const double bulk =
+    const double size =
         std::abs(*a.objective) + 1e-3 * unit * unit * problem.total_weight / problem.divisor();
     checks.push_back(
-        {"objective", std::abs(*a.objective - *b.objective) / bulk, tolerance, source});
+        {"objective", std::abs(*a.objective - *b.objective) / size, tolerance, source});
   }
   return checks;
 }

@@ -9,9 +9,8 @@ namespace {
 /// The reflection that sends (head, tail) to (−sign(head) × its norm, 0).
 class Reflection {
  public:
-  Reflection(const HostBackend& host, DoubleDouble& head, const DoubleDouble* tail, Index count,
-             DoubleDouble tail_squares)
-      : host_(host), tail_(tail), count_(count) {
+  Reflection(DoubleDouble& head, const DoubleDouble* tail, Index count, DoubleDouble tail_squares)
+      : tail_(tail), count_(count) {
     DoubleDouble norm = square_root(head * head + tail_squares);
     if (norm.hi == 0) return;
     if (head.hi < 0) norm = -norm;
@@ -21,13 +20,12 @@ class Reflection {
   }
 
   void apply(DoubleDouble& head, DoubleDouble* tail) const {
-    const DoubleDouble along = (head_ * head + host_.dot(tail_, tail, count_)) * factor_;
+    const DoubleDouble along = (head_ * head + dot(tail_, tail, count_)) * factor_;
     head += along * head_;
-    host_.add_scaled(tail, along, tail_, count_);
+    add_scaled(tail, along, tail_, count_);
   }
 
  private:
-  const HostBackend& host_;
   const DoubleDouble* tail_;
   Index count_;
   DoubleDouble head_{};
@@ -36,27 +34,25 @@ class Reflection {
 
 }  // namespace
 
-void absorb_rows(const HostBackend& host, ExtendedMatrix& triangle, ExtendedMatrix& block,
-                 int threads) {
+void absorb_rows(ExtendedMatrix& triangle, ExtendedMatrix& block, int threads) {
   const Index size = triangle.columns();
   for (Index k = 0; k < size; ++k) {
     // What is left of a column that has cancelled must not shrink until its square underflows.
-    const DoubleDouble squares = host.dot(block.column(k), block.column(k), block.rows());
+    const DoubleDouble squares = dot(block.column(k), block.column(k), block.rows());
     if (squares.hi < 1e-250) continue;
-    const Reflection reflection(host, triangle(k, k), block.column(k), block.rows(), squares);
+    const Reflection reflection(triangle(k, k), block.column(k), block.rows(), squares);
 #pragma omp parallel for num_threads(threads) if (threads > 1 && (size - k) * block.rows() > 3000)
     for (Index j = k + 1; j < size; ++j) reflection.apply(triangle(k, j), block.column(j));
   }
 }
 
-PivotedQr::PivotedQr(const HostBackend& host, ExtendedMatrix system,
-                     std::span<const double> negligible, Index leading)
+PivotedQr::PivotedQr(ExtendedMatrix system, std::span<const double> negligible, Index leading)
     : system_(std::move(system)), order_(negligible.size()) {
   const Index unknowns = std::ssize(order_);
   const Index rows = system_.rows();
   std::iota(order_.begin(), order_.end(), 0);
   const auto norm_from = [&](Index row, Index j) {
-    return std::sqrt(host.dot(system_.column(j) + row, system_.column(j) + row, rows - row).hi);
+    return std::sqrt(dot(system_.column(j) + row, system_.column(j) + row, rows - row).hi);
   };
   std::vector<double> significance(unknowns);
   for (; rank_ < std::min(unknowns, rows); ++rank_) {
@@ -74,8 +70,7 @@ PivotedQr::PivotedQr(const HostBackend& host, ExtendedMatrix system,
     condition_ = std::max(condition_, norm_from(0, pivot) / norm_from(rank_, pivot));
     const DoubleDouble* tail = system_.column(pivot) + rank_ + 1;
     const Index below = rows - rank_ - 1;
-    const Reflection reflection(host, system_(rank_, pivot), tail, below,
-                                host.dot(tail, tail, below));
+    const Reflection reflection(system_(rank_, pivot), tail, below, dot(tail, tail, below));
     const auto reflect = [&](Index j) {
       reflection.apply(system_(rank_, j), system_.column(j) + rank_ + 1);
     };

@@ -1,22 +1,20 @@
 #pragma once
 
 #include "core/compare/extended_matrix.hpp"
-#include "talweg/backend/host.hpp"
+#include "talweg/backend/host_maths.hpp"
 
 namespace talweg {
 
 /// Replaces an upper triangular R by the R of the QR factorisation of R with `block` under it. It
 /// spoils the block.
-void absorb_rows(const HostBackend& host, ExtendedMatrix& triangle, ExtendedMatrix& block,
-                 int threads);
+void absorb_rows(ExtendedMatrix& triangle, ExtendedMatrix& block, int threads);
 
 /// Least squares by Householder QR with column pivoting, in double-double.
 class PivotedQr {
  public:
   /// The last column of `system` is the right-hand side. Column j is dependent once its distance
   /// from those taken is at most `negligible[j]`. The first `leading` columns are taken first.
-  PivotedQr(const HostBackend& host, ExtendedMatrix system, std::span<const double> negligible,
-            Index leading);
+  PivotedQr(ExtendedMatrix system, std::span<const double> negligible, Index leading);
 
   Index rank() const { return rank_; }
 

@@ -53,16 +53,14 @@ RawResults RawChecks::exact() const {
   const ExtendedVector probe = to_extended(probe_);
   for (Index j = 0; j < size_; ++j) {
     results.gram.insert(results.gram.end(), moments_.column(j), moments_.column(j) + size_);
-    results.gradient.push_back(problem_.host().dot(moments_.column(j), probe.data(), size_) -
-                               moments_(j, size_));
+    results.gradient.push_back(dot(moments_.column(j), probe.data(), size_) - moments_(j, size_));
   }
   results.stepped = probe;
   for (Index count = 0; count < 2 * kSteps; ++count) {
     const ExtendedVector before = results.stepped;
     for (Index j = 0; j < size_; ++j) {
       results.stepped[j] -=
-          (problem_.host().dot(moments_.column(j), before.data(), size_) - moments_(j, size_)) *
-          step_;
+          (dot(moments_.column(j), before.data(), size_) - moments_(j, size_)) * step_;
     }
   }
   results.unrefined = unrefined_weights(results, nullptr);
@@ -70,24 +68,27 @@ RawResults RawChecks::exact() const {
 }
 
 RawResults RawChecks::measure(Backend& backend) const {
-  const std::unique_ptr<ResidentRows> rows = backend.load(problem_.rows(), basis_, {});
+  const std::unique_ptr<ResidentRows> rows = backend.load(problem_.design.rows);
   const std::vector<double> zeros(size_);
-  Sums sums = rows->evaluate(zeros, Gram::full);
-  RawResults results{
-      to_extended(sums.gram), to_extended(rows->evaluate(probe_, Gram::none).gradient), {}, {}};
+  Sums sums = rows->evaluate({basis_, {}, {}}, {SecondOrder::gram});
+  RawResults results{to_extended(sums.gram),
+                     rows->evaluate({basis_, to_extended(probe_), {}}, {}).gradient,
+                     {},
+                     {}};
   results.unrefined = unrefined_weights(results, nullptr);
 
-  for (double& entry : sums.gradient) entry = -entry;
+  std::vector<double> moment = to_double(sums.gradient);
+  for (double& entry : moment) entry = -entry;
   Run run{{.step = step_}, {}, probe_, zeros, zeros};
-  backend.load(Quadratic{std::move(sums.gram), std::move(sums.gradient), zeros, zeros})
+  backend.load(Quadratic{std::move(sums.gram), std::move(moment), zeros, zeros})
       ->advance({&run, 1}, kSteps);
-  rows->advance({&run, 1}, kSteps);
-  results.stepped = to_extended(run.weights);
+  rows->advance(basis_, {}, {&run, 1}, kSteps);
+  results.stepped = to_extended(run.coefficients);
   return results;
 }
 
 ExtendedVector RawChecks::unrefined_weights(const RawResults& results, double* condition) const {
-  const auto factor = dense_factor(problem_.host(), to_double(results.gram), size_);
+  const auto factor = dense_factor(to_double(results.gram), size_, problem_.threads());
   if (!factor || factor->condition() > 1e10) return {};
   if (condition != nullptr) *condition = factor->condition();
   ExtendedVector weights = factor->solve(results.gradient);
@@ -120,11 +121,11 @@ std::vector<Check> RawChecks::compare(const RawResults& a, const RawResults& b) 
   if (!a.unrefined.empty() && !b.unrefined.empty()) {
     double condition = 1;
     unrefined_weights(b, &condition);
-    double reach = target;
-    for (Index j = 0; j < size_; ++j) reach += norms_[j] * std::abs(b.unrefined[j].hi);
+    double size = target;
+    for (Index j = 0; j < size_; ++j) size += norms_[j] * std::abs(b.unrefined[j].hi);
     checks.push_back(
         {"unrefined weights",
-         greatest_difference(a.unrefined, b.unrefined, [&](Index j) { return reach / norms_[j]; }),
+         greatest_difference(a.unrefined, b.unrefined, [&](Index j) { return size / norms_[j]; }),
          4 * rounding * condition,
          fmt::format("that rounding, times condition {:.2g}", condition)});
   }

@@ -6,6 +6,7 @@
 
 #include <string_view>
 
+#include "core/base/threads.hpp"
 #include "cpu/cpu_backend.hpp"
 #include "talweg/backend/module.hpp"
 #include "talweg/devices.hpp"
@@ -49,20 +50,21 @@ void* load_module(const std::filesystem::path& file, int scope, std::string_view
 
 }  // namespace
 
-std::unique_ptr<HostBackend> open_cpu(int threads) { return cpu::make_backend(threads); }
+std::unique_ptr<Backend> open_cpu(int threads) { return cpu::make_backend(threads); }
 
-std::unique_ptr<Backend> open_module(const std::filesystem::path& file, int device) {
+std::unique_ptr<Backend> open_module(const std::filesystem::path& file, int device, int threads,
+                                     int multiprocessors) {
   void* module = load_module(file, RTLD_LOCAL, "CUDA");
-  return std::unique_ptr<Backend>(
-      find_symbol<decltype(talweg_module_create)>(module, kModuleCreateSymbol)(device));
+  return std::unique_ptr<Backend>(find_symbol<decltype(talweg_module_create)>(
+      module, kModuleCreateSymbol)(device, thread_count(threads), multiprocessors));
 }
 
-std::unique_ptr<Backend> open_cuda(int device) {
+std::unique_ptr<Backend> open_cuda(int device, int threads, int multiprocessors) {
   const std::filesystem::path file = kLibraryFolder / "libtalweg_cuda.so";
   if (!std::filesystem::exists(file)) {
     throw BackendError("this build has no CUDA module (build it where nvcc is on the PATH)");
   }
-  return open_module(file, device);
+  return open_module(file, device, threads, multiprocessors);
 }
 
 std::vector<BackendStatus> devices(int cuda_device) {

@@ -1,68 +1,83 @@
 #pragma once
 
-#include <memory>
-#include <string>
-#include <vector>
+#include <functional>
 
-#include "talweg/backend/host.hpp"
+#include "talweg/backend/backend.hpp"
 #include "talweg/error.hpp"
-#include "talweg/options.hpp"
+#include "talweg/fit.hpp"
 
 namespace talweg {
 
-/// What a backend would be asked to do.
-struct Workload {
-  double stored_bytes = 0;  ///< Of the rows.
-  double rows = 0;
-  double terms = 0;
-  double grams = 0;       ///< Gram matrices.
-  double row_steps = 0;   ///< Passes over the rows, for each run.
-  double gram_steps = 0;  ///< Steps from a Gram matrix, for each run.
-  double runs = 1;
-  bool sparse = false;
+/// The CPU's check did not bear out what a GPU gave.
+class Rejection : public BackendError {
+ public:
+  explicit Rejection(const std::string& quantity)
+      : BackendError("the CPU's check rejected its answer, in " + quantity) {}
 };
 
-double estimated_seconds(const Workload& work, const Throughput& rates);
+/// What becomes of a GPU's faults.
+enum class OnFault {
+  fall_back,
+  fail,
+  /// As `fail`, but its answers are not checked, so that `compare` can show what is wrong in them.
+  expose,
+};
 
-/// The backend that does the work, and the CPU that checks it and takes over if it fails.
+/// One command's backend, and the CPU that checks it and takes over if it fails.
 class Executor {
  public:
-  /// Follows `options.backend`. Throws BackendError if CUDA is asked for and unavailable.
-  Executor(const FitOptions& options, const Workload& work);
+  /// Uses `gpu`, or the CPU if it is null.
+  Executor(std::shared_ptr<Backend> cpu, std::shared_ptr<Backend> gpu, OnFault on_fault,
+           std::string reason = "asked for",
+           std::function<void(const std::string&)> on_notice = {});
 
-  /// Uses `chosen`, or the CPU if it is null. A fault in it is an error unless `may_fall_back`.
-  Executor(std::unique_ptr<HostBackend> host, std::shared_ptr<Backend> chosen, bool may_fall_back);
+  Backend& cpu() const { return *cpu_; }
+  Backend& backend() const { return on_cpu() ? *cpu_ : *gpu_; }
+  bool on_cpu() const { return !gpu_ || abandoned_; }
+  bool checks_answers() const { return !on_cpu() && on_fault_ != OnFault::expose; }
 
-  HostBackend& host() const { return *host_; }
-  Backend& backend() const { return chosen_ ? *chosen_ : *host_; }
-  bool on_host() const { return !chosen_; }
-  const std::string& reason() const { return reason_; }
-  const std::vector<std::string>& warnings() const { return warnings_; }
-
-  /// Calls work(backend), and again with the CPU if that backend fails and was not asked for.
+  /// Calls work(), and again on the CPU if the GPU fails in it. Each rank does so by itself.
   template <class Work>
   auto run(Work work) {
     try {
-      return work(backend());
+      return work();
     } catch (const BackendError& fault) {
-      abandon_backend(fault.what());
-      return work(backend());
+      abandon_gpu(fault);
+      return work();
     }
   }
 
-  /// Moves to the CPU, or throws BackendError if that is not allowed.
-  void abandon_backend(const std::string& fault);
+  /// Calls work(), and again on the CPU if its answer is rejected. All ranks do so together.
+  template <class Work>
+  auto run_command(Work work) {
+    try {
+      return work();
+    } catch (const Rejection& rejection) {
+      if (!on_cpu() || on_fault_ != OnFault::fall_back) abandon_gpu(rejection);
+      return work();
+    }
+  }
+
+  void count_passes(const Backend& backend, double passes) {
+    (&backend == cpu_.get() ? passes_.cpu : passes_.cuda) += passes;
+  }
+
+  /// Says where the work ran, why, and what it cost.
+  void describe(Fit& fit) const;
 
  private:
-  void choose(const FitOptions& options, const Workload& work);
+  /// Moves to the CPU, or throws BackendError if that is not allowed.
+  void abandon_gpu(const BackendError& fault);
 
-  std::unique_ptr<HostBackend> host_;
-  std::shared_ptr<Backend> chosen_;
-  std::shared_ptr<Backend> failed_;  ///< Kept for the sake of what is still loaded on it.
-  bool may_fall_back_ = false;
-  std::string reason_ = "asked for";
-  std::vector<std::string> warnings_;
+  std::shared_ptr<Backend> cpu_;
+  std::shared_ptr<Backend> gpu_;  ///< Kept after a fault, for the sake of what is loaded on it.
+  OnFault on_fault_;
+  bool abandoned_ = false;
+  std::string reason_;
+  std::string warning_;
   std::function<void(const std::string&)> on_notice_;
+  PassCounts passes_;
+  Index uploaded_before_;
 };
 
 }  // namespace talweg

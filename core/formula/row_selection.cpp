@@ -9,7 +9,7 @@
 
 #include "core/formula/functions.hpp"
 #include "core/formula/recipe.hpp"
-#include "core/objective/loss_facts.hpp"
+#include "core/objective/family.hpp"
 #include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
 
@@ -143,7 +143,7 @@ std::vector<double> RowSelection::level_codes(const Column& column, const Levels
 
 std::vector<double> RowSelection::targets(const Expression& target, Loss loss,
                                           const Levels& labels) const {
-  const LossFacts& facts = facts_of(loss);
+  const Family& facts = family_of(loss);
   const bool labelled = !labels.names.empty() && target.kind == Expression::Kind::name;
   std::vector<double> result =
       labelled ? level_codes(column(target.text), labels) : evaluate(target, {});

@@ -9,7 +9,7 @@ namespace {
 
 using Functional = std::vector<SparseColumns::Entry>;
 
-/// For each monomial coefficient, the combination of weights that gives it.
+/// For each monomial coefficient, the combination of the basis's coefficients that gives it.
 std::vector<Functional> coefficient_functionals(const SparseColumns& expansions) {
   std::vector<Functional> functionals(expansions.size());
   for (Index j = 0; j < expansions.size(); ++j) {
@@ -30,32 +30,32 @@ double spread_of(const Factor& factor, Functional& a, double noise, int exponent
 
 }  // namespace
 
-std::vector<std::optional<Inference>> infer(const Problem& problem, const Optimum& optimum,
+std::vector<std::optional<Inference>> infer(const Optimum& optimum,
                                             std::span<const double> coefficients) {
-  const Factor* factor = optimum.model->gram_factor();
-  const auto freedom = static_cast<double>(problem.used_rows - optimum.model->rank);
-  // Only squared loss has a noise to estimate.
-  const bool squared = optimum.loss.kind == Loss::squared;
-  if (factor == nullptr || (squared && freedom <= 0)) return {};
-  const Frame& frame = *optimum.frame;
-  const double noise = squared ? std::sqrt(2 * optimum.totals.loss / freedom) : 1;
-  const int target_exponent = std::ilogb(frame.basis.target_scale);
+  const Objective& objective = *optimum.objective;
+  const Problem& problem = objective.problem;
+  const Factor* factor = optimum.solver->gram_factor();
+  const auto freedom = static_cast<double>(problem.used_rows - optimum.solver->rank);
+  const bool estimated = problem.family.dispersion == Dispersion::estimated;
+  if (factor == nullptr || (estimated && freedom <= 0)) return {};
 
-  std::vector<Functional> functionals = coefficient_functionals(frame.coordinates.expansions());
+  const double noise = estimated ? std::sqrt(2 * optimum.iterate.sums.totals.loss / freedom) : 1;
+  const int target_exponent = std::ilogb(objective.basis.target_scale);
+
+  std::vector<Functional> functionals = coefficient_functionals(objective.coordinates.expansions());
   std::vector<double> errors(problem.size());
-#pragma omp parallel for schedule(dynamic) \
-    num_threads(problem.host().threads()) if (problem.size() > 200)
+#pragma omp parallel for schedule(dynamic) num_threads(problem.threads()) if (problem.size() > 200)
   for (Index j = 0; j < problem.size(); ++j) {
-    errors[j] =
-        spread_of(*factor, functionals[j], noise, frame.coordinates.exponent(j) - target_exponent);
+    errors[j] = spread_of(*factor, functionals[j], noise,
+                          objective.coordinates.exponent(j) - target_exponent);
   }
 
-  const boost::math::students_t distribution(squared ? freedom : HUGE_VAL);
+  const boost::math::students_t distribution(estimated ? freedom : HUGE_VAL);
   const double critical = boost::math::quantile(distribution, 0.975);
   std::vector<std::optional<Inference>> inference(problem.size());
   for (Index j = 0; j < problem.size(); ++j) {
     const double margin = critical * errors[j];
-    if (std::ranges::binary_search(optimum.model->undetermined, j) ||
+    if (std::ranges::binary_search(optimum.solver->undetermined, j) ||
         !std::isfinite(std::abs(coefficients[j]) + margin)) {
       continue;
     }

@@ -5,7 +5,7 @@
 namespace talweg {
 
 /// Fit::inference, for an unpenalised optimum. Empty if no rows are left to estimate the noise.
-std::vector<std::optional<Inference>> infer(const Problem& problem, const Optimum& optimum,
+std::vector<std::optional<Inference>> infer(const Optimum& optimum,
                                             std::span<const double> coefficients);
 
 }  // namespace talweg

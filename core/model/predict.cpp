@@ -4,7 +4,7 @@
 #include "core/formula/stored_columns.hpp"
 #include "core/formula/table_design.hpp"
 #include "core/model/scorer.hpp"
-#include "core/objective/loss_facts.hpp"
+#include "core/objective/family.hpp"
 #include "core/table/cells.hpp"
 #include "core/table/stream_table.hpp"
 #include "talweg/error.hpp"
@@ -120,8 +120,8 @@ std::vector<double> predict(const Model& model, const MatrixView& columns, int t
   if (!offsets.empty() && std::ssize(offsets) != columns.rows)
     throw InputError("there must be one offset for each row");
   std::vector<double> predictions = margins_of(model, {columns, {}, {}, offsets}, threads);
-  if (!facts_of(model.loss).of_residual)
-    std::ranges::transform(predictions, predictions.begin(), facts_of(model.loss).mean);
+  if (!family_of(model.loss).of_residual)
+    std::ranges::transform(predictions, predictions.begin(), family_of(model.loss).mean);
   return predictions;
 }
 
@@ -239,7 +239,7 @@ std::vector<double> Predictor::State::predict(const Table& table, int team, Scor
     const std::vector<double> offsets = selection.offsets(recipe);
     const std::vector<double> margins = margins_of(model, {stored.view, {}, {}, offsets}, team);
     for (Index i = 0; i < std::ssize(rows); ++i) {
-      predictions[rows[i]] = facts_of(model.loss).mean(margins[i]);
+      predictions[rows[i]] = family_of(model.loss).mean(margins[i]);
       if (!std::isfinite(predictions[rows[i]]))
         throw InputError(table.place(rows[i]) + ": the prediction overflows");
     }

@@ -6,21 +6,12 @@
 
 #include "core/base/if_finite.hpp"
 #include "core/dataset/backends.hpp"
-#include "core/dataset/margins.hpp"
-#include "core/objective/loss_facts.hpp"
-#include "core/objective/scalar_maths.hpp"
+#include "core/objective/family.hpp"
 
 namespace talweg {
 namespace {
 
 constexpr std::size_t kBins = 65536;
-
-double row_error(Loss loss, double margin, double target) {
-  if (facts_of(loss).of_residual) return (margin - target) * (margin - target);
-  if (loss == Loss::logistic) return 2 * shared::LogisticLoss::at(margin, target).value;
-  return 2 * std::max(0.0, std::exp(margin) - target +
-                               (target > 0 ? target * (std::log(target) - margin) : 0));
-}
 
 }  // namespace
 
@@ -87,7 +78,7 @@ void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
     for (Index i = 0; i < count && all_metrics_; ++i) {
       if (loss_ == Loss::logistic && rows.target[i] == 1) positives_ += rows.weight(i);
       if (rows.weight(i) == 0 || !std::isfinite(margins[i])) continue;
-      if (facts_of(loss_).of_residual)
+      if (family_of(loss_).of_residual)
         absolute_ += rows.weight(i) * std::abs(margins[i] - rows.target[i]);
       if (loss_ != Loss::logistic) continue;
       correct_ += (margins[i] > 0) == (rows.target[i] == 1) ? rows.weight(i) : 0;
@@ -98,13 +89,14 @@ void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
       const RowBlock part = rows.slice(k * kPart, std::min(kPart, count - k * kPart));
       std::vector<double> errors(part.target.size());
       for (Index i = 0; i < std::ssize(errors); ++i)
-        errors[i] =
-            part.weight(i) > 0 ? row_error(loss_, margins[k * kPart + i], part.target[i]) : 0;
+        errors[i] = part.weight(i) > 0
+                        ? family_of(loss_).deviance(margins[k * kPart + i], part.target[i])
+                        : 0;
       parts[k] = Moments::of(errors, part.weights);
     }
   }
   for (const Moments& part : parts) errors_ += part;
-  if (all_metrics_ && facts_of(loss_).of_residual)
+  if (all_metrics_ && family_of(loss_).of_residual)
     targets_ += Moments::of(rows.target, rows.weights);
 }
 
@@ -139,8 +131,12 @@ std::vector<Metric> Scorer::metrics(Ranks* ranks) const {
 }
 
 std::vector<double> margins_of(const Model& model, const RowBlock& rows, int threads) {
-  std::vector<double> margins =
-      margins_of(*open_cpu(threads), rows, model.basis, to_extended(model.weights));
+  if (rows.columns.rows == 0) return {};
+  // With a target of zero, the residual is the margin.
+  const Basis basis{model.basis.terms, 0, model.basis.target_scale};
+  std::vector<double> margins = open_cpu(threads)
+                                    ->load({rows.columns, {}, rows.weights, rows.offsets})
+                                    ->margins({basis, to_extended(model.weights), {}});
   const double unit = 1 / model.basis.target_scale;
   for (double& margin : margins) margin = margin * unit + model.basis.target_shift;
   return margins;

@@ -68,9 +68,9 @@ void append_column(std::vector<SparseColumns::Entry>& parts, SparseColumns& matr
 
 }  // namespace
 
-Coordinates::Coordinates(const Basis& basis, bool monomial_state)
+Coordinates::Coordinates(const Basis& basis, bool solves_in_monomials)
     : first_slope_(basis.first_slope()),
-      trivial_(!monomial_state || basis.linear()),
+      trivial_(!solves_in_monomials || basis.linear()),
       expansions_(basis.size()),
       monomials_(basis.size()),
       exponents_(basis.size()) {
@@ -109,36 +109,46 @@ Coordinates::Coordinates(const Basis& basis, bool monomial_state)
   }
 }
 
-std::span<const SparseColumns::Entry> Coordinates::state_column(Index j) const {
+Basis Coordinates::monomial_basis(Basis basis) const {
+  for (Index j = first_slope_; j < basis.size(); ++j) {
+    Term& term = basis.terms[j];
+    term.shift = 0;
+    term.scale =
+        std::ldexp(1.0, exponents_[j] - (term.parent == kNone ? 0 : exponents_[term.parent]));
+  }
+  return basis;
+}
+
+std::span<const SparseColumns::Entry> Coordinates::solver_column(Index j) const {
   const auto column = monomials_.column(j);
   const bool has_constant =
       j >= first_slope_ && !column.empty() && column.front().row < first_slope_;
   return column.subspan(has_constant ? 1 : 0);
 }
 
-ExtendedVector Coordinates::weights(const ExtendedVector& state) const {
-  if (trivial_) return state;
-  ExtendedVector weights = monomials_.times(state);
-  if (first_slope_ == 1) weights[0] = state[0];
-  return weights;
+ExtendedVector Coordinates::in_basis(const ExtendedVector& coefficients) const {
+  if (trivial_) return coefficients;
+  ExtendedVector result = monomials_.times(coefficients);
+  if (first_slope_ == 1) result[0] = coefficients[0];
+  return result;
 }
 
-ExtendedVector Coordinates::monomial_coefficients(const ExtendedVector& state) const {
-  if (trivial_) return expansions_.times(state);
-  ExtendedVector coefficients = state;
+ExtendedVector Coordinates::in_monomials(const ExtendedVector& coefficients) const {
+  if (trivial_) return expansions_.times(coefficients);
+  ExtendedVector result = coefficients;
   for (Index j = 1; j < monomials_.size() && first_slope_ == 1; ++j) {
     const auto column = monomials_.column(j);
     if (!column.empty() && column.front().row == 0)
-      coefficients[0] -= column.front().value * state[j];
+      result[0] -= column.front().value * coefficients[j];
   }
-  return coefficients;
+  return result;
 }
 
-ExtendedVector Coordinates::state_gradient(ExtendedVector gradient) const {
+ExtendedVector Coordinates::solver_gradient(ExtendedVector gradient) const {
   if (trivial_) return gradient;
   ExtendedVector result(gradient.size());
   for (Index j = 0; j < monomials_.size(); ++j) {
-    for (const auto& entry : state_column(j)) result[j] += entry.value * gradient[entry.row];
+    for (const auto& entry : solver_column(j)) result[j] += entry.value * gradient[entry.row];
   }
   return result;
 }

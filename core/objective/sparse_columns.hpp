@@ -7,8 +7,6 @@
 
 namespace talweg {
 
-using ExtendedVector = std::vector<DoubleDouble>;
-
 /// A square sparse matrix, built a column at a time.
 class SparseColumns {
  public:

@@ -1,105 +1,172 @@
 #include "core/objective/survey.hpp"
 
-#include "core/base/across_ranks.hpp"
-#include "core/dataset/loaded_rows.hpp"
+#include "core/base/memory.hpp"
+#include "core/dataset/validation.hpp"
 #include "core/objective/stable_basis.hpp"
-#include "core/solve/directions/standardised_blocks.hpp"
 
 namespace talweg {
 namespace {
 
-/// The target, for the column kNone.
-bool all_zero(const Problem& problem, Index column) {
-  bool found = false;
-  problem.design.for_each_block([&](const RowBlock& block) {
-    for (Index row = 0; row < block.columns.rows && !found; ++row) {
-      found = (column == kNone ? block.target[row] : block.columns(row, column)) != 0 &&
-              block.weight(row) > 0;
-    }
-  });
-  return !on_any(problem.ranks(), found);
+/// Its rounding is relative to `size`.
+TermStatistics statistics_of(const Objective& objective, Index j, double sd, double rms,
+                             double size) {
+  const Problem& problem = objective.problem;
+  TermStatistics term{
+      .constant = sd == 0 || problem.rounding_share(size / sd) >= 1, .sd = sd, .rms = rms};
+  if (!problem.options.standardize) {
+    term.scale = std::ldexp(1.0, objective.coordinates.exponent(j));
+  } else if (term.constant) {
+    // Any positive scale sends a constant term's coefficient to the intercept.
+    term.scale = size > 0 ? size : 1;
+  } else {
+    term.scale = sd;
+  }
+  return term;
 }
 
-bool well_scaled(const Problem& problem, double squares, double shift, Index column) {
-  if (squares == 0)
-    return shift != 0 || (problem.design.row_count() > 0 && all_zero(problem, column));
-  const double mean_square = squares / problem.total_weight;
-  return mean_square >= 1e-100 && mean_square <= 1e100;
+/// For more products than their Gram matrix is worth: from the monomials' own moments, which lose
+/// no digits that matter in double-double.
+void describe_monomials(Objective& objective) {
+  const Problem& problem = objective.problem;
+  const Basis monomials = objective.coordinates.monomial_basis(objective.basis);
+  const Sums sums = problem.data.evaluate({monomials, {}, {}, Arithmetic::double_double},
+                                          {SecondOrder::moments, Arithmetic::double_double});
+  const bool intercept = monomials.intercept();
+  const DoubleDouble weight = intercept ? sums.term_sums[0] : to_extended(problem.total_weight);
+  objective.terms.assign(objective.size(), {});
+  for (Index j = monomials.first_slope(); j < objective.size(); ++j) {
+    const DoubleDouble mean = intercept ? sums.term_sums[j] / weight : DoubleDouble{};
+    const DoubleDouble mean_square = sums.term_squares[j] / weight;
+    const double rms = std::sqrt(mean_square.hi);
+    objective.terms[j] = statistics_of(
+        objective, j, std::sqrt(std::max((mean_square - mean * mean).hi, 0.0)), rms, rms);
+    objective.terms[j].mean = (mean - to_extended(objective.coordinates.constant_part(j))).hi;
+  }
 }
 
-/// Returns false if the frame is badly scaled.
-bool survey_linear(const Problem& problem, Survey& result) {
-  const Index size = problem.size();
-  const Audit packed = problem.add_up(3 * size, [&](const RowBlock& block) {
-    TermMoments moments = problem.host().term_moments(block, result.frame->basis);
-    std::vector<double>& all = moments.at_zero.gradient;
-    all.insert(all.end(), moments.sums.begin(), moments.sums.end());
-    all.insert(all.end(), moments.squares.begin(), moments.squares.end());
-    return Audit{{.loss = moments.at_zero.loss}, to_extended(all)};
-  });
-  result.at_zero =
-      Pass{{packed.totals, {packed.gradient.begin(), packed.gradient.begin() + size}}, {}};
-  const bool sound = describe_terms(
-      problem, *result.frame, packed.totals.loss,
-      [&](Index i, Index j) { return packed.gradient[(i == j ? 2 : 1) * size + j].hi; });
-  // A column's own shift leaves little to cancel.
-  result.frame->statistics.accurate = true;
-  return sound;
-}
-
-bool survey_products(const Problem& problem, Frame& frame) {
-  const Sums sums = LoadedRows(problem, frame.basis, {})
-                        .evaluate(std::vector<double>(problem.size()), Gram::full);
-  return describe_terms(problem, frame, sums.loss,
-                        [&](Index i, Index j) { return sums.gram[i * problem.size() + j]; }) &&
-         (frame.statistics.accurate || !problem.penalty.active());
+bool finite(const Sums& sums) {
+  return std::isfinite(sums.totals.loss) &&
+         std::ranges::all_of(sums.gradient, [](DoubleDouble x) { return std::isfinite(x.hi); });
 }
 
 }  // namespace
 
-bool describe_terms(const Problem& problem, Frame& frame, double loss,
-                    const std::function<double(Index, Index)>& gram) {
-  const Basis& basis = frame.basis;
-  frame.statistics = term_statistics(
-      problem, basis, frame.coordinates, [&](Index i, Index j) { return to_extended(gram(i, j)); },
-      kEpsilon);
-  for (Index j = basis.first_slope(); j < basis.size(); ++j) {
-    // A sample can hide a column's rarer values, and with them the need for its higher powers.
-    if (gram(j, j) == 0 && !basis.linear()) return false;
-    if (!well_scaled(problem, gram(j, j), basis.terms[j].shift, basis.terms[j].column))
-      return false;
-  }
-  return well_scaled(problem, loss, basis.target_shift, kNone);
-}
-
-ExtendedVector describe_terms_exactly(const Problem& problem, Frame& frame) {
-  ExtendedVector gram = problem.extended_gram(frame.basis);
-  frame.statistics = term_statistics(
-      problem, frame.basis, frame.coordinates,
-      [&](Index i, Index j) { return gram[i * problem.size() + j]; }, kExtendedEpsilon);
-  return gram;
-}
-
-Survey survey(const Problem& problem) {
-  const auto start = [&](Scan scan) {
-    return Survey{std::make_unique<Frame>(stable_basis(problem, scan), problem.penalty.active()),
-                  {}};
+bool well_scaled(const Problem& problem, const Basis& basis, const Sums& at_zero) {
+  // The nodes keep a power within 2 at every value that was looked at.
+  constexpr double kMaxPowerSquare = 1e4;
+  constexpr double kMaxSquare = 1e100;
+  std::vector<Index> vanished;
+  const auto in_range = [&](double squares, const Term& term, double max) {
+    if (squares == 0 && term.shift == 0 && term.parent == kNone) vanished.push_back(term.column);
+    const double mean_square = squares / problem.total_weight;
+    return squares == 0 || (mean_square >= 1 / kMaxSquare && mean_square <= max);
   };
-  if (problem.design.terms.linear()) {
-    Survey result = start(Scan::sample);
-    if (!survey_linear(problem, result)) survey_linear(problem, result = start(Scan::all_rows));
-    return result;
+  if (!in_range(at_zero.totals.loss, {kNone, kTargetColumn, basis.target_shift}, kMaxSquare))
+    return false;
+  std::vector<bool> one_column(basis.size());
+  for (Index j = basis.first_slope(); j < basis.size(); ++j) {
+    const Term& term = basis.terms[j];
+    const bool power = term.parent != kNone && one_column[term.parent] &&
+                       basis.terms[term.parent].column == term.column;
+    one_column[j] = power || term.parent == kNone;
+    if (!in_range(at_zero.entry(j, j).hi, term, power ? kMaxPowerSquare : kMaxSquare)) return false;
   }
-  if (problem.wide() && problem.penalty.active()) {
-    Survey result = start(Scan::all_rows);
-    for_each_standardised_block(problem, *result.frame, [](const RowBlock&) {});
-    return result;
+  // Squares that add up to nothing may have underflowed.
+  return vanished.empty() ||
+         std::ranges::all_of(problem.data.ranges(vanished), [](const std::vector<Range>& range) {
+           return range[0].min == 0 && range[0].max == 0;
+         });
+}
+
+void describe_terms(Objective& objective, const Sums& at_zero, Arithmetic arithmetic) {
+  const Basis& basis = objective.basis;
+  const Index first = basis.first_slope();
+  const Index size = basis.size();
+  const double weight = objective.problem.total_weight;
+  // One column's powers are limited only by its count of different values, not by its offset.
+  const bool exact_column = basis.chain();
+  objective.terms.assign(size, {});
+  objective.accurate = true;
+  if (first == 1) objective.terms[0].norm = std::sqrt(weight);
+  std::vector<double> column_offset(objective.problem.design.rows.columns.columns, 1.0);
+
+  for (Index j = first; j < size; ++j) {
+    DoubleDouble sum{};
+    DoubleDouble squares{};
+    double constant_part = 0;
+    double parts_size = 0;  // Of the basis terms that make up the monomial.
+    const auto parts = objective.coordinates.monomials().column(j);
+    for (const auto& part : parts) {
+      if (part.row < first) {
+        constant_part = part.value.hi;
+        continue;
+      }
+      if (first == 1) sum += part.value * at_zero.entry(0, part.row);
+      parts_size +=
+          std::abs(part.value.hi) * std::sqrt(at_zero.entry(part.row, part.row).hi / weight);
+      for (const auto& other : parts) {
+        if (other.row >= first)
+          squares += part.value * other.value * at_zero.entry(part.row, other.row);
+      }
+    }
+    const DoubleDouble centred = first == 1 ? squares - sum * sum / at_zero.entry(0, 0) : squares;
+    const double sd = std::sqrt(std::max(centred.hi / weight, 0.0));
+    const double rms = std::hypot(constant_part + sum.hi / weight, sd);
+    if (arithmetic != Arithmetic::double_double &&
+        kEpsilon * parts_size * parts_size > 1e-10 * sd * sd)
+      objective.accurate = false;
+
+    const Term& term = basis.terms[j];
+    if (term.parent == kNone && parts_size > 0 && !exact_column)
+      column_offset[term.column] = std::max(1.0, rms / parts_size);
+    TermStatistics& entry = objective.terms[j];
+    entry =
+        statistics_of(objective, j, sd, rms, exact_column ? parts_size : std::max(rms, parts_size));
+    entry.mean = sum.hi / weight;
+    entry.norm = std::sqrt(at_zero.entry(j, j).hi);
+    entry.offset = std::max(column_offset[term.column],
+                            term.parent == kNone ? 1 : objective.terms[term.parent].offset);
   }
-  Survey result = start(Scan::sample);
-  if (survey_products(problem, *result.frame)) return result;
-  result = start(Scan::all_rows);
-  describe_terms_exactly(problem, *result.frame);
-  return result;
+}
+
+Survey survey(const Problem& problem, bool in_monomials, Curvature wanted) {
+  const bool linear = problem.design.terms.linear();
+  const bool by_monomials =
+      !linear && problem.wide() && in_monomials && wanted.order == SecondOrder::none;
+  if (wanted.order == SecondOrder::none && !by_monomials)
+    wanted.order = linear ? SecondOrder::moments : SecondOrder::gram;
+  if (wanted.order == SecondOrder::gram) require_gram_memory(problem.size());
+
+  Survey found;
+  const auto sum_at_zero = [&](Curvature curvature) {
+    const Arithmetic arithmetic = std::max(curvature.arithmetic, Arithmetic::float64);
+    return problem.data.evaluate({found.objective->basis, {}, {}, arithmetic}, curvature);
+  };
+  const auto begin = [&](Scan scan) {
+    found.objective =
+        std::make_unique<Objective>(problem, stable_basis(problem, scan), in_monomials);
+    found.at_zero = sum_at_zero(wanted);
+  };
+  if (!by_monomials) begin(Scan::sample);
+  if (by_monomials || !well_scaled(problem, found.objective->basis, found.at_zero))
+    begin(Scan::all_rows);
+  if (!finite(found.at_zero)) require_finite(problem.design);
+  problem.data.verifier().pin();
+
+  Objective& objective = *found.objective;
+  if (by_monomials) {
+    describe_monomials(objective);
+  } else {
+    describe_terms(objective, found.at_zero, wanted.arithmetic);
+  }
+  if (!objective.accurate && problem.penalty.active()) {  // The SDs define the penalty.
+    describe_terms(
+        objective,
+        sum_at_zero({linear ? SecondOrder::moments : SecondOrder::gram, Arithmetic::double_double}),
+        Arithmetic::double_double);
+  }
+  problem.data.verifier().pin();
+  return found;
 }
 
 }  // namespace talweg

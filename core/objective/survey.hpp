@@ -1,24 +1,23 @@
 #pragma once
 
-#include "core/solve/directions/local_model.hpp"
+#include "core/objective/objective.hpp"
 
 namespace talweg {
 
-/// Fills the frame's statistics from sums of squared loss at zero, of which only the diagonal and
-/// the intercept's row are read if the basis is linear. Returns false if they show that scaling by
-/// a sample left values that overflow or underflow.
-bool describe_terms(const Problem& problem, Frame& frame, double loss,
-                    const std::function<double(Index, Index)>& gram);
-
-/// Fills them from a double-double Gram matrix, which it returns.
-ExtendedVector describe_terms_exactly(const Problem& problem, Frame& frame);
-
-/// A frame with its statistics, made with no Gram matrix where that can be done.
 struct Survey {
-  std::unique_ptr<Frame> frame;
-  std::optional<Pass> at_zero;  ///< Of squared loss, if it came at no cost.
+  std::unique_ptr<Objective> objective;
+  Sums at_zero;  ///< Of squared loss, with any Gram matrix that was asked for.
 };
 
-Survey survey(const Problem& problem);
+/// The first pass over the rows: it chooses a stable basis, and finds its terms' statistics. Throws
+/// InputError for a value that is not finite.
+Survey survey(const Problem& problem, bool in_monomials, Curvature wanted = {});
+
+/// False if sums of squared loss at zero show that the sample missed values which matter to the
+/// basis: its terms overflow or underflow, or a few rows dominate a power.
+bool well_scaled(const Problem& problem, const Basis& basis, const Sums& at_zero);
+
+/// Fills in the statistics from such sums. Moments are enough for a linear basis.
+void describe_terms(Objective& objective, const Sums& at_zero, Arithmetic arithmetic);
 
 }  // namespace talweg

@@ -35,14 +35,21 @@ Json centred_json(const Fit& fit) {
   return {{"terms", form->names}, {"coefficients", form->coefficients}, {"factors", factors}};
 }
 
+Json metrics_json(const std::vector<Metric>& metrics) {
+  Json json = Json::object();
+  for (const Metric& metric : metrics) json[metric.name] = or_null(metric.value);
+  return json;
+}
+
 Json fit_json(const Fit& fit) {
-  Json metrics = Json::object();
-  for (const Metric& metric : fit.metrics) metrics[metric.name] = or_null(metric.value);
   return {
       {"status", name_of(fit.status)},
       {"message", fit.message},
       {"backend", fit.backend},
       {"backend_reason", fit.backend_reason},
+      {"plan", fit.plan},
+      {"passes", {{"cpu", fit.passes.cpu}, {"cuda", fit.passes.cuda}}},
+      {"bytes_uploaded", fit.bytes_uploaded},
       {"loss", name_of(fit.options.loss)},
       {"huber_delta", or_null(fit.huber_delta)},
       {"labels", fit.model.labels.names},
@@ -67,7 +74,7 @@ Json fit_json(const Fit& fit) {
       {"objective", or_null(fit.objective)},
       {"gap", or_null(fit.gap)},
       {"distance", or_null(fit.distance)},
-      {"metrics", metrics},
+      {"metrics", metrics_json(fit.metrics)},
       {"warnings", fit.warnings},
       {"notices", fit.notices},
       {"seconds", {{"read", fit.read_seconds}, {"solve", fit.seconds}}}};
@@ -92,6 +99,7 @@ std::string to_json(const Fit& fit) { return dumped(fit_json(fit)); }
 std::string to_json(const Tuning& tuning) {
   Json json = fit_json(tuning.fit);
   json["folds"] = tuning.folds;
+  json["held_out"] = metrics_json(tuning.held_out);
   json["best"] = tuning.best ? candidate_json(tuning.candidates[*tuning.best]) : Json();
   Json& candidates = json["candidates"] = Json::array();
   for (const Candidate& candidate : tuning.candidates)

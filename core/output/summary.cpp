@@ -15,21 +15,25 @@ std::string coefficient_text(const Fit& fit) {
   return text;
 }
 
-}  // namespace
-
-std::string summary(const Fit& fit) {
+std::string fit_text(const Fit& fit, const std::string& metric_prefix) {
   // Each front end reports a failure's message as an error, which would then be said twice.
   const bool failed = !usable(fit.status) && fit.status != Status::interrupted;
-  return (answered(fit) ? coefficient_text(fit) : "") + aligned(fact_table(fit, !failed));
+  return (answered(fit) ? coefficient_text(fit) : "") +
+         aligned(fact_table(fit, !failed, metric_prefix));
 }
+
+}  // namespace
+
+std::string summary(const Fit& fit) { return fit_text(fit, ""); }
 
 std::string summary(const Tuning& tuning) {
   const TextTable table = candidate_table(tuning);
   return fmt::format(
-      "{}{} of {} candidates, on {}\n\n{}", aligned(table), table.rows.size() - 1,
-      tuning.candidates.size(),
+      "{}{}{} of {} candidates, on {}\n\n{}",
+      tuning.held_out.empty() ? "" : aligned(metric_table(tuning.held_out, "held-out ")) + "\n",
+      aligned(table), table.rows.size() - 1, tuning.candidates.size(),
       tuning.folds == 1 ? "one held-out part" : fmt::format("{} folds", tuning.folds),
-      summary(tuning.fit));
+      fit_text(tuning.fit, "training "));
 }
 
 std::string summary(const Comparison& comparison) {

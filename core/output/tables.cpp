@@ -6,7 +6,7 @@
 #include <map>
 #include <numeric>
 
-#include "core/objective/loss_facts.hpp"
+#include "core/objective/family.hpp"
 
 namespace talweg {
 namespace {
@@ -87,7 +87,7 @@ std::string rounding_caption(double error) {
       error);
 }
 
-TextTable metric_table(const std::vector<Metric>& metrics) {
+TextTable metric_table(const std::vector<Metric>& metrics, const std::string& prefix) {
   static const std::map<std::string, std::string> kLabels{
       {"mae", "MAE"},
       {"rmse", "RMSE"},
@@ -99,14 +99,16 @@ TextTable metric_table(const std::vector<Metric>& metrics) {
       {"mean_deviance", "mean deviance"}};
   TextTable table{{}, "<<", false};
   for (const Metric& metric : metrics) {
-    table.rows.push_back({kLabels.contains(metric.name) ? kLabels.at(metric.name) : metric.name,
-                          metric.value ? format_number(metric.value, 8) : "undefined"});
+    table.rows.push_back(
+        {prefix + (kLabels.contains(metric.name) ? kLabels.at(metric.name) : metric.name),
+         metric.value ? format_number(metric.value, 8) : "undefined"});
   }
   return table;
 }
 
-TextTable fact_table(const Fit& fit, bool with_message) {
-  TextTable table = metric_table(answered(fit) ? fit.metrics : std::vector<Metric>());
+TextTable fact_table(const Fit& fit, bool with_message, const std::string& metric_prefix) {
+  TextTable table =
+      metric_table(answered(fit) ? fit.metrics : std::vector<Metric>(), metric_prefix);
   auto& rows = table.rows;
   rows.insert(rows.begin(),
               {"status", describe_status(fit.status, with_message ? fit.message : "")});
@@ -123,6 +125,7 @@ TextTable fact_table(const Fit& fit, bool with_message) {
                               : std::to_string(fit.rows)});
   rows.push_back({"steps", describe_steps(fit)});
   rows.push_back({"backend", fmt::format("{} ({})", fit.backend, fit.backend_reason)});
+  if (!fit.plan.empty()) rows.push_back({"plan", fit.plan});
   if (fit.seconds > 0) rows.push_back({"time", format_duration(fit.seconds)});
   return table;
 }
@@ -135,7 +138,7 @@ TextTable candidate_table(const Tuning& tuning) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {},
                            [&](std::size_t k) { return all[k].error.value_or(HUGE_VAL); });
-  const bool squares = facts_of(tuning.fit.options.loss).of_residual;
+  const bool squares = family_of(tuning.fit.options.loss).of_residual;
   const bool stepped = tuning.fit.options.method == Method::plain;
   TextTable table{{{"rank", "degree", "λ", "p", "l1 ratio", "step",
                     squares ? "held-out MSE" : "held-out deviance", "std. error", ""}},

@@ -20,8 +20,9 @@ std::string centred_caption(const CentredForm& form);
 /// Follows the tables, for a PrintedForm::error.
 std::string rounding_caption(double error);
 
-TextTable metric_table(const std::vector<Metric>& metrics);
-TextTable fact_table(const Fit& fit, bool with_message = true);
+TextTable metric_table(const std::vector<Metric>& metrics, const std::string& prefix = "");
+TextTable fact_table(const Fit& fit, bool with_message = true,
+                     const std::string& metric_prefix = "");
 
 /// The best few, the chosen one, and the first few that failed.
 TextTable candidate_table(const Tuning& tuning);

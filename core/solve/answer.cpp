@@ -1,61 +1,61 @@
 #include "core/solve/answer.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cmath>
 
 #include "core/base/if_finite.hpp"
+#include "core/base/option.hpp"
 #include "core/inference/inference.hpp"
+#include "core/model/scorer.hpp"
 
 namespace talweg {
 namespace {
 
-/// Double-double leaves dust of about this relative size where the exact answer is zero.
-constexpr double kDust = 1e-26;
+/// Double-double leaves an error of about this relative size where the exact answer is zero.
+constexpr double kExtendedNoise = 1e-26;
 
-bool exact_to_dust(const Problem& problem, const Optimum& optimum) {
-  return optimum.arithmetic == Arithmetic::double_double && !problem.penalty.active() &&
-         optimum.loss.kind == Loss::squared;
+bool has_extended_digits(const Optimum& optimum) {
+  const Problem& problem = optimum.objective->problem;
+  return optimum.iterate.arithmetic == Arithmetic::double_double && !problem.penalty.active() &&
+         problem.family.quadratic;
 }
 
-void clear_dust(Optimum& optimum) {
-  const double dust = kDust * std::sqrt(optimum.totals.target_squares);
-  for (std::size_t j = 0; j < optimum.state.size(); ++j) {
-    const double norm = optimum.model->norms[j];
-    if (norm > 0 && std::abs(optimum.state[j].hi) * norm <= dust) optimum.state[j] = {};
+void zero_negligible(Optimum& optimum) {
+  const double noise = kExtendedNoise * std::sqrt(optimum.iterate.sums.totals.target_squares);
+  for (std::size_t j = 0; j < optimum.coefficients.size(); ++j) {
+    const double norm = optimum.solver->norms[j];
+    if (norm > 0 && std::abs(optimum.coefficients[j].hi) * norm <= noise)
+      optimum.coefficients[j] = {};
   }
 }
 
 /// Zeroes the coefficients that cancelled in the change of basis.
-void clear_cancelled(const Optimum& optimum, ExtendedVector& coefficients) {
-  std::vector<double> bulk(coefficients.size());
-  for (Index j = 0; j < std::ssize(bulk); ++j) {
-    for (const auto& entry : optimum.frame->coordinates.expansions().column(j)) {
-      bulk[entry.row] += std::abs(entry.value.hi * optimum.state[j].hi);
-    }
+void zero_cancelled(const Optimum& optimum, ExtendedVector& in_monomials) {
+  std::vector<double> parts(in_monomials.size());
+  for (Index j = 0; j < std::ssize(parts); ++j) {
+    for (const auto& entry : optimum.objective->coordinates.expansions().column(j))
+      parts[entry.row] += std::abs(entry.value.hi * optimum.coefficients[j].hi);
   }
-  for (std::size_t j = 0; j < bulk.size(); ++j) {
-    if (std::abs(coefficients[j].hi) <= kDust * bulk[j]) coefficients[j] = {};
+  for (std::size_t j = 0; j < parts.size(); ++j) {
+    if (std::abs(in_monomials[j].hi) <= kExtendedNoise * parts[j]) in_monomials[j] = {};
   }
 }
 
 std::string list_terms(const Problem& problem, std::span<const Index> terms) {
   constexpr std::size_t kShown = 12;
   std::string list;
-  for (const Index j : terms.first(std::min(terms.size(), kShown))) {
+  for (const Index j : terms.first(std::min(terms.size(), kShown)))
     list += (list.empty() ? "" : ", ") + problem.design.term_names[j];
-  }
   return terms.size() > kShown ? fmt::format("{} and {} more", list, terms.size() - kShown) : list;
 }
 
-void warn_of_dependence(const Problem& problem, const Optimum& optimum, Fit& fit) {
+void warn_of_dependence(const Optimum& optimum, Fit& fit) {
+  const Problem& problem = optimum.objective->problem;
   std::vector<Index> constant;
   std::vector<Index> dependent;
   for (Index j = 0; j < problem.size(); ++j) {
-    if (optimum.frame->statistics.terms[j].constant) {
+    if (optimum.objective->terms[j].constant) {
       constant.push_back(j);
-    } else if (std::ranges::binary_search(optimum.model->undetermined, j)) {
+    } else if (std::ranges::binary_search(optimum.solver->undetermined, j)) {
       dependent.push_back(j);
     }
   }
@@ -74,57 +74,95 @@ void warn_of_dependence(const Problem& problem, const Optimum& optimum, Fit& fit
   }
 }
 
-std::string stop_message(const Problem& problem, const Optimum& optimum) {
+/// Those that have a real part in the direction of recession.
+std::vector<Index> separating_terms(const Optimum& optimum) {
+  constexpr double kMinShare = 0.02;
+  const Objective& objective = *optimum.objective;
+  std::vector<Index> terms = objective.varying_terms();
+  if (optimum.recession.empty()) {
+    std::erase_if(terms, [&](Index j) {
+      return !std::ranges::binary_search(optimum.solver->undetermined, j);
+    });
+    return terms;
+  }
+  const ExtendedVector direction = objective.coordinates.in_monomials(optimum.recession);
+  const auto part = [&](Index j) { return std::abs(direction[j].hi) * objective.terms[j].sd; };
+  double largest = 0;
+  for (const Index j : terms) largest = std::max(largest, part(j));
+  std::erase_if(terms, [&](Index j) { return part(j) < kMinShare * largest; });
+  return terms;
+}
+
+std::string stop_message(const Optimum& optimum) {
+  const Problem& problem = optimum.objective->problem;
   if (optimum.status == Status::converged) return "at the optimum";
   if (optimum.status == Status::interrupted) return "stopped before the optimum";
   if (optimum.status == Status::no_optimum) {
-    const bool logistic = optimum.loss.kind == Loss::logistic;
     if (optimum.steps == 0)
-      return logistic ? "there is no optimum: every row has the same label"
-                      : "there is no optimum: every count is 0";
+      return fmt::format("there is no optimum: {}", problem.family.degenerate);
+    const std::vector<Index> terms = separating_terms(optimum);
     return fmt::format(
-        "there is no optimum: the terms separate {}, so some coefficients grow for ever; add a "
-        "penalty, such as --lambda 1e-4",
-        logistic ? "some rows of one label from all rows of the other"
-                 : "some rows whose counts are all 0 from the rest");
+        "there is no optimum: the terms separate {}, so {} for ever; add a penalty, such as {}",
+        problem.family.separated,
+        terms.empty() ? "some coefficients grow"
+        : terms.size() == 1
+            ? fmt::format("the coefficient of {} grows", list_terms(problem, terms))
+            : fmt::format("the coefficients of {} grow", list_terms(problem, terms)),
+        spelt(Option::lambda, "1e-4"));
   }
-  if (optimum.steps == problem.options.steps) return "--steps ran out before the optimum";
-  return problem.penalty.active()
-             ? "the terms are too ill-conditioned to reach the optimum; use fewer, or a larger "
-               "--lambda"
-             : "the terms are too ill-conditioned to reach the optimum; use fewer, or a penalty";
+  if (optimum.steps == problem.options.steps)
+    return fmt::format("{} ran out before the optimum", Option::steps);
+  return "the terms are too ill-conditioned to reach the optimum; use fewer, or " +
+         (problem.penalty.active() ? fmt::format("a larger {}", Option::lambda) : "a penalty");
+}
+
+std::vector<Metric> metrics_of(const Optimum& optimum) {
+  const Objective& objective = *optimum.objective;
+  const Problem& problem = objective.problem;
+  const Iterate& last = optimum.iterate;
+  if (problem.family.quadratic)
+    return least_squares_metrics(optimum, objective.basis, last.sums.totals);
+  // Only the objective is flat at the optimum, so any other metric feels the last step.
+  const bool flat = problem.family.may_lack_optimum() && !problem.penalty.active();
+  if (flat || optimum.gap <= 1e-22 * (std::abs(last.sums.totals.loss) + optimum.penalty))
+    return scored_metrics(problem, last.point(objective));
+  return scored_metrics(
+      problem,
+      {objective.basis, objective.coordinates.in_basis(optimum.coefficients), objective.loss});
 }
 
 }  // namespace
 
-std::vector<double> written_coefficients(const Problem& problem, const Optimum& optimum) {
-  const Frame& frame = *optimum.frame;
-  ExtendedVector monomial = frame.coordinates.monomial_coefficients(optimum.state);
-  const double shift = frame.basis.target_shift * frame.basis.target_scale;
-  if (frame.basis.intercept()) monomial[0] += to_extended(shift);
-  if (exact_to_dust(problem, optimum) && frame.coordinates.trivial())
-    clear_cancelled(optimum, monomial);
-  const int target_exponent = std::ilogb(frame.basis.target_scale);
+std::vector<double> written_coefficients(const Optimum& optimum) {
+  const Objective& objective = *optimum.objective;
+  const Basis& basis = objective.basis;
+  ExtendedVector monomial = objective.coordinates.in_monomials(optimum.coefficients);
+  if (basis.intercept()) monomial[0] += to_extended(basis.target_shift * basis.target_scale);
+  if (has_extended_digits(optimum) && objective.coordinates.trivial())
+    zero_cancelled(optimum, monomial);
+
+  const int target_exponent = std::ilogb(basis.target_scale);
   std::vector<double> coefficients(monomial.size());
-  for (Index j = 0; j < problem.size(); ++j) {
-    if (frame.statistics.terms[j].constant || monomial[j].hi == 0) continue;
-    coefficients[j] = std::ldexp(monomial[j].hi, frame.coordinates.exponent(j) - target_exponent);
+  for (Index j = 0; j < objective.size(); ++j) {
+    if (objective.terms[j].constant || monomial[j].hi == 0) continue;
+    coefficients[j] =
+        std::ldexp(monomial[j].hi, objective.coordinates.exponent(j) - target_exponent);
     const bool matters = std::abs(monomial[j].hi) > 1e-30;
     if (!std::isfinite(coefficients[j]) || (matters && !std::isnormal(coefficients[j]))) {
       throw InputError(fmt::format(
           "the coefficient of {} is beyond the range of float64; rescale its columns or the target",
-          problem.design.term_names[j]));
+          objective.problem.design.term_names[j]));
     }
   }
   return coefficients;
 }
 
-std::vector<double> penalty_scales(const Problem& problem, const Optimum& optimum) {
-  std::vector<double> scales(problem.size());
-  for (Index j = 0; j < problem.size(); ++j) {
-    const TermStatistics::Entry& term = optimum.frame->statistics.terms[j];
-    if (term.constant && problem.options.standardize) continue;
-    scales[j] = std::ldexp(term.scale, -optimum.frame->coordinates.exponent(j));
+std::vector<double> penalty_scales(const Objective& objective) {
+  std::vector<double> scales(objective.size());
+  for (Index j = 0; j < objective.size(); ++j) {
+    const TermStatistics& term = objective.terms[j];
+    if (term.constant && objective.problem.options.standardize) continue;
+    scales[j] = std::ldexp(term.scale, -objective.coordinates.exponent(j));
   }
   return scales;
 }
@@ -133,17 +171,18 @@ double as_objective(const Problem& problem, const Basis& basis, double sum) {
   return sum / problem.divisor() / basis.target_scale / basis.target_scale;
 }
 
-std::vector<Metric> training_metrics(const Problem& problem, const Optimum& optimum,
-                                     const Basis& basis, const RowTotals& totals) {
-  const Basis& stable = optimum.frame->basis;
-  const RowTotals& target = optimum.totals;
+std::vector<Metric> least_squares_metrics(const Optimum& optimum, const Basis& basis,
+                                          const RowTotals& totals) {
+  const Problem& problem = optimum.objective->problem;
+  const Basis& stable = optimum.objective->basis;
+  const RowTotals& target = optimum.iterate.sums.totals;
   // Without an intercept, R² compares with predicting zero.
   const double explained_by_mean =
       stable.intercept() ? target.target * target.target / target.weight : 0;
   const double variation = target.target_squares - explained_by_mean;
   const double units = stable.target_scale / basis.target_scale;
   const double unexplained = 2 * totals.loss * units * units / variation;
-  const auto freedom = static_cast<double>(problem.used_rows - optimum.model->rank);
+  const auto freedom = static_cast<double>(problem.used_rows - optimum.solver->rank);
   const auto null_freedom = static_cast<double>(problem.used_rows - stable.first_slope());
   return {{"mae", if_finite(totals.absolute / totals.weight / basis.target_scale)},
           {"rmse", if_finite(std::sqrt(2 * totals.loss / totals.weight) / basis.target_scale)},
@@ -152,45 +191,44 @@ std::vector<Metric> training_metrics(const Problem& problem, const Optimum& opti
            freedom > 0 ? if_finite(1 - unexplained * null_freedom / freedom) : std::nullopt}};
 }
 
-std::vector<Metric> scored_metrics(const Problem& problem, const Model& model,
-                                   std::span<const double> margins) {
-  Scorer scorer(problem.options.loss, problem.host().threads());
-  const bool at_hand =
-      !margins.empty() && model.basis.target_shift == 0 && model.basis.target_scale == 1;
-  problem.design.for_each_block([&](const RowBlock& block) {
-    at_hand ? scorer.add(block, margins)
-            : scorer.add(block, margins_of(model, block, problem.host().threads()));
+std::vector<Metric> scored_metrics(const Problem& problem, const Point& point) {
+  Scorer scorer(problem.options.loss, problem.threads());
+  problem.data.visit_margins(point, [&](const RowBlock& rows, std::vector<double> margins) {
+    const double unit = 1 / point.basis.target_scale;
+    for (double& margin : margins) margin = margin * unit + point.basis.target_shift;
+    scorer.add(rows, margins);
   });
-  return scorer.metrics(problem.ranks());
+  return scorer.metrics(problem.design.ranks());
 }
 
 Model model_of(const Optimum& optimum) {
-  return {.basis = optimum.frame->basis,
-          .weights = to_double(optimum.frame->coordinates.weights(optimum.state)),
-          .loss = optimum.loss.kind};
+  const Objective& objective = *optimum.objective;
+  return {.basis = objective.basis,
+          .weights = to_double(objective.coordinates.in_basis(optimum.coefficients)),
+          .loss = objective.loss.kind};
 }
 
-void describe_optimum(const Problem& problem, Optimum& optimum, Fit& fit) {
-  if (exact_to_dust(problem, optimum)) clear_dust(optimum);
-  const Basis& basis = optimum.frame->basis;
+void describe_optimum(Optimum& optimum, Fit& fit) {
+  if (has_extended_digits(optimum)) zero_negligible(optimum);
+  const Objective& objective = *optimum.objective;
+  const Problem& problem = objective.problem;
+  const auto in_units = [&](double sum) { return as_objective(problem, objective.basis, sum); };
   fit.status = optimum.status;
-  fit.message = stop_message(problem, optimum);
+  fit.message = stop_message(optimum);
+  fit.plan = optimum.plan.name();
   fit.steps = optimum.steps;
-  fit.coefficients = written_coefficients(problem, optimum);
-  fit.objective = if_finite(as_objective(problem, basis, optimum.totals.loss + optimum.penalty));
-  fit.gap = if_finite(as_objective(problem, basis, optimum.gap));
+  fit.coefficients = written_coefficients(optimum);
+  fit.objective = if_finite(in_units(optimum.iterate.sums.totals.loss + optimum.penalty));
+  if (fit.status != Status::no_optimum) fit.gap = if_finite(in_units(optimum.gap));
   fit.model = model_of(optimum);
-  fit.metrics = optimum.loss.kind == Loss::squared
-                    ? training_metrics(problem, optimum, basis, optimum.totals)
-                    : scored_metrics(problem, fit.model, optimum.margins);
-  if (optimum.loss.kind == Loss::huber) fit.huber_delta = optimum.loss.delta / basis.target_scale;
-  if (fit.status == Status::no_optimum) fit.gap.reset();
+  fit.metrics = metrics_of(optimum);
+  if (problem.family.has_delta)
+    fit.huber_delta = objective.loss.delta / objective.basis.target_scale;
   for (Index k = 0; k < std::ssize(optimum.gaps) && problem.options.history; ++k)
-    fit.history.push_back({k, as_objective(problem, basis, optimum.gaps[k])});
-  if (wants_inference(problem) && usable(fit.status)) {
-    fit.inference = infer(problem, optimum, fit.coefficients);
-  }
-  warn_of_dependence(problem, optimum, fit);
+    fit.history.push_back({k, in_units(optimum.gaps[k])});
+  if (problem.wants_inference() && usable(fit.status))
+    fit.inference = infer(optimum, fit.coefficients);
+  warn_of_dependence(optimum, fit);
 }
 
 }  // namespace talweg

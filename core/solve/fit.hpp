@@ -1,14 +1,15 @@
 #pragma once
 
-#include "core/dataset/executor.hpp"
-#include "talweg/fit.hpp"
+#include "core/solve/plan.hpp"
 
 namespace talweg {
 
-/// What one fit asks of its backend.
-Workload workload_of(const Design& design, const FitOptions& options);
+/// `fit`, on a given executor, whatever `options.backend` says. A test may force a plan.
+Fit fit_on(Executor& executor, const Design& design, const FitOptions& options,
+           const std::optional<Plan>& forced = {});
 
-/// `fit`, on a given executor, whatever `options.backend` says.
-Fit fit_on(Executor& executor, const Design& design, const FitOptions& options);
+/// The same, for a dataset that already has the design's rows. The caller verifies it.
+Fit fit_dataset(Dataset& data, const Design& design, const FitOptions& options,
+                const std::optional<Plan>& forced = {});
 
 }  // namespace talweg

@@ -14,14 +14,14 @@ struct LinePoint {
 /// that is acceptable, or else near the minimum. Its last call of `visit` is with that length.
 template <class Visit>
 double find_step_length(double first, Visit visit) {
-  constexpr int kMostTrials = 60;
+  constexpr int kMaxTrials = 60;
   LinePoint point = visit(1.0);
   if (point.acceptable) return 1;
   double low = 0;
   double high = 1;
   double low_derivative = first;
   double high_derivative = point.derivative;
-  for (int trial = 0; trial < kMostTrials && high - low > 1e-4 * high; ++trial) {
+  for (int trial = 0; trial < kMaxTrials && high - low > 1e-4 * high; ++trial) {
     const double secant = low_derivative / (low_derivative - high_derivative);
     const double share = secant > 0 && secant < 1 ? secant : 0;
     const double length = low + (high - low) * (low == 0 ? std::clamp(share, 0.1, 0.5)

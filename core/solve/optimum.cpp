@@ -1,162 +1,198 @@
+// Where the descent starts, and how Huber's δ is found.
+
 #include "core/solve/optimum.hpp"
 
-#include <algorithm>
-
-#include "core/base/memory.hpp"
-#include "core/objective/stable_basis.hpp"
+#include "core/base/option.hpp"
 #include "core/objective/survey.hpp"
-#include "core/solve/directions/gram_model.hpp"
-#include "core/solve/directions/proximal_model.hpp"
-#include "core/solve/directions/row_space_model.hpp"
+#include "core/solve/descent.hpp"
 
 namespace talweg {
 namespace {
 
-/// The condition up to which a Gram matrix of this kind is worth descending on.
-double most_condition(const Problem& problem, Gram kind) {
-  if (kind == Gram::rough) return 1e4;
-  // Standard errors, and the least norm of a wide fit, are not improved by refinement.
-  if (wants_inference(problem) || problem.wide()) return problem.tiny() ? 1e4 : 1e7;
-  return 1e10;
+constexpr Index kMaxSteps = 400;
+/// Huber's 1.345 SDs, where a normal's median size is 0.6745 of one.
+constexpr double kDeltaPerMedian = 1.345 / 0.6744897501960817;
+
+/// For squared loss, the survey's pass is the descent's first. Other losses keep only its totals.
+Optimum at_zero(const Problem& problem, const Plan& plan) {
+  const bool quadratic = problem.family.quadratic;
+  Survey found = survey(problem, problem.penalty.active() || plan.direction == Direction::dual,
+                        quadratic ? plan.curvature() : Curvature{});
+  const ExtendedVector zeros(problem.size());
+  const bool extended = !found.at_zero.extended_gram.empty();
+  return {.objective = std::move(found.objective),
+          .plan = plan,
+          .iterate = {zeros,
+                      {},
+                      quadratic ? std::move(found.at_zero) : Sums{found.at_zero.totals},
+                      extended ? Arithmetic::double_double : Arithmetic::float64},
+          .coefficients = zeros};
 }
 
-/// Its rough Gram matrix takes two sums for each term. A penalty needs the exact one's deviations.
-bool long_polynomial(const Problem& problem) {
-  return problem.design.terms.chain() && !problem.penalty.active() && problem.on_host() &&
-         problem.size() > kNarrowGramTerms && problem.size() <= 24 && problem.used_rows >= 50'000;
+/// The loss of the intercept alone, which reads no column.
+Sums at_intercept(const Objective& objective, double intercept) {
+  return objective.problem.data.evaluate(
+      {Basis{{Term{}}}, std::array{to_extended(intercept)}, objective.loss});
 }
 
-/// With few rows, a double-double Gram matrix costs little more, and is surer.
-bool passes_can_confirm_dependence(const Problem& problem) {
-  return !problem.penalty.active() && !problem.design.terms.chain() &&
-         !problem.rows().columns.sparse() &&
-         problem.used_rows >= std::max<Index>(10'000, 4 * problem.size());
+/// Sets the intercept to its best, or near it if there are offsets. Returns false if it has no
+/// best.
+bool start_at_mean(Optimum& optimum) {
+  const Objective& objective = *optimum.objective;
+  if (!objective.basis.intercept()) return true;
+  const Family& family = objective.problem.family;
+  const RowTotals totals = optimum.iterate.sums.totals;
+  const double best = family.link(totals.target / totals.weight);
+  if (!std::isfinite(best)) return false;
+  const Sums zero = at_intercept(objective, 0);
+  const double by_offsets = family.link((zero.gradient[0].hi + totals.target) / totals.weight);
+  optimum.iterate.coefficients[0] =
+      to_extended(std::isfinite(by_offsets) ? best - by_offsets : best);
+  return true;
 }
 
-/// For squared loss.
-class Search {
- public:
-  Search(const Problem& problem, std::optional<Index> most_steps)
-      : problem_(problem),
-        most_steps_(most_steps),
-        in_row_space_(problem.wide() && !needs_proximal_model(problem)) {}
+/// Moves the start to the optimum of a sample of the rows, if that is better, and lends it the
+/// sample's Hessian. Returns true if it did.
+bool start_at_sample(Optimum& optimum, Index count) {
+  constexpr Index kRun = 8;  // Neighbouring rows share cache lines.
+  const Objective& objective = *optimum.objective;
+  const Problem& problem = objective.problem;
+  Selection picked{std::vector<Index>(count / kRun * kRun)};
+  for (Index k = 0; k < std::ssize(picked.rows); ++k)
+    picked.rows[k] = (k - k % kRun) * (problem.rows / count) + k % kRun;
+  Dataset rows(problem.data, std::move(picked), false);
+  if (!(rows.census().total_weight() >= 1e-100)) return false;
 
-  Optimum run() {
-    if (!in_row_space_ && avoids_gram(problem_)) return run_without_gram();
-    start(Scan::sample);
-    if (!wants_inference(problem_) && (rough_gram_pays(problem_) || long_polynomial(problem_)) &&
-        attempt(Gram::rough))
-      return std::move(optimum_);
-    if (attempt(Gram::full)) return std::move(optimum_);
-    if (optimum_.model && optimum_.model->condition <= 1e10 &&
-        std::isfinite(optimum_.totals.target_squares) && !problem_.on_host()) {
-      // The matrix looked sound, so descent on it should have converged.
-      if (!problem_.executor.on_host())
-        problem_.executor.abandon_backend("the CPU's pass over the rows rejected its answer");
-      if (attempt(Gram::full)) return std::move(optimum_);
-    }
-    start(Scan::all_rows);
-    attempt_extended();
-    return std::move(optimum_);
+  const FitOptions options{
+      .loss = problem.options.loss, .tol = 1e-3, .threads = problem.options.threads};
+  Problem sample(problem.design, options, rows);
+  sample.penalty = problem.penalty;
+  sample.penalty.lambda *= problem.divisor() / problem.total_weight;
+  Optimum part{.objective = std::make_unique<Objective>(sample, objective),
+               .plan = make_plan(sample),
+               .iterate = {optimum.iterate.coefficients}};
+  descend(part, 12);
+  if (part.status != Status::converged || part.plan.hessian == Arithmetic::double_double ||
+      !part.solver->undetermined.empty())
+    return false;
+
+  const double at_mean =
+      at_intercept(objective, objective.basis.intercept() ? optimum.iterate.coefficients[0].hi : 0)
+          .totals.loss;
+  const Curvature curvature = optimum.plan.curvature();
+  const bool lends = curvature.order == SecondOrder::gram && optimum.plan.max_gap_ratio > 0 &&
+                     curvature.arithmetic != Arithmetic::double_double;
+  Iterate start =
+      evaluate(objective, part.coefficients, optimum.plan, lends ? Curvature{} : curvature);
+  if (!(start.sums.totals.loss + objective.penalty_at(start.coefficients) < at_mean)) return false;
+  if (lends) {
+    start.sums.gram = rows.evaluate(start.point(objective), curvature).gram;
+    for (double& entry : start.sums.gram) entry *= problem.total_weight / sample.total_weight;
   }
+  optimum.iterate = std::move(start);
+  return lends;
+}
 
- private:
-  Optimum run_without_gram() {
-    Survey found = survey(problem_);
-    optimum_.frame = std::move(found.frame);
-    optimum_.model =
-        gramless_model(problem_, *optimum_.frame, {}, ExtendedVector(problem_.size()), Gram::full);
-    descend(std::move(found.at_zero));
-    return std::move(optimum_);
+double median_residual(const Objective& objective, const ExtendedVector& coefficients,
+                       MedianOf kind = MedianOf::sizes) {
+  Basis basis = objective.basis;
+  ExtendedVector in_basis = objective.coordinates.in_basis(coefficients);
+  const auto zero = [](DoubleDouble coefficient) { return coefficient.hi == 0; };
+  if (basis.intercept() && std::all_of(in_basis.begin() + 1, in_basis.end(), zero)) {
+    basis.terms.resize(1);
+    in_basis.resize(1);
   }
+  return objective.problem.data.median({basis, in_basis, {}}, kind);
+}
 
-  void start(Scan scan) {
-    optimum_ = {};
-    optimum_.frame = std::make_unique<Frame>(stable_basis(problem_, scan),
-                                             problem_.penalty.active() || in_row_space_);
+/// Starting from medians makes δ the same in any order of rows, and beside any outlier.
+void start_at_median(Optimum& optimum) {
+  Objective& objective = *optimum.objective;
+  ExtendedVector& centre = optimum.iterate.coefficients;
+  if (objective.basis.intercept())
+    centre[0] = to_extended(-median_residual(objective, centre, MedianOf::values));
+  double spread = median_residual(objective, centre);
+  if (spread == 0) spread = median_residual(objective, centre, MedianOf::sizes_above_zero);
+  if (spread == 0) spread = 1;
+  if (spread < 1e-100) {
+    throw InputError(fmt::format(
+        "the target has a value over 1e100 times its usual spread; if that marks a missing value, "
+        "name it with {}",
+        Option::missing));
   }
+  objective.target_spread = spread;
+  objective.loss.delta =
+      std::max(objective.problem.options.huber_delta.value_or(0) * objective.basis.target_scale,
+               kDeltaPerMedian * spread);
+}
 
-  /// Returns true if there is nothing more to try.
-  bool attempt(Gram kind) {
-    Frame& frame = *optimum_.frame;
-    optimum_.model.reset();
-    if (in_row_space_) {
-      optimum_.model = row_space_model(problem_, frame, kind, most_condition(problem_, kind));
-      return descend(target_pass());
-    }
-    const Index size = problem_.size();
-    require_gram_memory(size);
-    if (!optimum_.rows)
-      optimum_.rows = std::make_unique<LoadedRows>(problem_, frame.basis, LossFunction{});
-    Sums sums = optimum_.rows->evaluate(std::vector<double>(size), kind);
-    if (!describe_terms(problem_, frame, sums.loss,
-                        [&](Index i, Index j) { return sums.gram[i * size + j]; }))
-      return false;
-    const bool may_be_dependent = kind == Gram::full && passes_can_confirm_dependence(problem_);
-    optimum_.model =
-        dense_gram_model(problem_, frame, may_be_dependent ? sums.gram : std::move(sums.gram), kind,
-                         most_condition(problem_, kind));
-    if (!optimum_.model && may_be_dependent)
-      optimum_.model = dependent_gram_model(problem_, frame, std::move(sums.gram));
-    return descend(Pass{{{.loss = sums.loss}, to_extended(sums.gradient)}, {}});
+/// δ follows the residuals down: to its given value, or until it is 1.345 times their scale.
+void descend_with_delta(Optimum& optimum, Index max_steps) {
+  constexpr int kMaxRounds = 60;
+  Objective& objective = *optimum.objective;
+  const Problem& problem = objective.problem;
+  const double given = problem.options.huber_delta.value_or(0) * objective.basis.target_scale;
+  // Where most rows fit exactly, δ would fall for ever. With a term for every row, any target can
+  // be fitted so, and small residuals say nothing of the noise.
+  const double min_delta =
+      (problem.size() >= problem.used_rows ? 0.1 : 1e-9) * objective.target_spread;
+  double& delta = objective.loss.delta;
+  for (int round = 1;; ++round) {
+    descend(optimum, max_steps);
+    if (optimum.status != Status::converged || delta == given || round == kMaxRounds) return;
+    const double scaled =
+        std::max(min_delta, kDeltaPerMedian * median_residual(objective, optimum.coefficients));
+    if (given == 0 && std::abs(scaled - delta) <= 0.02 * delta) return;
+    delta = given == 0 ? scaled : std::max(given, std::min(scaled, delta / 8));
+    optimum.iterate = {optimum.coefficients};
+    optimum.solver.reset();
   }
-
-  void attempt_extended() {
-    Frame& frame = *optimum_.frame;
-    optimum_.model = in_row_space_ ? row_space_model(problem_, frame, Gram::none, 0)
-                                   : extended_gram_model(problem_, frame,
-                                                         describe_terms_exactly(problem_, frame));
-    descend(std::nullopt);
-  }
-
-  /// All of the pass at zero that the row-space model needs, which takes no stored column.
-  Pass target_pass() const {
-    const Basis& basis = optimum_.frame->basis;
-    RowBlock rows = problem_.rows();
-    rows.columns.columns = 0;
-    Pass pass{{}, std::vector<double>(rows.columns.rows)};
-    pass.audit = problem_.host().audit(rows, {{Term{}}, basis.target_shift, basis.target_scale}, {},
-                                       ExtendedVector(1), Arithmetic::float64, pass.residuals);
-    return pass;
-  }
-
-  bool descend(std::optional<Pass> first) {
-    if (!optimum_.model) return false;
-    optimum_.state.assign(problem_.size(), {});
-    refine(problem_, optimum_, std::move(first), most_steps_);
-    return optimum_.status != Status::not_converged || optimum_.steps == most_steps_;
-  }
-
-  const Problem& problem_;
-  std::optional<Index> most_steps_;
-  bool in_row_space_;
-  Optimum optimum_;
-};
+}
 
 }  // namespace
 
-bool rough_gram_pays(const Problem& problem) {
-  const auto rows = static_cast<double>(problem.design.row_count());
-  const auto terms = static_cast<double>(problem.size());
-  const double side = std::min(rows, terms);
-  return side >= 40 && !(problem.rows().columns.sparse() && !problem.wide()) &&
-         rows * terms * side >= 5e7 && (problem.wide() || problem.design.terms.linear());
+bool has_single_optimum(const Problem& problem) {
+  return problem.family.quadratic || problem.penalty.active() ||
+         problem.size() <= std::max<Index>(problem.used_rows, 1000);
 }
 
-Optimum find_optimum(const Problem& problem, std::optional<Index> most_steps, Optimum previous) {
+Optimum unsolved(const Problem& problem) {
+  Optimum optimum = at_zero(problem, {Direction::dual});
+  if (problem.family.has_delta) start_at_median(optimum);
+  if (const auto given = problem.options.huber_delta)
+    optimum.objective->loss.delta = *given * optimum.objective->basis.target_scale;
+  return optimum;
+}
+
+Optimum find_optimum(const Problem& problem, std::optional<Index> max_steps, Optimum previous,
+                     const std::optional<Plan>& forced) {
+  const Family& family = problem.family;
+  if (!has_single_optimum(problem)) {
+    throw InputError(fmt::format("{} terms on {} rows have no single best {} fit; give {}",
+                                 problem.size(), problem.used_rows, family.name, Option::lambda));
+  }
   const bool warm = previous.status == Status::converged && problem.penalty.active() &&
-                    previous.model->follows_penalty();
-  if (problem.options.loss != Loss::squared) {
-    if (!warm) previous = {};
-    descend_by_newton(problem, previous, most_steps);
-    return previous;
+                    previous.plan.direction == Direction::proximal;
+  if (!warm) previous = {};
+  Optimum optimum =
+      warm ? std::move(previous) : at_zero(problem, forced.value_or(make_plan(problem)));
+  optimum.steps = 0;
+  optimum.gaps.clear();
+
+  if (family.has_delta) {
+    if (!warm) start_at_median(optimum);
+    descend_with_delta(optimum, max_steps.value_or(5 * kMaxSteps));
+  } else if (warm || family.quadratic) {
+    descend(optimum, max_steps.value_or(kMaxSteps));
+  } else if (start_at_mean(optimum)) {
+    const Index sample = max_steps == 0 ? 0 : starting_sample(problem);
+    const bool lent_hessian = sample > 0 && start_at_sample(optimum, sample);
+    descend(optimum, max_steps.value_or(kMaxSteps), lent_hessian);
+  } else {
+    descend(optimum, 0);
+    optimum.status = Status::no_optimum;
   }
-  if (warm) {
-    refine(problem, previous, std::nullopt, most_steps);
-    if (previous.status != Status::not_converged) return previous;
-  }
-  previous = {};
-  return Search(problem, most_steps).run();
+  return optimum;
 }
 
 }  // namespace talweg

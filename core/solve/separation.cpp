@@ -1,33 +1,51 @@
 #include "core/solve/separation.hpp"
 
-#include "core/base/across_ranks.hpp"
-#include "core/dataset/margins.hpp"
-#include "core/objective/loss_facts.hpp"
-
 namespace talweg {
+namespace {
 
-Drift drift_along(const Problem& problem, const Frame& frame, const ExtendedVector& direction) {
-  const auto open_side = facts_of(problem.options.loss).open_side;
-  const ExtendedVector weights = frame.coordinates.weights(direction);
-  Drift drift;
-  problem.design.for_each_block([&](RowBlock block) {
-    block.offsets = {};
-    const std::vector<double> changes = margins_of(problem.host(), block, frame.basis, weights);
-    for (Index i = 0; i < block.columns.rows; ++i) {
-      if (block.weight(i) == 0) continue;
-      double& largest = changes[i] * open_side(block.target[i]) > 0 ? drift.helpful : drift.harmful;
-      largest = std::max(largest, std::abs(changes[i]));
-    }
-  });
-  return {greatest_of(problem.ranks(), drift.helpful), greatest_of(problem.ranks(), drift.harmful)};
+/// Of the changes that a direction makes to the margins.
+Extremes extremes_along(const Objective& objective, const ExtendedVector& direction) {
+  return objective.problem.data.extremes({objective.basis,
+                                          objective.coordinates.in_basis(direction), objective.loss,
+                                          Arithmetic::float64, true});
 }
 
-double most_drift(const Problem& problem, const Frame& frame, const ExtendedVector& direction) {
-  const ExtendedVector weights = frame.coordinates.weights(direction);
+}  // namespace
+
+bool shows_separation(Optimum& optimum, const Step& step, const Convergence& convergence) {
+  // Toward no optimum, each of Newton's steps divides the gap by about e. Looking costs two passes.
+  const bool due = convergence.closed || (optimum.steps >= 6 && optimum.steps % 3 == 0);
+  if (!(convergence.gap_ratio > 0.1) || !due) return false;
+  const Extremes whole = extremes_along(*optimum.objective, optimum.iterate.coefficients);
+  if (whole.closed == 0 && whole.open > 0) {
+    optimum.recession = optimum.iterate.coefficients;
+    return true;
+  }
+  // A far outlier makes the first steps look the same, until its own loss is spent.
+  const Extremes change = extremes_along(*optimum.objective, step.change);
+  if (!(change.open >= 0.5 && change.closed <= (optimum.steps < 70 ? 1e-14 : 1e-9) * change.open))
+    return false;
+  optimum.recession = step.change;
+  return true;
+}
+
+bool proves_optimum(const Optimum& optimum, const Step& step, bool fresh_hessian) {
+  const Objective& objective = *optimum.objective;
+  // No term's value exceeds its norm, over the root of the least weight.
   double bound = 0;
-  for (Index j = 0; j < problem.size(); ++j)
-    bound += std::abs(weights[j].hi) * frame.statistics.terms[j].norm;
-  return bound / std::sqrt(problem.least_weight);
+  for (Index j = 0; j < objective.size(); ++j)
+    bound += std::abs(step.change[j].hi) * objective.terms[j].norm;
+  return bound <= 0.01 * std::sqrt(objective.problem.min_weight) ||
+         extremes_along(objective, step.change).open <= (fresh_hessian ? 0.25 : 1e-4);
+}
+
+bool has_lost_rank(const Optimum& optimum) {
+  const Objective& objective = *optimum.objective;
+  if (optimum.plan.hessian != Arithmetic::double_double || optimum.solver->rank == objective.size())
+    return false;
+  Sums unweighted = objective.problem.data.evaluate(
+      {objective.basis, {}, {}, Arithmetic::double_double}, optimum.plan.curvature());
+  return optimum.solver->rank < cholesky_solver(objective, optimum.plan, unweighted)->rank;
 }
 
 }  // namespace talweg

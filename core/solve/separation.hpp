@@ -1,20 +1,18 @@
 #pragma once
 
-#include "core/solve/directions/local_model.hpp"
+#include "core/solve/stop_test.hpp"
 
+// Whether an unpenalised loss has an optimum. Neither a small gradient nor large margins tell, but
+// what Newton's step does to the margins does.
 namespace talweg {
 
-/// What moving the state along a direction does to the rows' margins.
-struct Drift {
-  /// The largest change toward a side on which a row's loss keeps falling.
-  double helpful = 0;
-  /// The largest of any other change. If there is none, the loss falls for ever along it.
-  double harmful = 0;
-};
+/// For a step from a fresh Hessian. If so, it sets the optimum's direction of recession.
+bool shows_separation(Optimum& optimum, const Step& step, const Convergence& convergence);
 
-Drift drift_along(const Problem& problem, const Frame& frame, const ExtendedVector& direction);
+/// An optimum exists if the step moves no margin by a half.
+bool proves_optimum(const Optimum& optimum, const Step& step, bool fresh_hessian);
 
-/// A bound on any margin's change, from the statistics alone.
-double most_drift(const Problem& problem, const Frame& frame, const ExtendedVector& direction);
+/// A direction with no curvature left, though the terms are independent, has already run off.
+bool has_lost_rank(const Optimum& optimum);
 
 }  // namespace talweg

@@ -9,12 +9,13 @@
 
 #include "core/base/hashing.hpp"
 #include "core/base/option.hpp"
+#include "core/base/rounding.hpp"
 #include "core/base/stopwatch.hpp"
 #include "core/base/vector.hpp"
-#include "core/dataset/backends.hpp"
 #include "core/formula/tape.hpp"
 #include "core/solve/line_search.hpp"
 #include "core/solve/plain/curvature.hpp"
+#include "talweg/backend/host_maths.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -66,6 +67,11 @@ class Memory {
   std::deque<std::pair<Vector, Vector>> pairs_;
 };
 
+struct Evaluation {
+  double loss = 0;
+  Vector gradient;
+};
+
 class Minimizer {
  public:
   Minimizer(const std::string& expression, const MinimizeOptions& options, Minimum& result)
@@ -73,9 +79,9 @@ class Minimizer {
         result_(result),
         tape_(expression, result.names),
         sign_(options.maximize ? -1 : 1),
-        host_(open_cpu(1)),
+
         run_{{}, {}, result.point, Vector(result.point.size()), Vector(result.point.size())},
-        here_(sums_at(run_.weights)) {
+        here_(evaluate(run_.coefficients)) {
     if (!defined(here_))
       throw InputError(fmt::format("the start is outside the domain: {} there", fault()));
   }
@@ -124,14 +130,14 @@ class Minimizer {
     }
   }
 
-  Sums sums_at(const Vector& point) {
-    Sums sums{sign_ * tape_.value(point), tape_.gradient(), {}};
-    for (double& slope : sums.gradient) slope *= sign_;
-    return sums;
+  Evaluation evaluate(const Vector& point) {
+    Evaluation there{sign_ * tape_.value(point), tape_.gradient()};
+    for (double& slope : there.gradient) slope *= sign_;
+    return there;
   }
 
-  static bool defined(const Sums& sums) {
-    return std::isfinite(sums.loss) && std::isfinite(norm(sums.gradient));
+  static bool defined(const Evaluation& there) {
+    return std::isfinite(there.loss) && std::isfinite(norm(there.gradient));
   }
 
   std::string fault() const {
@@ -147,11 +153,11 @@ class Minimizer {
   }
 
   void record() {
-    result_.point = run_.weights;
+    result_.point = run_.coefficients;
     result_.value = sign_ * here_.loss;
     result_.gradient_norm = norm(here_.gradient);
     if (options_.trace && std::ssize(result_.path) == result_.steps)
-      result_.path.push_back(run_.weights);
+      result_.path.push_back(run_.coefficients);
   }
 
   void stop(Status status, std::string message) {
@@ -169,25 +175,25 @@ class Minimizer {
   Vector stepped(double step, Vector uphill) const {
     Run run = run_;
     run.rule.step = step;
-    host_->step(run, {here_.loss, std::move(uphill), {}});
-    return run.weights;
+    step_once(run, here_.loss, uphill);
+    return run.coefficients;
   }
 
-  void move_to(Vector point, Sums sums) {
-    run_.weights = std::move(point);
-    here_ = std::move(sums);
+  void move_to(Vector point, Evaluation there) {
+    run_.coefficients = std::move(point);
+    here_ = std::move(there);
     ++result_.steps;
   }
 
   bool take_plain_step() {
     Vector point = stepped(options_.step.value_or(0), here_.gradient);
-    Sums sums = sums_at(point);
-    if (defined(sums)) {
-      move_to(std::move(point), std::move(sums));
+    Evaluation there = evaluate(point);
+    if (defined(there)) {
+      move_to(std::move(point), std::move(there));
       return true;
     }
     if (here_.loss < -1e50) return unbounded();
-    stop(Status::diverged, here_.loss > 1e50 || std::isinf(sums.loss)
+    stop(Status::diverged, here_.loss > 1e50 || std::isinf(there.loss)
                                ? fmt::format("the steps overflowed; use a smaller {}", Option::step)
                                : fmt::format("step {} lands outside the domain, at {}, where {}",
                                              result_.steps + 1, assignments(point), fault()));
@@ -198,29 +204,30 @@ class Minimizer {
     const Vector uphill = memory_.empty() ? here_.gradient : memory_.times(here_.gradient);
     double step = memory_.empty() ? 0.1 * scale() / norm(uphill) : 1;
     Vector point;
-    Sums sums;
+    Evaluation there;
     bool left_domain = false;
     const double first = -dot(here_.gradient, uphill);
     const auto visit = [&](double length) {
-      sums = sums_at(point = stepped(step * length, uphill));
-      left_domain = left_domain || !defined(sums);
-      const double derivative = -step * dot(sums.gradient, uphill);
+      there = evaluate(point = stepped(step * length, uphill));
+      left_domain = left_domain || !defined(there);
+      const double derivative = -step * dot(there.gradient, uphill);
       // Near a minimum the values differ only by rounding, and the slopes must tell.
-      const bool level = std::abs(sums.loss - here_.loss) <= 4e-16 * std::abs(here_.loss) &&
-                         norm(sums.gradient) < norm(here_.gradient);
+      const bool level = std::abs(there.loss - here_.loss) <= 4e-16 * std::abs(here_.loss) &&
+                         norm(there.gradient) < norm(here_.gradient);
       return LinePoint{
           derivative,
-          defined(sums) && (level || sums.loss < here_.loss + 1e-4 * length * step * first)};
+          defined(there) && (level || there.loss < here_.loss + 1e-4 * length * step * first)};
     };
     for (LinePoint end = visit(1); end.acceptable && end.derivative < 0.9 * step * first &&
-                                   sums.loss > -1e100 && norm(point) < 1e100;
+                                   there.loss > -1e100 && norm(point) < 1e100;
          end = visit(1))
       step *= 2;
     find_step_length(step * first, visit);
-    if (point == run_.weights || !defined(sums)) return handle_stall(left_domain);
-    memory_.remember(along(point, -1, run_.weights), along(sums.gradient, -1, here_.gradient));
-    move_to(std::move(point), std::move(sums));
-    return (here_.loss > -1e100 && norm(run_.weights) < 1e100) || unbounded();
+    if (point == run_.coefficients || !defined(there)) return handle_stall(left_domain);
+    memory_.remember(along(point, -1, run_.coefficients),
+                     along(there.gradient, -1, here_.gradient));
+    move_to(std::move(point), std::move(there));
+    return (here_.loss > -1e100 && norm(run_.coefficients) < 1e100) || unbounded();
   }
 
   /// No step along the last direction helped: there is a kink, an edge, or only rounding left.
@@ -229,39 +236,40 @@ class Minimizer {
       memory_.clear();
       return true;
     }
-    if (left_domain && !defined(sums_at(along(run_.weights, -1e-9 * scale() / norm(here_.gradient),
-                                              here_.gradient)))) {
+    if (left_domain &&
+        !defined(evaluate(
+            along(run_.coefficients, -1e-9 * scale() / norm(here_.gradient), here_.gradient)))) {
       stop(Status::no_optimum,
            fmt::format("the function keeps improving up to the edge of its domain, beyond which {}",
                        fault()));
       return false;
     }
     for (std::uint64_t trial = 0; trial < 2000; ++trial) {
-      Vector direction(run_.weights.size());
+      Vector direction(run_.coefficients.size());
       for (std::size_t j = 0; j < direction.size(); ++j)
         direction[j] = std::ldexp(static_cast<double>(mixed(mixed(trial) + j)), -63) - 1;
-      Vector point = along(run_.weights, scale() * std::pow(0.1, 2 + trial % 7), direction);
-      Sums sums = sums_at(point);
-      if (!defined(sums) || sums.loss >= here_.loss - 1e-13 * (std::abs(here_.loss) + scale()))
+      Vector point = along(run_.coefficients, scale() * std::pow(0.1, 2 + trial % 7), direction);
+      Evaluation there = evaluate(point);
+      if (!defined(there) || there.loss >= here_.loss - 1e-13 * (std::abs(here_.loss) + scale()))
         continue;
-      move_to(std::move(point), std::move(sums));
+      move_to(std::move(point), std::move(there));
       return true;
     }
     judge("no step improves it further");
     return false;
   }
 
-  double scale() const { return std::max(1.0, norm(run_.weights)); }
+  double scale() const { return std::max(1.0, norm(run_.coefficients)); }
 
   /// The direction of least curvature, from differences of gradients.
   Vector flattest_direction() {
-    const std::size_t size = run_.weights.size();
+    const std::size_t size = run_.coefficients.size();
     Vector hessian;
     for (std::size_t j = 0; j < size; ++j) {
       Vector unit(size);
-      unit[j] = 1e-5 * std::max(1.0, std::abs(run_.weights[j]));
-      const Vector change = along(sums_at(along(run_.weights, 1, unit)).gradient, -1,
-                                  sums_at(along(run_.weights, -1, unit)).gradient);
+      unit[j] = 1e-5 * std::max(1.0, std::abs(run_.coefficients[j]));
+      const Vector change = along(evaluate(along(run_.coefficients, 1, unit)).gradient, -1,
+                                  evaluate(along(run_.coefficients, -1, unit)).gradient);
       for (const double entry : change)
         hessian.push_back(std::isfinite(entry) ? entry / unit[j] : 0);
     }
@@ -273,11 +281,12 @@ class Minimizer {
     const Vector flattest = flattest_direction();
     const double slope = norm(here_.gradient);
     for (const double length : {1e-4, -1e-4, 1e-3, -1e-3, 1e-2, -1e-2}) {
-      const Vector point = along(run_.weights, length * scale(), flattest);
+      const Vector point = along(run_.coefficients, length * scale(), flattest);
       // A convex function cannot fall faster than its slope.
       if (sign_ * tape_.value(point) <
           here_.loss - 2 * slope * std::abs(length) * scale() - 1e-13 * std::abs(here_.loss)) {
-        const Vector better = along(run_.weights, std::copysign(0.1, length) * scale(), flattest);
+        const Vector better =
+            along(run_.coefficients, std::copysign(0.1, length) * scale(), flattest);
         return stop(Status::not_converged,
                     fmt::format("this is a saddle, not a {}: the slope is 0, but the function "
                                 "still improves; try {}",
@@ -286,7 +295,8 @@ class Minimizer {
       }
     }
     const auto falls_at = [&](double length) {
-      return sign_ * tape_.value(along(run_.weights, -length * scale() / slope, here_.gradient)) <
+      return sign_ *
+                 tape_.value(along(run_.coefficients, -length * scale() / slope, here_.gradient)) <
              here_.loss;
     };
     if (slope > 0 && std::ranges::all_of(std::array{0.01, 0.1, 1.0, 10.0, 100.0}, falls_at)) {
@@ -300,9 +310,9 @@ class Minimizer {
   Minimum& result_;
   Tape tape_;
   double sign_;
-  std::unique_ptr<HostBackend> host_;
+
   Run run_;
-  Sums here_;
+  Evaluation here_;
   Memory memory_;
 };
 

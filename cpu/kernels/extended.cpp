@@ -163,7 +163,7 @@ const double* make_terms(const RowSource& source, const TileShape& shape, Extend
   return row_weights;
 }
 
-void sweep(const RowSource& source, const DoubleDouble* weights, Index begin, Index end,
+void sweep(const RowSource& source, const DoubleDouble* coefficients, Index begin, Index end,
            ExtendedSpace& space, double* residuals) {
   const Basis& basis = source.basis;
   const Index size = basis.size();
@@ -187,7 +187,7 @@ void sweep(const RowSource& source, const DoubleDouble* weights, Index begin, In
       Extended sum{zero - target.hi, zero - target.lo};
       if (offsets != nullptr) sum = sum + Extended{load(offsets + i) * map.scale, zero};
       for (Index j = 0; j < size; ++j) {
-        add_product(sum, load_tile(&space.tile[j * shape.stride + i]), broadcast(weights[j]));
+        add_product(sum, load_tile(&space.tile[j * shape.stride + i]), broadcast(coefficients[j]));
       }
       const Extended residual = two_sum(sum.hi, sum.lo);
       const Extended slope = residual * weight;
@@ -206,7 +206,8 @@ void sweep(const RowSource& source, const DoubleDouble* weights, Index begin, In
   }
 }
 
-void gram(const RowSource& source, Index begin, Index end, ExtendedSpace& space) {
+void curvature(const RowSource& source, SecondOrder order, Index begin, Index end,
+               ExtendedSpace& space) {
   const Index size = source.basis.size();
   for (Index row = begin; row < end; row += space.tile_rows) {
     const TileShape shape = tile_shape(row, end, space.tile_rows);
@@ -217,12 +218,19 @@ void gram(const RowSource& source, Index begin, Index end, ExtendedSpace& space)
         store_tile(load_tile(&space.tile[j * shape.stride + i]) * load(row_weights + i),
                    weighted + i);
       }
-      add_dots(space.tile.data(), j + 1, shape, weighted, &space.sums[j * size]);
+      if (order == SecondOrder::gram) {
+        add_dots(space.tile.data(), j + 1, shape, weighted, &space.sums[j * size]);
+        continue;
+      }
+      add_dots(&space.tile[j * shape.stride], 1, shape, weighted, &space.sums[size + j]);
+      for (Index i = 0; i < shape.padded_rows; i += kLanes)
+        store_tile({load(row_weights + i), constant(0)}, weighted + i);
+      add_dots(&space.tile[j * shape.stride], 1, shape, weighted, &space.sums[j]);
     }
   }
 }
 
-constexpr ExtendedKernels kKernels{sweep, gram, dot, add_scaled};
+constexpr ExtendedKernels kKernels{sweep, curvature, dot, add_scaled};
 
 }  // namespace
 }  // namespace talweg::cpu::HWY_NAMESPACE
@@ -231,13 +239,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace talweg::cpu {
 
-ExtendedSpace::ExtendedSpace(const RowSource& source, bool with_gram) {
+ExtendedSpace::ExtendedSpace(const RowSource& source, SecondOrder order) {
+  const bool with_gram = order == SecondOrder::gram;
   const Index size = source.basis.size();
   const Index wanted = with_gram ? 5 * kTileUnit : (size <= 16 ? 3 : 1) * kTileUnit;
   tile_rows = std::min(wanted, round_up(source.rows.columns.rows, kTileUnit));
   tile = Buffer<DoubleDouble>(tile_rows * (size + 1));
   scratch = Buffer<double>(tile_rows * (source.rows.columns.columns + 3));
-  sums = Buffer<DoubleDouble>(with_gram ? size * size : size);
+  sums = Buffer<DoubleDouble>((with_gram ? size : order == SecondOrder::moments ? 2 : 1) * size);
   sums.clear();
 }
 

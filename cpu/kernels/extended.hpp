@@ -2,27 +2,28 @@
 
 #include "cpu/instruction_set.hpp"
 #include "cpu/kernels/tile.hpp"
-#include "talweg/backend/host.hpp"
+#include "talweg/backend/sums.hpp"
 
 namespace talweg::cpu {
 
 /// One thread's scratch space for double-double passes, and its sums since they were last taken.
 struct ExtendedSpace {
-  ExtendedSpace(const RowSource& source, bool with_gram);
+  ExtendedSpace(const RowSource& source, SecondOrder order);
 
   Index tile_rows;
   Buffer<DoubleDouble> tile;  ///< The terms, then one more column.
   Buffer<double> scratch;     ///< The stored columns, row weights, target and offsets.
 
   RowTotals totals;
-  Buffer<DoubleDouble> sums;  ///< The gradient, or the Gram matrix's upper triangle.
+  Buffer<DoubleDouble> sums;  ///< The gradient, the moments, or the Gram matrix's upper triangle.
 };
 
 struct ExtendedKernels {
   /// As SweepKernels::sweep, for squared loss.
-  void (*sweep)(const RowSource& source, const DoubleDouble* weights, Index begin, Index end,
+  void (*sweep)(const RowSource& source, const DoubleDouble* coefficients, Index begin, Index end,
                 ExtendedSpace& space, double* residuals);
-  void (*gram)(const RowSource& source, Index begin, Index end, ExtendedSpace& space);
+  void (*curvature)(const RowSource& source, SecondOrder order, Index begin, Index end,
+                    ExtendedSpace& space);
   DoubleDouble (*dot)(const DoubleDouble* a, const DoubleDouble* b, Index count);
   void (*add_scaled)(DoubleDouble* y, DoubleDouble factor, const DoubleDouble* x, Index count);
 };

@@ -20,7 +20,7 @@ namespace {
 #include "cpu/kernels/vector_maths.inl"
 
 #include "cpu/kernels/gather.inl"
-#include "talweg/backend/losses.inl"
+#include "talweg/backend/families.inl"
 
 #include "cpu/kernels/row_losses.inl"
 
@@ -46,7 +46,7 @@ struct Slopes {
   Index count;
   const double* scales;
   const double* offsets;
-  const double* weights;
+  const double* coefficients;
   double* values;
 
   TALWEG_SHARED Affine map(Index j) const { return Affine::of(scales[j], offsets[j]); }
@@ -74,11 +74,11 @@ struct ColumnTerms {
   TALWEG_SHARED void make_pair(const Slopes& slopes, Index row, Index column,
                                Block& margins) const {
     Affine maps[2];
-    Real weights[2];
+    Real coefficients[2];
     TALWEG_UNROLL
     for (Index k = First; k < 2; ++k) {
       maps[k] = slopes.map(column + k);
-      weights[k] = constant(Margins ? slopes.weights[column + k] : 0);
+      coefficients[k] = constant(Margins ? slopes.coefficients[column + k] : 0);
       read.fetch_block(row + kRowsAhead, kBlock, column + k);
     }
     TALWEG_UNROLL
@@ -86,7 +86,7 @@ struct ColumnTerms {
       const Pair pair = read(row + vector * kLanes, std::max<Index>(column, 0));
       TALWEG_UNROLL
       for (Index k = First; k < 2; ++k)
-        slopes.keep<Margins>(column + k, vector, maps[k](pair.of[k]), weights[k], margins);
+        slopes.keep<Margins>(column + k, vector, maps[k](pair.of[k]), coefficients[k], margins);
     }
   }
 };
@@ -110,7 +110,7 @@ struct ChainTerms {
     }
     for (Index j = 0; j < slopes.count; ++j) {
       const Affine map = slopes.map(j);
-      const Real weight = constant(Margins ? slopes.weights[j] : 0);
+      const Real weight = constant(Margins ? slopes.coefficients[j] : 0);
       TALWEG_UNROLL
       for (Index k = 0; k < kVectors; ++k) {
         values[k] = values[k] * map(x[k]);
@@ -123,7 +123,7 @@ struct ChainTerms {
 struct Request {
   const RowSource& source;
   LossFunction loss;
-  const double* weights;
+  const double* coefficients;
   SweepSpace& space;
   Index diagonals;
 };
@@ -132,7 +132,7 @@ struct Request {
 struct Stretch {
   Index rows;
   const double* targets;
-  const double* weights;
+  const double* row_weights;
   const double* offsets;
   double* residuals;
 };
@@ -179,18 +179,18 @@ void sweep_blocks(const Request& request, const Terms terms, const Stretch stret
   const RowSource& source = request.source;
   SweepSpace& space = request.space;
   const Index first = source.basis.first_slope();
-  const bool at_zero = request.weights == nullptr;
+  const bool at_zero = request.coefficients == nullptr;
   const Slopes slopes{source.basis.size() - first, source.scales() + first,
-                      source.offsets() + first, at_zero ? nullptr : request.weights + first,
+                      source.offsets() + first, at_zero ? nullptr : request.coefficients + first,
                       space.terms.data() + first * kBlock};
   const BlockSums sums{space.terms.data(),     first,
                        source.basis.size(),    request.diagonals,
                        space.lane_sums.data(), space.pair_sums.data()};
-  const double intercept = at_zero || first == 0 ? 0 : request.weights[0];
+  const double intercept = at_zero || first == 0 ? 0 : request.coefficients[0];
   std::fill_n(space.terms.data(), first * kBlock, 1.0);
   RowLosses losses = RowLosses::of(source, request.loss);
   for (Index row = 0; row < stretch.rows; row += kBlock) {
-    const double* row_weights = Unit || !stretch.weights ? nullptr : stretch.weights + row;
+    const double* row_weights = Unit || !stretch.row_weights ? nullptr : stretch.row_weights + row;
     Block margins;
     TALWEG_UNROLL
     for (Index k = 0; k < kVectors; ++k) {
@@ -224,7 +224,7 @@ void sweep_blocks(const Request& request, const Terms terms, const Stretch stret
 
 template <class Terms>
 void sweep_stretch(const Request& request, const Terms& terms, const Stretch& stretch) {
-  request.loss.kind == Loss::squared&& stretch.weights == nullptr
+  request.loss.kind == Loss::squared&& stretch.row_weights == nullptr
       ? sweep_blocks<true>(request, terms, stretch)
       : sweep_blocks<false>(request, terms, stretch);
 }
@@ -271,9 +271,9 @@ void sweep_gathered(const Request& request, const TileShape& shape, double* resi
   if (residuals != nullptr) std::copy_n(stretch.residuals, shape.rows, residuals + shape.first_row);
 }
 
-void sweep(const RowSource& source, LossFunction loss, const double* weights, Index begin,
+void sweep(const RowSource& source, LossFunction loss, const double* coefficients, Index begin,
            Index end, SweepSpace& space, Index diagonals, double* residuals) {
-  const Request request{source, loss, weights, space, diagonals};
+  const Request request{source, loss, coefficients, space, diagonals};
   const RowBlock rows = source.rows.slice(begin, (end - begin) / kBlock * kBlock);
   const auto unless_empty = [](std::span<const double> values) {
     return values.empty() ? nullptr : values.data();

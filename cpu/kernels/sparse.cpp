@@ -18,7 +18,7 @@ namespace {
 #include "cpu/kernels/vector_maths.inl"
 
 #include "cpu/kernels/gather.inl"
-#include "talweg/backend/losses.inl"
+#include "talweg/backend/families.inl"
 
 #include "cpu/kernels/row_losses.inl"
 
@@ -55,7 +55,7 @@ class SparseTile {
     const Index intercepts = pass.source.basis.first_slope();
     std::fill_n(terms(0), intercepts * count, 0);
     std::fill_n(values(0), intercepts * count, Number{1});
-    for (Index f = intercepts; f < std::ssize(pass.families); ++f) make(f);
+    for (Index f = intercepts; f < std::ssize(pass.groups); ++f) make(f);
   }
 
   void find_margins(Number* margins) const {
@@ -64,15 +64,15 @@ class SparseTile {
     std::fill_n(margins, kRows, Number{});
     for (Index i = 0; i < count && !source.rows.offsets.empty(); ++i)
       margins[i] = Number{source.rows.offsets[first_ + i] * source.basis.target_scale};
-    const Number* weights = pass_.weights;
-    for (Index f = 0; f < std::ssize(pass_.families) && weights != nullptr; ++f) {
+    const Number* coefficients = pass_.coefficients;
+    for (Index f = 0; f < std::ssize(pass_.groups) && coefficients != nullptr; ++f) {
       const Number* value = values(f);
       const std::int32_t* term = terms(f);
-      if (pass_.families[f].single()) {
-        const Number weight = weights[term[0]];
+      if (pass_.groups[f].single()) {
+        const Number weight = coefficients[term[0]];
         for (Index i = 0; i < count; ++i) margins[i] += value[i] * weight;
       } else {
-        for (Index i = 0; i < count; ++i) margins[i] += value[i] * weights[term[i]];
+        for (Index i = 0; i < count; ++i) margins[i] += value[i] * coefficients[term[i]];
       }
     }
   }
@@ -81,7 +81,7 @@ class SparseTile {
     const Index size = std::ssize(space_.gradient);
     const Index count = count_;
     Number* second = space_.second.data();
-    for (Index f = 0; f < std::ssize(pass_.families); ++f) {
+    for (Index f = 0; f < std::ssize(pass_.groups); ++f) {
       add_products(f, values(f), slopes, space_.gradient.data(), 1);
       if (pass_.second == SecondOrder::none) continue;
       Number weighted[kRows];
@@ -97,53 +97,53 @@ class SparseTile {
   }
 
  private:
-  std::int32_t* terms(Index family) const { return &space_.terms[family * kRows]; }
-  Number* values(Index family) const { return &space_.values[family * kRows]; }
+  std::int32_t* terms(Index group) const { return &space_.terms[group * kRows]; }
+  Number* values(Index group) const { return &space_.values[group * kRows]; }
 
   void make(Index f) const {
-    const Family& family = pass_.families[f];
+    const TermGroup& group = pass_.groups[f];
     const MatrixView& matrix = pass_.source.rows.columns;
-    const double* x = static_cast<const double*>(matrix.data) + family.offset + first_;
-    const std::int32_t* places = matrix.places + family.offset + first_;
-    const auto shifted = static_cast<std::int32_t>(family.shifted_column);
-    const Family::Child* children = family.children.data();
+    const double* x = static_cast<const double*>(matrix.data) + group.offset + first_;
+    const std::int32_t* places = matrix.places + group.offset + first_;
+    const auto shifted = static_cast<std::int32_t>(group.shifted_column);
+    const TermGroup::Child* children = group.children.data();
     const Index count = count_;
     std::int32_t* term = terms(f);
     Number* value = values(f);
     const auto make_rows = [&](auto list_of) TALWEG_INLINE_LAMBDA {
       for (Index i = 0; i < count; ++i) {
-        const Family::Children list = list_of(i);
+        const TermGroup::Children list = list_of(i);
         const std::int32_t column = shifted == kNone ? places[i] : shifted;
-        const Family::Child& child =
+        const TermGroup::Child& child =
             children[list.start + std::min<std::uint32_t>(column - list.first, list.count)];
         term[i] = child.term;
         value[i] = mapped<Number>(column == places[i] ? x[i] : 0, child.scale, child.offset);
       }
     };
-    if (family.by_parent.size() > 1) {
-      make_rows([lists = family.by_parent.data(), first = family.first_parent,
-                 parents = terms(family.parent)](Index i) { return lists[parents[i] - first]; });
-    } else if (family.single()) {
-      const Family::Children list = family.by_parent[0];
-      const Family::Child child = children[list.start];
+    if (group.by_parent.size() > 1) {
+      make_rows([lists = group.by_parent.data(), first = group.first_parent,
+                 parents = terms(group.parent)](Index i) { return lists[parents[i] - first]; });
+    } else if (group.single()) {
+      const TermGroup::Children list = group.by_parent[0];
+      const TermGroup::Child child = children[list.start];
       std::fill_n(term, count, child.term);
       for (Index i = 0; i < count; ++i)
         value[i] =
             mapped<Number>(x[i] * static_cast<double>(static_cast<int>(places[i] == list.first)),
                            child.scale, child.offset);
     } else {
-      make_rows([list = family.by_parent[0]](Index) { return list; });
+      make_rows([list = group.by_parent[0]](Index) { return list; });
     }
-    if (family.parent == kNone) return;
-    const Number* parent = values(family.parent);
+    if (group.parent == kNone) return;
+    const Number* parent = values(group.parent);
     for (Index i = 0; i < count; ++i) value[i] = value[i] * parent[i];
   }
 
-  /// sums[stride × the family's term in each row] += a × b
+  /// sums[stride × the group's term in each row] += a × b
   TALWEG_SHARED void add_products(Index f, const Number* a, const Number* b, Number* sums,
                                   Index stride) const {
     const std::int32_t* term = terms(f);
-    if (pass_.families[f].single()) {
+    if (pass_.groups[f].single()) {
       if constexpr (std::is_same_v<Number, double>) {
         sums[stride * term[0]] += dot(a, b, count_);
       } else {
@@ -159,10 +159,8 @@ class SparseTile {
     const Index size = std::ssize(space_.gradient);
     Number* gram = space_.second.data();
     const Number* other = values(g);
-    if (pass_.families[g].single())
-      return add_products(f, weighted, other, gram + terms(g)[0], size);
-    if (pass_.families[f].single())
-      return add_products(g, weighted, other, gram + terms(f)[0], size);
+    if (pass_.groups[g].single()) return add_products(f, weighted, other, gram + terms(g)[0], size);
+    if (pass_.groups[f].single()) return add_products(g, weighted, other, gram + terms(f)[0], size);
     const std::int32_t* columns = terms(f);
     const std::int32_t* rows = terms(g);
     for (Index i = 0, count = count_; i < count; ++i)

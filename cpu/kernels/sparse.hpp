@@ -2,17 +2,10 @@
 
 #include "cpu/instruction_set.hpp"
 #include "cpu/kernels/extended.hpp"
-#include "cpu/kernels/families.hpp"
-#include "talweg/backend/host.hpp"
+#include "cpu/kernels/term_groups.hpp"
+#include "talweg/backend/sums.hpp"
 
 namespace talweg::cpu {
-
-/// What a pass adds up besides the gradient.
-enum class SecondOrder {
-  none,
-  moments,  ///< Σ w ℓ″ φ for each term, and then Σ w ℓ″ φ².
-  gram,     ///< Each pair of terms goes to either triangle.
-};
 
 /// One thread's scratch space, and its sums since they were last taken.
 template <class Number>
@@ -21,8 +14,9 @@ struct SparseSpace {
 
   RowTotals totals;
   std::vector<Number> gradient;
+  /// Σ w ℓ″ φ and then Σ w ℓ″ φ², or the Gram matrix with each pair of terms in either triangle.
   std::vector<Number> second;
-  /// For each family, and each row of a tile.
+  /// For each group, and each row of a tile.
   Buffer<std::int32_t> terms;
   Buffer<Number> values;
 };
@@ -31,9 +25,9 @@ struct SparseSpace {
 template <class Number>
 struct SparsePass {
   const RowSource& source;
-  std::span<const Family> families;
+  std::span<const TermGroup> groups;
   LossFunction loss;
-  const Number* weights;
+  const Number* coefficients;
   SecondOrder second;
   double* residuals;
   const ExtendedKernels& extended;

@@ -1,8 +1,8 @@
 // Steps from a Gram matrix.
 //
-// A product by broadcast would wait on one cross-lane move for every weight. Here each weight
-// vector is used as it stands, against the diagonals of its block of the matrix, and only the few
-// finished sums change lanes.
+// A product by broadcast would wait on one cross-lane move for every coefficient. Here each
+// coefficient vector is used as it stands, against the diagonals of its block of the matrix, and
+// only the few finished sums change lanes.
 #include "cpu/kernels/steps.hpp"
 
 #include <array>
@@ -31,10 +31,10 @@ constexpr Index kTurns = std::min<Index>(kLanes, 4);
 /// Vectors of eight lanes are also used with their halves swapped.
 constexpr Index kHalves = kLanes / kTurns;
 constexpr Index kPanelVectors = 2;
-/// Up to this many vectors of weights stay in registers from step to step.
+/// Up to this many vectors of coefficients stay in registers from step to step.
 constexpr Index kResidentVectors = std::min<Index>(8, 32 / kLanes);
 
-/// With more weights, the rule costs little beside the product, which threads may share.
+/// With more coefficients, the rule costs little beside the product, which threads may share.
 constexpr Index kMostGliding = 128;
 
 struct VectorTeam {
@@ -44,8 +44,8 @@ struct VectorTeam {
 };
 
 TALWEG_SHARED RunView view_of(RunBuffers& buffers) {
-  return {buffers.weights.data(), buffers.gradient.data(), buffers.l1.data(), buffers.lp.data(),
-          buffers.size};
+  return {buffers.coefficients.data(), buffers.gradient.data(), buffers.l1.data(),
+          buffers.lp.data(), buffers.size};
 }
 
 PackedQuadratic pack(const Quadratic& quadratic) {
@@ -83,22 +83,22 @@ struct PanelSums {
 
   /// With `First`, the sums start here, from sums[·][0] alone.
   template <bool First>
-  TALWEG_SHARED void add(const double*& gram, Real weights) {
-    add_diagonals<First>(gram, weights);
+  TALWEG_SHARED void add(const double*& gram, Real coefficients) {
+    add_diagonals<First>(gram, coefficients);
 #if HWY_MAX_BYTES == 64
-    add_diagonals<false>(gram, hn::ConcatLowerUpper(kTag, weights, weights));
+    add_diagonals<false>(gram, hn::ConcatLowerUpper(kTag, coefficients, coefficients));
 #endif
   }
 
   template <bool First>
-  TALWEG_SHARED void add_diagonals(const double*& gram, Real weights) {
+  TALWEG_SHARED void add_diagonals(const double*& gram, Real coefficients) {
     TALWEG_UNROLL
     for (Index output = 0; output < Outputs; ++output) {
       TALWEG_UNROLL
       for (Index turn = kTurns - 1; turn >= 0; --turn) {
         const Real entries = load(gram + (output * kTurns + turn) * kLanes);
         Real& sum = sums[output][turn];
-        sum = First && turn > 0 ? entries * weights : mul_add(entries, weights, sum);
+        sum = First && turn > 0 ? entries * coefficients : mul_add(entries, coefficients, sum);
       }
     }
     gram += Outputs * kTurns * kLanes;
@@ -117,18 +117,18 @@ struct PanelSums {
   }
 };
 
-/// Calls finish(at, start(at) + gram × weights) for each vector of rows in one panel.
+/// Calls finish(at, start(at) + gram × coefficients) for each vector of rows in one panel.
 template <Index Outputs, class Start, class Finish>
 TALWEG_SHARED void multiply_panel(const PackedQuadratic& quadratic, Index first,
-                                  const double* weights, Start start, Finish finish) {
+                                  const double* coefficients, Start start, Finish finish) {
   const double* gram = quadratic.gram.data() + first * quadratic.vectors * kLanes * kLanes;
   PanelSums<Outputs> panel;
   TALWEG_UNROLL
   for (Index output = 0; output < Outputs; ++output)
     panel.sums[output][0] = start((first + output) * kLanes);
-  panel.template add<true>(gram, load(weights));
+  panel.template add<true>(gram, load(coefficients));
   for (Index input = 1; input < quadratic.vectors; ++input) {
-    panel.template add<false>(gram, load(weights + input * kLanes));
+    panel.template add<false>(gram, load(coefficients + input * kLanes));
   }
   TALWEG_UNROLL
   for (Index output = 0; output < Outputs; ++output)
@@ -137,20 +137,20 @@ TALWEG_SHARED void multiply_panel(const PackedQuadratic& quadratic, Index first,
 
 template <class Start, class Finish>
 TALWEG_SHARED void multiply_panels(const PackedQuadratic& quadratic, Index first, Index last,
-                                   const double* weights, Start start, Finish finish) {
+                                   const double* coefficients, Start start, Finish finish) {
   for (Index vector = first * kPanelVectors; vector < last * kPanelVectors;
        vector += kPanelVectors) {
     if (vector + kPanelVectors <= quadratic.vectors) {
-      multiply_panel<kPanelVectors>(quadratic, vector, weights, start, finish);
+      multiply_panel<kPanelVectors>(quadratic, vector, coefficients, start, finish);
     } else {
-      multiply_panel<1>(quadratic, vector, weights, start, finish);
+      multiply_panel<1>(quadratic, vector, coefficients, start, finish);
     }
   }
 }
 
 void multiply(const PackedQuadratic& quadratic, Index first, Index last, RunBuffers& buffers) {
   multiply_panels(
-      quadratic, first, last, buffers.weights.data(),
+      quadratic, first, last, buffers.coefficients.data(),
       [from = quadratic.negated_moment.data()](Index at)
           TALWEG_INLINE_LAMBDA { return load(from + at); },
       [to = buffers.gradient.data()](Index at, Real total)
@@ -167,13 +167,13 @@ void step(const StepRule& rule, RunBuffers& buffers, double loss, RunProgress& p
   take_step(VectorTeam{}, rule, view_of(buffers), loss, progress);
 }
 
-/// Steps with nothing to watch and no proximal part, the weights held in registers.
+/// Steps with nothing to watch and no proximal part, the coefficients held in registers.
 template <Index Vectors, bool Ridge>
 struct Glide {
   const double* negated_moment;
   const double* ridge;
   Real negated_step;
-  Real weights[Vectors];
+  Real coefficients[Vectors];
   Real next[Vectors];
 
   template <Index First>
@@ -185,14 +185,16 @@ struct Glide {
       const Index at = (First + output) * kLanes;
       const Real start = load(negated_moment + at);
       panel.sums[output][0] =
-          Ridge ? with_ridge(start, load(ridge + at), weights[First + output]) : start;
+          Ridge ? with_ridge(start, load(ridge + at), coefficients[First + output]) : start;
     }
-    panel.template add<true>(gram, weights[0]);
+    panel.template add<true>(gram, coefficients[0]);
     TALWEG_UNROLL
-    for (Index input = 1; input < Vectors; ++input) panel.template add<false>(gram, weights[input]);
+    for (Index input = 1; input < Vectors; ++input)
+      panel.template add<false>(gram, coefficients[input]);
     TALWEG_UNROLL
     for (Index output = 0; output < kOutputs; ++output) {
-      next[First + output] = descend(weights[First + output], panel.total(output), negated_step);
+      next[First + output] =
+          descend(coefficients[First + output], panel.total(output), negated_step);
     }
     if constexpr (First + kOutputs < Vectors) step_panels<First + kOutputs>(gram);
   }
@@ -200,40 +202,42 @@ struct Glide {
   static void run(const PackedQuadratic& quadratic, double step, RunBuffers& buffers, Index steps) {
     Glide glide{quadratic.negated_moment.data(), buffers.lp.data(), constant(-step), {}, {}};
     TALWEG_UNROLL
-    for (Index v = 0; v < Vectors; ++v) glide.weights[v] = load(&buffers.weights[v * kLanes]);
+    for (Index v = 0; v < Vectors; ++v)
+      glide.coefficients[v] = load(&buffers.coefficients[v * kLanes]);
     const double* gram = quadratic.gram.data();
     for (Index count = 0; count < steps; ++count) {
       // Hides that the matrix never changes, or the compiler copies it to the stack first.
       if constexpr (Vectors > 1) asm volatile("" : "+r"(gram));
       glide.template step_panels<0>(gram);
       TALWEG_UNROLL
-      for (Index v = 0; v < Vectors; ++v) glide.weights[v] = glide.next[v];
+      for (Index v = 0; v < Vectors; ++v) glide.coefficients[v] = glide.next[v];
     }
     TALWEG_UNROLL
-    for (Index v = 0; v < Vectors; ++v) store(glide.weights[v], &buffers.weights[v * kLanes]);
+    for (Index v = 0; v < Vectors; ++v)
+      store(glide.coefficients[v], &buffers.coefficients[v * kLanes]);
   }
 };
 
-/// As Glide, for more weights. They pass to and fro between two buffers.
+/// As Glide, for more coefficients. They pass to and fro between two buffers.
 template <bool Ridge>
 void glide_in_memory(const PackedQuadratic& quadratic, double step, RunBuffers& buffers,
                      Index steps) {
   const double* negated_moment = quadratic.negated_moment.data();
   const double* ridge = buffers.lp.data();
-  double* weights = buffers.weights.data();
+  double* coefficients = buffers.coefficients.data();
   double* next = buffers.gradient.data();
-  for (Index count = 0; count < steps; ++count, std::swap(weights, next)) {
+  for (Index count = 0; count < steps; ++count, std::swap(coefficients, next)) {
     multiply_panels(
-        quadratic, 0, quadratic.panels, weights,
+        quadratic, 0, quadratic.panels, coefficients,
         [=](Index at) TALWEG_INLINE_LAMBDA {
           const Real start = load(negated_moment + at);
-          return Ridge ? with_ridge(start, load(ridge + at), load(weights + at)) : start;
+          return Ridge ? with_ridge(start, load(ridge + at), load(coefficients + at)) : start;
         },
         [=](Index at, Real gradient) TALWEG_INLINE_LAMBDA {
-          store(descend(load(weights + at), gradient, constant(-step)), next + at);
+          store(descend(load(coefficients + at), gradient, constant(-step)), next + at);
         });
   }
-  if (steps % 2 == 1) std::copy_n(weights, quadratic.vectors * kLanes, next);
+  if (steps % 2 == 1) std::copy_n(coefficients, quadratic.vectors * kLanes, next);
 }
 
 using GlideFunction = void (*)(const PackedQuadratic&, double, RunBuffers&, Index);

@@ -20,16 +20,16 @@ struct PackedQuadratic {
 /// A run's vectors, padded, for the length of a burst.
 struct RunBuffers {
   explicit RunBuffers(const Run& run)
-      : size(std::ssize(run.weights)),
-        weights(run.weights),
-        gradient(weights.size()),
+      : size(std::ssize(run.coefficients)),
+        coefficients(run.coefficients),
+        gradient(coefficients.size()),
         l1(run.l1),
         lp(run.lp) {
     gradient.clear();
   }
 
   Index size;
-  Buffer<double> weights;
+  Buffer<double> coefficients;
   Buffer<double> gradient;
   Buffer<double> l1;
   Buffer<double> lp;
@@ -37,7 +37,7 @@ struct RunBuffers {
 
 struct StepKernels {
   PackedQuadratic (*pack)(const Quadratic& quadratic);
-  /// gradient = gram × weights − moment, for the rows of panels [first, last).
+  /// gradient = gram × coefficients − moment, for the rows of panels [first, last).
   void (*multiply)(const PackedQuadratic& quadratic, Index first, Index last, RunBuffers& buffers);
   /// The loss, once `multiply` has left the gradient.
   double (*loss)(const PackedQuadratic& quadratic, RunBuffers& buffers);

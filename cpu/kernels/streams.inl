@@ -18,12 +18,13 @@ class Streams {
         gradient_(space.by_column.data()),
         slopes_(gradient_ + round_up(columns_, kMaxLanes)) {}
 
-  void sweep(LossFunction loss, const double* weights, Index begin, Index end, double* residuals) {
+  void sweep(LossFunction loss, const double* coefficients, Index begin, Index end,
+             double* residuals) {
     const double* scales = source_.scales() + first_;
-    const double intercept = weights != nullptr && first_ == 1 ? weights[0] : 0;
+    const double intercept = coefficients != nullptr && first_ == 1 ? coefficients[0] : 0;
     space_.by_column.clear();
-    for (Index c = 0; c < columns_ && weights != nullptr; ++c)
-      slopes_[place_of(c)] = weights[first_ + c] * scales[c];
+    for (Index c = 0; c < columns_ && coefficients != nullptr; ++c)
+      slopes_[place_of(c)] = coefficients[first_ + c] * scales[c];
     RowLosses losses = RowLosses::of(source_, loss);
     // The stretches are equally long, so the last ones may start with rows of those before.
     const Index length = divide_up(end - begin, kCount);
@@ -34,9 +35,9 @@ class Streams {
     }
     for (round.done = 0; round.done < length; round.done += depth_) {
       round.depth = std::min(depth_, length - round.done);
-      for (Index i = 0; i < round.depth && weights != nullptr; ++i)
+      for (Index i = 0; i < round.depth && coefficients != nullptr; ++i)
         find_margins(rows_at(round, i), round.margins + i * kCount);
-      if (weights == nullptr) std::ranges::fill(round.margins, 0);
+      if (coefficients == nullptr) std::ranges::fill(round.margins, 0);
       apply_loss(round, intercept, losses, residuals);
       for (Index i = 0; i < round.depth; ++i)
         add_gradient(rows_at(round, i), round.margins + i * kCount);
@@ -60,7 +61,7 @@ class Streams {
     Index done = 0;
     Index depth = 0;
     double targets[kRound]{};
-    double weights[kRound]{};
+    double row_weights[kRound]{};
     double margins[kRound]{};  ///< And then w ℓ′.
 
     /// Calls visit(place, row, is_new) for each of its rows.
@@ -118,15 +119,15 @@ class Streams {
                       round.done >= kCount && count % kLanes == 0;
     if (!unit) {
       round.for_each([&](Index place, Index row, bool is_new) {
-        round.weights[place] = is_new ? rows.weight(row) : 0;
+        round.row_weights[place] = is_new ? rows.weight(row) : 0;
       });
-      std::fill(round.weights + count, round.weights + round_up(count, kLanes), 0);
+      std::fill(round.row_weights + count, round.row_weights + round_up(count, kLanes), 0);
     }
     for (Index k = 0; k < count; k += kLanes) {
       const Real margin = load(round.margins + k) + constant(intercept);
       const Real target = load(round.targets + k);
       store((unit ? losses.add_unit(margin, target)
-                  : losses.add(margin, target, load(round.weights + k)))
+                  : losses.add(margin, target, load(round.row_weights + k)))
                 .slope,
             round.margins + k);
     }

@@ -22,7 +22,7 @@ namespace {
 #include "cpu/kernels/vector_maths.inl"
 
 #include "cpu/kernels/gather.inl"
-#include "talweg/backend/losses.inl"
+#include "talweg/backend/families.inl"
 
 #include "cpu/kernels/row_losses.inl"
 #include "cpu/kernels/sum_each.inl"
@@ -33,7 +33,7 @@ namespace {
 struct Request {
   const RowSource& source;
   LossFunction loss;
-  const double* weights;
+  const double* coefficients;
   SweepSpace& space;
   const Panel* panel;
   Index panel_first_row;
@@ -51,8 +51,8 @@ class Tile {
         roots_(margins_ + shape.stride),
         targets_(gather_vector(source_.rows.target, 0, shape, margins_ + 2 * shape.stride)),
         row_weights_(gather_vector(source_.rows.weights, 1, shape, margins_ + 3 * shape.stride)) {
-    const Real intercept =
-        constant(request.weights != nullptr && source_.basis.intercept() ? request.weights[0] : 0);
+    const Real intercept = constant(
+        request.coefficients != nullptr && source_.basis.intercept() ? request.coefficients[0] : 0);
     for (Index i = 0; i < shape.padded_rows; i += kLanes) store(intercept, margins_ + i);
     for (Index i = 0; i < shape.rows && !source_.rows.offsets.empty(); ++i) {
       margins_[i] += source_.rows.offsets[shape.first_row + i] * source_.basis.target_scale;
@@ -76,8 +76,8 @@ class Tile {
     const Index columns = source_.rows.columns.columns;
     const Index most = request_.space.columns.size() / shape_.padded_rows;
     if (columns <= most) return pass_over(gathered(0, columns));
-    for (Index c = 0; c < columns && request_.weights != nullptr; c += most) {
-      gathered(c, std::min(most, columns - c)).add_margins(request_.weights, margins_);
+    for (Index c = 0; c < columns && request_.coefficients != nullptr; c += most) {
+      gathered(c, std::min(most, columns - c)).add_margins(request_.coefficients, margins_);
     }
     apply_loss();
     for (Index c = 0; c < columns; c += most) add_sums(gathered(c, std::min(most, columns - c)));
@@ -100,9 +100,10 @@ class Tile {
         gather_columns(matrix, shape_, term.column, 1, columns + term.column * shape_.stride);
       }
     }
-    (request_.weights != nullptr ? make_terms<true>
-                                 : make_terms<false>)(source_, shape_, columns, row_weights_,
-                                                      request_.weights, margins_, terms, stride);
+    (request_.coefficients != nullptr ? make_terms<true>
+                                      : make_terms<false>)(source_, shape_, columns, row_weights_,
+                                                           request_.coefficients, margins_, terms,
+                                                           stride);
     apply_loss();
     const Index count = source_.basis.size() - first;
     const TileTerms<ByColumns<double>, false> made{{terms + first * stride, count > 1 ? stride : 0},
@@ -137,7 +138,7 @@ class Tile {
 
   template <class Terms>
   void pass_over(const Terms& terms) {
-    if (request_.weights != nullptr) terms.add_margins(request_.weights, margins_);
+    if (request_.coefficients != nullptr) terms.add_margins(request_.coefficients, margins_);
     apply_loss();
     add_sums(terms);
   }
@@ -213,7 +214,7 @@ void sweep_typed(const Request& request, const T* values, Index begin, Index end
   const Reading reading = request.space.reading;
   if (reading == Reading::by_streams && request.panel == nullptr) {
     const auto run = [&](auto streams) {
-      streams.sweep(request.loss, request.weights, begin, end, request.residuals);
+      streams.sweep(request.loss, request.coefficients, begin, end, request.residuals);
     };
     return request.source.shifted ? run(Streams<T, true>(request.source, request.space))
                                   : run(Streams<T, false>(request.source, request.space));
@@ -233,9 +234,9 @@ void sweep_typed(const Request& request, const T* values, Index begin, Index end
   }
 }
 
-void sweep(const RowSource& source, LossFunction loss, const double* weights, Index begin,
+void sweep(const RowSource& source, LossFunction loss, const double* coefficients, Index begin,
            Index end, SweepSpace& space, const Panel* panel, double* residuals) {
-  const Request request{source, loss, weights, space, panel, begin, residuals};
+  const Request request{source, loss, coefficients, space, panel, begin, residuals};
   const MatrixView& matrix = source.rows.columns;
   if (matrix.precision == Precision::float32) {
     sweep_typed(request, static_cast<const float*>(matrix.data), begin, end);

@@ -2,7 +2,7 @@
 
 #include "cpu/instruction_set.hpp"
 #include "cpu/kernels/tile.hpp"
-#include "talweg/backend/host.hpp"
+#include "talweg/backend/sums.hpp"
 
 namespace talweg::cpu {
 
@@ -35,9 +35,9 @@ struct SweepSpace {
 };
 
 struct SweepKernels {
-  /// Adds rows [begin, end) to the sums in `space`. Null `weights` mean zero. If given, `panel`
-  /// receives the rows, and `residuals`, from its element `begin` on, RowSource::reported.
-  void (*sweep)(const RowSource& source, LossFunction loss, const double* weights, Index begin,
+  /// Adds rows [begin, end) to the sums in `space`. Null `coefficients` mean zero. If given,
+  /// `panel` receives the rows, and `residuals`, from its element `begin` on, RowSource::reported.
+  void (*sweep)(const RowSource& source, LossFunction loss, const double* coefficients, Index begin,
                 Index end, SweepSpace& space, const Panel* panel, double* residuals);
   /// Adds `count` lane sums to `totals`, and zeroes them.
   void (*take_sums)(double* lane_sums, Index count, double* totals);

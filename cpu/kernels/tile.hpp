@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "cpu/buffer.hpp"
-#include "talweg/backend/rows.hpp"
+#include "talweg/backend/host_maths.hpp"
+#include "talweg/backend/sums.hpp"
 #include "talweg/loss.hpp"
 
 namespace talweg::cpu {
@@ -39,7 +40,7 @@ struct RowSource {
   const double* shifts() const { return constants_.data() + 2 * basis.size(); }
   double target_offset() const { return -basis.target_shift * basis.target_scale; }
 
-  /// What HostBackend::audit reports of a row.
+  /// A margin as Row has it.
   double reported(Loss loss, double margin, double target) const {
     return loss == Loss::squared ? margin - (target * basis.target_scale + target_offset())
                                  : margin;

@@ -56,11 +56,11 @@ struct TileTerms {
     return result;
   }
 
-  /// margins += terms × weights
-  void add_margins(const double* weights, double* margins) const {
+  /// margins += terms × coefficients
+  void add_margins(const double* coefficients, double* margins) const {
     Index c = 0;
-    for (; c + 4 <= count; c += 4) add_margins(group<2>(c), weights, margins);
-    for (; c < count; c += 2) add_margins(group<1>(c), weights, margins);
+    for (; c + 4 <= count; c += 4) add_margins(group<2>(c), coefficients, margins);
+    for (; c < count; c += 2) add_margins(group<1>(c), coefficients, margins);
   }
 
   /// gradient += termsᵀ × slopes
@@ -118,12 +118,12 @@ struct TileTerms {
   static TALWEG_SHARED void add_to(double* total, Real value) { store(load(total) + value, total); }
 
   template <Index Pairs>
-  TALWEG_SHARED void add_margins(const Group<Pairs> terms, const double* weights,
+  TALWEG_SHARED void add_margins(const Group<Pairs> terms, const double* coefficients,
                                  double* margins) const {
     Real factors[2 * Pairs];
     TALWEG_UNROLL
     for (Index k = 0; k < 2 * Pairs; ++k)
-      factors[k] = terms.scaled(k, constant(k < terms.repeated ? 0 : weights[terms.term + k]));
+      factors[k] = terms.scaled(k, constant(k < terms.repeated ? 0 : coefficients[terms.term + k]));
     const Index next = next_group(terms.column);
     const Index height = rows;
     for (Index i = 0; i < height; i += kLanes) {
@@ -169,8 +169,8 @@ struct TileTerms {
 /// adds each times its weight to the margins.
 template <bool Margins>
 void make_terms(const RowSource& source, const TileShape& shape, const double* columns,
-                const double* row_weights, const double* weights, double* margins, double* terms,
-                Index stride) {
+                const double* row_weights, const double* coefficients, double* margins,
+                double* terms, Index stride) {
   constexpr Index kVectors = 4;
   const std::span<const Term> definitions = source.basis.terms;
   const Index first = source.basis.first_slope();
@@ -202,7 +202,7 @@ void make_terms(const RowSource& source, const TileShape& shape, const double* c
         for (Index k = 0; k < kVectors; ++k)
           values[k] = load(terms + parent * stride + row + k * kLanes);
       }
-      const Real weight = constant(Margins ? weights[j] : 0);
+      const Real weight = constant(Margins ? coefficients[j] : 0);
       TALWEG_UNROLL
       for (Index k = 0; k < kVectors; ++k) {
         values[k] = values[k] * map(load(column + k * kLanes));

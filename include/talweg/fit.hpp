@@ -39,6 +39,12 @@ struct Milestone {
   double distance = 0;  ///< The gap for the automatic method, and Fit::distance for plain steps.
 };
 
+/// Passes over the rows. One over part of the rows or columns counts as that part.
+struct PassCounts {
+  double cpu = 0;
+  double cuda = 0;
+};
+
 struct Fit {
   /// Without the callbacks.
   FitOptions options;
@@ -46,6 +52,9 @@ struct Fit {
   std::string message;  ///< Why it stopped.
   std::string backend;
   std::string backend_reason;
+  std::string plan;  ///< The direction solver and the precision that ran, in words.
+  PassCounts passes;
+  Index bytes_uploaded = 0;  ///< To the GPU.
   Index steps = 0;
   bool fast_forward = false;
 

@@ -18,7 +18,8 @@ struct Split {
 };
 
 /// Every combination of the lists is tried. An empty list stands for the one value in the fit's
-/// options or terms, except that no `lambdas` means a path of 100.
+/// options or terms, except that no `lambdas` means a path of 100. That path goes on while its end
+/// is winning, and ends in no penalty where that has an answer.
 struct TuneOptions {
   std::vector<double> lambdas;
   std::vector<double> ps;
@@ -54,6 +55,8 @@ struct Tuning {
   std::vector<Candidate> candidates;
   std::optional<std::size_t> best;
   int folds = 0;
+  /// The winner's metrics on held-out rows. The fit's own are on the rows that it was trained on.
+  std::vector<Metric> held_out;
 };
 
 /// Nothing that is learnt from a held-out row reaches its fold's model. Throws as `fit` does.

@@ -34,24 +34,24 @@ Runs varied_runs(const Design& design, Index count) {
 
 class Advance : public OnBackend {
  protected:
-  std::unique_ptr<Resident> load(const Design& design, bool from_gram,
-                                 LossFunction loss = {}) const {
-    if (from_gram) return backend_->load(quadratic_by_hand(design.rows, design.terms));
-    return backend_->load(design.rows, design.terms, loss);
+  void advance(const Design& design, bool from_gram, Runs& runs, Index steps,
+               LossFunction loss = {}) const {
+    from_gram ? backend_->load(quadratic_by_hand(design.rows, design.terms))->advance(runs, steps)
+              : backend_->load(design.rows)->advance(design.terms, loss, runs, steps);
   }
 
   /// Returns the runs as the backend left them.
   Runs expect_like_the_loop(const Design& design, bool from_gram, Runs runs, Index steps,
                             LossFunction loss = {}) const {
     Runs expected = runs;
-    load(design, from_gram, loss)->advance(runs, steps);
+    advance(design, from_gram, runs, steps, loss);
     for (std::size_t k = 0; k < runs.size(); ++k) {
       SCOPED_TRACE(
           fmt::format("{} terms, run {}, from Gram: {}", design.terms.size(), k, from_gram));
       advance_by_hand(design.rows, design.terms, loss, expected[k], steps);
       EXPECT_EQ(runs[k].progress.steps, expected[k].progress.steps);
       EXPECT_EQ(runs[k].progress.state, expected[k].progress.state);
-      EXPECT_LT(relative_error(runs[k].weights, expected[k].weights), 1e-12);
+      EXPECT_LT(relative_error(runs[k].coefficients, expected[k].coefficients), 1e-12);
     }
     return runs;
   }
@@ -61,7 +61,7 @@ TEST_P(Advance, MatchesStepsWorkedOnPaper) {
   // w ← w − (2w − 8) / 4 goes 0, 2, 3, 3.5.
   Runs runs{{{.step = 0.25}, {}, {0}, {0}, {0}}};
   backend_->load(Quadratic{{2}, {8}, {4}, {0}})->advance(runs, 3);
-  EXPECT_EQ(runs[0].weights, Vector{3.5});
+  EXPECT_EQ(runs[0].coefficients, Vector{3.5});
   EXPECT_EQ(runs[0].progress.steps, 3);
 }
 
@@ -141,10 +141,11 @@ TEST_P(Advance, GivesTheSameBitsAtAnyBurstLength) {
   for (auto& run : whole) run.rule.step /= 1000;
   whole[1].progress.steps = 500;
   Runs pieces = whole;
-  const auto resident = load(design, true);
+  const auto resident = backend_->load(quadratic_by_hand(design.rows, design.terms));
   resident->advance(whole, 2100);
   for (const Index steps : {1, 1022, 1, 1, 0, 1075}) resident->advance(pieces, steps);
-  for (std::size_t k = 0; k < whole.size(); ++k) EXPECT_EQ(pieces[k].weights, whole[k].weights);
+  for (std::size_t k = 0; k < whole.size(); ++k)
+    EXPECT_EQ(pieces[k].coefficients, whole[k].coefficients);
   EXPECT_EQ(pieces[1].progress.steps, 2600);
 }
 
@@ -156,7 +157,7 @@ TEST_P(Advance, MarksADivergedRunAndLeavesTheOthers) {
     for (auto& run : runs) run.progress.steps = kSettleInterval - 20;
     runs[1].rule.step = runs[3].rule.step = 1e30;
     runs[3].lp.assign(columns + 1, 1e-300);
-    load(design, true)->advance(runs, 30);
+    advance(design, true, runs, 30);
     for (const int k : {0, 2}) EXPECT_EQ(runs[k].progress.steps, kSettleInterval + 10);
     for (const int k : {1, 3}) {
       EXPECT_EQ(runs[k].progress.state, RunState::diverged);
@@ -168,7 +169,7 @@ TEST_P(Advance, MarksADivergedRunAndLeavesTheOthers) {
 TEST_P(Advance, ZeroesAWeightBeforeItBecomesSubnormal) {
   Runs runs{{{.step = 0.25}, {}, {1}, {0}, {0}}};
   backend_->load(Quadratic{{1}, {0}, {0}, {0}})->advance(runs, 3 * kSettleInterval);
-  EXPECT_EQ(runs[0].weights, Vector{0});
+  EXPECT_EQ(runs[0].coefficients, Vector{0});
 }
 
 TEST_P(Advance, ProximalStepHoldsOverWideRanges) {
@@ -187,7 +188,7 @@ TEST_P(Advance, ProximalStepHoldsOverWideRanges) {
     Runs runs{{{.step = 1, .p = p, .proximal = true}, {}, values, zeros, strengths}};
     flat->advance(runs, 1);
     for (std::size_t j = 0; j < values.size(); ++j) {
-      EXPECT_NEAR(runs[0].weights[j], proximal_by_hand(values[j], 0, strengths[j], p),
+      EXPECT_NEAR(runs[0].coefficients[j], proximal_by_hand(values[j], 0, strengths[j], p),
                   1e-14 * std::abs(values[j]))
           << "p " << p << ", value " << values[j] << ", strength " << strengths[j];
     }

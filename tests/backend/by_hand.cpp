@@ -24,8 +24,8 @@ std::array<Long, 3> loss_by_hand(LossFunction loss, Long margin, Long target) {
 
 }  // namespace
 
-Sums sums_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss,
-                  std::span<const double> weights, bool gram) {
+RoundedSums sums_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss,
+                         std::span<const double> weights, bool gram) {
   const Index size = basis.size();
   Long total = 0;
   std::vector<Long> gradient(size);
@@ -72,26 +72,26 @@ void advance_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss
                      Index steps) {
   const StepRule& rule = run.rule;
   for (Index count = 0; count < steps && run.progress.state == RunState::running; ++count) {
-    const Sums sums = sums_by_hand(rows, basis, loss, run.weights, false);
-    Vector next = run.weights;
+    const RoundedSums sums = sums_by_hand(rows, basis, loss, run.coefficients, false);
+    Vector next = run.coefficients;
     double norm = 0;
     for (std::size_t j = 0; j < next.size(); ++j) {
       next[j] -= rule.step * (sums.gradient[j] + (rule.proximal ? 0 : run.lp[j] * next[j]));
       if (rule.proximal)
         next[j] = proximal_by_hand(next[j], rule.step * run.l1[j], rule.step * run.lp[j], rule.p);
-      norm = std::hypot(norm, (next[j] - run.weights[j]) / rule.step);
+      norm = std::hypot(norm, (next[j] - run.coefficients[j]) / rule.step);
     }
     double now = rule.watches_objective ? sums.loss : std::sqrt(sums.loss);
     for (std::size_t j = 0; j < next.size() && rule.watches_objective; ++j) {
-      now += run.l1[j] * std::abs(run.weights[j]) +
-             run.lp[j] * std::pow(std::abs(run.weights[j]), rule.p) / rule.p;
+      now += run.l1[j] * std::abs(run.coefficients[j]) +
+             run.lp[j] * std::pow(std::abs(run.coefficients[j]), rule.p) / rule.p;
     }
     if (norm <= rule.stop_gradient) {
       run.progress.state = RunState::small_gradient;
     } else if (run.progress.steps > 0 && std::abs(now - run.progress.watched) <= rule.stop_change) {
       run.progress.state = RunState::small_change;
     } else {
-      run.weights = next;
+      run.coefficients = next;
       run.progress.watched = now;
       ++run.progress.steps;
     }
@@ -99,10 +99,10 @@ void advance_by_hand(const RowBlock& rows, const Basis& basis, LossFunction loss
 }
 
 Quadratic quadratic_by_hand(const RowBlock& rows, const Basis& basis) {
-  Sums at_zero = sums_by_hand(rows, basis, {}, Vector(basis.size()), true);
+  RoundedSums at_zero = sums_by_hand(rows, basis, {}, Vector(basis.size()), true);
   for (double& entry : at_zero.gradient) entry = -entry;
   const Vector anchor(basis.size(), 0.25);
-  const Sums at_anchor = sums_by_hand(rows, basis, {}, anchor, false);
+  const RoundedSums at_anchor = sums_by_hand(rows, basis, {}, anchor, false);
   return {at_zero.gram, at_zero.gradient, anchor, at_anchor.gradient, at_anchor.loss};
 }
 

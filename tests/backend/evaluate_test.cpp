@@ -46,13 +46,15 @@ class Evaluate : public OnBackend {
  protected:
   void expect_sums(const RowBlock& rows, const Basis& basis, LossFunction loss = {}) const {
     const Vector weights = Random(1).normals(basis.size(), 1 / std::sqrt(basis.size()));
-    const Sums expected = sums_by_hand(rows, basis, loss, weights, true);
-    const auto resident = backend_->load(rows, basis, loss);
-    for (const Gram kind : {Gram::full, Gram::none}) {
-      const Sums sums = resident->evaluate(weights, kind);
+    const RoundedSums expected = sums_by_hand(rows, basis, loss, weights, true);
+    const auto resident = backend_->load(rows);
+    for (const Curvature kind : {kGram, Curvature{}}) {
+      const RoundedSums sums = sums_on(*resident, basis, loss, weights, kind);
       EXPECT_NEAR(sums.loss, expected.loss, 1e-13 * expected.loss);
       EXPECT_LT(relative_error(sums.gradient, expected.gradient), 1e-13);
-      EXPECT_LT(relative_error(sums.gram, kind == Gram::none ? Vector() : expected.gram), 1e-13);
+      EXPECT_LT(
+          relative_error(sums.gram, kind.order == SecondOrder::none ? Vector() : expected.gram),
+          1e-13);
     }
   }
 };
@@ -62,8 +64,8 @@ TEST_P(Evaluate, MatchesValuesWorkedOnPaper) {
   const Vector y{2, 3, 7};
   const Basis basis{{{}, {kNone, 0}}};
   // The residuals at (1, 1) are (0, 0, −3).
-  const Sums sums = backend_->load({MatrixView::by_rows(x.data(), 3, 1), y, {}}, basis, {})
-                        ->evaluate(Vector{1, 1}, Gram::full);
+  const RoundedSums sums = sums_on(*backend_->load({MatrixView::by_rows(x.data(), 3, 1), y, {}}),
+                                   basis, {}, Vector{1, 1}, kGram);
   EXPECT_EQ(sums.loss, 4.5);
   EXPECT_EQ(sums.gradient, (Vector{-3, -9}));
   EXPECT_EQ(sums.gram, (Vector{3, 6, 6, 14}));
@@ -163,9 +165,9 @@ TEST_P(Evaluate, RoughGramKeepsItsDiagonalAndMeansExact) {
     const Sample sample = Sample::random(601, columns, 6);
     const Design design = sample.design();
     const Index size = columns + 1;
-    const Sums expected = sums_by_hand(design.rows, design.terms, {}, Vector(size), true);
-    const Sums sums =
-        backend_->load(design.rows, design.terms, {})->evaluate(Vector(size), Gram::rough);
+    const RoundedSums expected = sums_by_hand(design.rows, design.terms, {}, Vector(size), true);
+    const RoundedSums sums =
+        sums_on(*backend_->load(design.rows), design.terms, {}, Vector(size), kRoughGram);
     EXPECT_LT(relative_error(sums.gram, expected.gram), 1e-6);
     EXPECT_LT(relative_error(sums.gradient, expected.gradient), 1e-13);
     for (Index j = 0; j < size; ++j) {
@@ -184,11 +186,11 @@ TEST_P(Evaluate, RoughGramOfAPolynomialHasAtLeastFloat32sDigits) {
       const Index size = basis.size();
       const Vector expected = sums_by_hand(design.rows, basis, {}, Vector(size), true).gram;
       const Vector gram =
-          backend_->load(design.rows, basis, {})->evaluate(Vector(size), Gram::rough).gram;
+          sums_on(*backend_->load(design.rows), basis, {}, Vector(size), kRoughGram).gram;
       for (Index k = 0; k < size * size; ++k) {
-        const double bulk =
+        const double size_of_entry =
             std::sqrt(expected[k / size * (size + 1)] * expected[k % size * (size + 1)]);
-        ASSERT_NEAR(gram[k], expected[k], 1e-6 * bulk) << degree;
+        ASSERT_NEAR(gram[k], expected[k], 1e-6 * size_of_entry) << degree;
       }
     }
   }
@@ -212,14 +214,14 @@ TEST_P(Evaluate, EachLossMatchesFiniteDifferences) {
        {LossFunction{Loss::squared}, {Loss::huber, 0.7}, {Loss::logistic}, {Loss::poisson}}) {
     SCOPED_TRACE(name_of(loss.kind));
     expect_sums(design.rows, design.terms, loss);
-    const auto resident = backend_->load(design.rows, design.terms, loss);
+    const auto resident = backend_->load(design.rows);
     const Vector weights = Random(8).normals(6, 0.4);
-    const Vector gradient = resident->evaluate(weights, Gram::none).gradient;
+    const Vector gradient = sums_on(*resident, design.terms, loss, weights).gradient;
     for (std::size_t j = 0; j < weights.size(); ++j) {
       const auto loss_at = [&](double offset) {
         Vector moved = weights;
         moved[j] += offset;
-        return resident->evaluate(moved, Gram::none).loss;
+        return sums_on(*resident, design.terms, loss, moved).loss;
       };
       EXPECT_NEAR((loss_at(1e-5) - loss_at(-1e-5)) / 2e-5, gradient[j], 1e-6);
     }
@@ -229,10 +231,8 @@ TEST_P(Evaluate, EachLossMatchesFiniteDifferences) {
 TEST_P(Evaluate, LogisticLossSurvivesAnyMargin) {
   const Vector x{-1e6, -800, 800, 1e6};
   const Vector y{0, 1, 0, 1};
-  const Sums sums = backend_
-                        ->load({MatrixView::by_rows(x.data(), 4, 1), y, {}}, {{{kNone, 0}}},
-                               LossFunction{Loss::logistic})
-                        ->evaluate(Vector{1}, Gram::full);
+  const RoundedSums sums = sums_on(*backend_->load({MatrixView::by_rows(x.data(), 4, 1), y, {}}),
+                                   {{{kNone, 0}}}, LossFunction{Loss::logistic}, Vector{1}, kGram);
   EXPECT_DOUBLE_EQ(sums.loss, 1600);
   EXPECT_DOUBLE_EQ(sums.gradient[0], 1600);
   EXPECT_NEAR(sums.gram[0], 0, 1e-280);

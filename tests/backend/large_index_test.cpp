@@ -12,7 +12,8 @@ namespace {
 class LargeIndexes : public OnBackend {};
 
 TEST_P(LargeIndexes, ReachElementsPastTwoToThe31) {
-  if (GetParam() != "cpu" && GetParam() != "gpu" && std::getenv("TALWEG_LONG_TESTS") == nullptr)
+  if (GetParam() != "cpu" && !GetParam().starts_with("gpu") &&
+      std::getenv("TALWEG_LONG_TESTS") == nullptr)
     GTEST_SKIP() << "it takes 9 GB and a few minutes, and TALWEG_LONG_TESTS is not set";
   constexpr Index kColumns = 250;
   constexpr Index kRows = (Index{1} << 31) / kColumns + 1000;
@@ -33,8 +34,9 @@ TEST_P(LargeIndexes, ReachElementsPastTwoToThe31) {
   Basis basis;
   for (Index j = 0; j < kColumns; ++j) basis.terms.push_back({kNone, j});
   const Vector weights = random.normals(kColumns);
-  const Sums expected = sums_by_hand(rows.slice(kRows - kUsed, kUsed), basis, {}, weights, false);
-  const Sums sums = backend_->load(rows, basis, {})->evaluate(weights, Gram::none);
+  const RoundedSums expected =
+      sums_by_hand(rows.slice(kRows - kUsed, kUsed), basis, {}, weights, false);
+  const RoundedSums sums = sums_on(*backend_->load(rows), basis, {}, weights);
   EXPECT_LT(relative_error(sums.gradient, expected.gradient), 1e-14);
 }
 

@@ -8,7 +8,7 @@ PRICE = (HOUSES, "--formula", "price ~ area*town + poly(age, 2) + log(distance)"
 
 def test_the_default_path_refits_its_winner():
     found = result("tune", *PRICE, "--p", 1, "--model", "m.json")
-    assert len(found["candidates"]) == 100
+    assert len(found["candidates"]) == 101  # The last has no penalty.
     assert found["best"] == min(found["candidates"], key=lambda candidate: candidate["error"])
     refit = fit(*PRICE, "--p", 1, "--lambda", found["best"]["lambda"], "--model", "refit.json")
     assert found["coefficients"] == close(refit["coefficients"])

@@ -98,13 +98,13 @@ class Faulty : public Backend {
   std::string device() const override { return "a faulty device"; }
   Throughput throughput() const override { return inner_->throughput(); }
   double free_bytes() const override { return inner_->free_bytes(); }
-  std::unique_ptr<Resident> load(const Quadratic& quadratic) override {
+  Usage usage() const override { return inner_->usage(); }
+  std::unique_ptr<ResidentQuadratic> load(const Quadratic& quadratic) override {
     return inner_->load(quadratic);
   }
 
-  std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis,
-                                     LossFunction loss) override {
-    return std::make_unique<Rows>(inner_->load(rows, basis, loss), fault_);
+  std::unique_ptr<ResidentRows> load(const RowBlock& rows) override {
+    return std::make_unique<Rows>(inner_->load(rows), fault_);
   }
 
  private:
@@ -112,15 +112,48 @@ class Faulty : public Backend {
     Rows(std::unique_ptr<ResidentRows> rows, Fault planted)
         : inner(std::move(rows)), fault(planted) {}
 
-    Sums evaluate(std::span<const double> weights, Gram gram) override {
-      Sums sums = inner->evaluate(weights, gram);
-      if (fault == Fault::gram_entry && gram != Gram::none) sums.gram.back() *= 1 + 1e-6;
-      if (fault == Fault::gradient) sums.gradient.back() *= 1 + 1e-6;
+    Sums evaluate(const Point& point, Curvature curvature) override {
+      Sums sums = inner->evaluate(point, curvature);
+      if (fault == Fault::gram_entry && !sums.gram.empty()) sums.gram.back() *= 1 + 1e-6;
+      if (fault == Fault::gradient && point.arithmetic == Arithmetic::float64)
+        sums.gradient.back().hi *= 1 + 1e-6;
       return sums;
     }
 
-    void advance(std::span<talweg::Run> runs, Index steps) override {
-      inner->advance(runs, steps - (fault == Fault::step ? 1 : 0));
+    void advance(const Basis& basis, LossFunction loss, std::span<talweg::Run> runs,
+                 Index steps) override {
+      inner->advance(basis, loss, runs, steps - (fault == Fault::step ? 1 : 0));
+    }
+
+    Index rows() const override { return inner->rows(); }
+    std::unique_ptr<ResidentRows> select(const Selection& some) override {
+      return inner->select(some);
+    }
+    std::vector<Census> census(Loss loss, Index count) override {
+      return inner->census(loss, count);
+    }
+    std::vector<Range> ranges(std::span<const Index> of, Index count) override {
+      return inner->ranges(of, count);
+    }
+    Vector gather(std::span<const Index> rows, std::span<const Index> of) override {
+      return inner->gather(rows, of);
+    }
+    Sums hessian_product(const Point& at, std::span<const DoubleDouble> v) override {
+      return inner->hessian_product(at, v);
+    }
+    Score score(const Point& at) override { return inner->score(at); }
+    Extremes extremes(const Point& at) override { return inner->extremes(at); }
+    std::vector<std::uint64_t> histogram(const Point& at, const RadixDigit& digit) override {
+      return inner->histogram(at, digit);
+    }
+    Vector margins(const Point& at) override { return inner->margins(at); }
+    Vector curvatures(const Point& at) override { return inner->curvatures(at); }
+    ExtendedVector transposed_product(const Basis& basis, std::span<const double> u,
+                                      Arithmetic in) override {
+      return inner->transposed_product(basis, u, in);
+    }
+    Sums kernel(const Basis& basis, const TermScaling& scaling, Arithmetic in) override {
+      return inner->kernel(basis, scaling, in);
     }
 
     std::unique_ptr<ResidentRows> inner;

@@ -17,12 +17,16 @@ class Faults : public OnBackend {
  protected:
   void TearDown() override {
     standin::inject(Fault::none);
+    backend_.reset();
     EXPECT_EQ(standin::live_resources(), 0);
   }
 
   Fit fit_with(Fault fault, int spared, bool may_fall_back, const FitOptions& options) const {
+    // A new card, which has yet to allocate its buffers.
+    std::string reason;
+    Executor executor(open_cpu(1), open_backend(GetParam(), reason),
+                      may_fall_back ? OnFault::fall_back : OnFault::fail);
     standin::inject(fault, spared);
-    Executor executor(open_cpu(1), backend_, may_fall_back);
     return fit_on(executor, sample_.design(), options);
   }
 
@@ -106,17 +110,19 @@ TEST_P(Faults, TheHostWaitsNoMoreForALongBurstThanForAShortOne) {
     const Sample sample = Sample::random(rows, columns, 2);
     const Design design = sample.design();
     const Vector zeros(columns + 1);
-    const auto resident = backend_->load(design.rows, design.terms, {});
-    const auto quadratic =
-        backend_->load(Quadratic{resident->evaluate(zeros, Gram::full).gram, zeros, zeros, zeros});
-    for (Resident* source : {static_cast<Resident*>(resident.get()), quadratic.get()}) {
+    const auto resident = backend_->load(design.rows);
+    const auto quadratic = backend_->load(Quadratic{
+        resident->evaluate({design.terms, {}, {}}, {SecondOrder::gram}).gram, zeros, zeros, zeros});
+    for (const bool from_rows : {true, false}) {
       const auto waits_in = [&](Index steps) {
         talweg::Run run{{.step = 1e-6, .stop_change = 0}, {}, Vector(columns + 1, 1), zeros, zeros};
-        const int before = standin::host_waits();
-        source->advance({&run, 1}, steps);
+        const int before = standin::counts().host_waits;
+        from_rows ? resident->advance(design.terms, {}, {&run, 1}, steps)
+                  : quadratic->advance({&run, 1}, steps);
         EXPECT_EQ(run.progress.steps, steps);
-        return standin::host_waits() - before;
+        return standin::counts().host_waits - before;
       };
+      waits_in(1);  // It allocates.
       EXPECT_EQ(waits_in(1), waits_in(6));
     }
   }

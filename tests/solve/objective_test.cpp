@@ -29,7 +29,7 @@ Sample sample_for(Loss loss, Index rows, Index columns, std::uint64_t seed) {
 /// The largest entry of the least subgradient of J, for a fit that was not standardised.
 double breach(const Design& design, const Fit& fit) {
   const FitOptions& options = fit.options;
-  const Sums sums =
+  const RoundedSums sums =
       sums_by_hand(design.rows, design.terms, {options.loss, fit.huber_delta.value_or(0)},
                    fit.coefficients, false);
   const double weight =

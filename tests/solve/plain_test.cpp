@@ -25,12 +25,12 @@ TEST_P(Plain, TakesTheTextbookSteps) {
     const Fit mean = fit_here(design, options);
     EXPECT_EQ(mean.status, Status::completed);
     EXPECT_EQ(mean.steps, 25);
-    EXPECT_LT(relative_error(mean.coefficients, expected.weights), 1e-14);
+    EXPECT_LT(relative_error(mean.coefficients, expected.coefficients), 1e-14);
     EXPECT_NEAR(*mean.objective - *mean.gap, oracle(design).objective, 1e-13);
     options.reduction = Reduction::sum;
     options.plain.step = 1e-3;
     const Fit sum = fit_here(design, options);
-    EXPECT_LT(relative_error(sum.coefficients, expected.weights), 1e-14);
+    EXPECT_LT(relative_error(sum.coefficients, expected.coefficients), 1e-14);
     EXPECT_NEAR(*sum.objective / *mean.objective, 100, 1e-11);
   }
 }

@@ -69,6 +69,7 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   if (standin::strikes(Fault::out_of_memory)) return CUBLAS_STATUS_ALLOC_FAILED;
   *handle = new cublasContext;
   standin::count_resource(1);
+  standin::count_handle();
   return CUBLAS_STATUS_SUCCESS;
 }
 

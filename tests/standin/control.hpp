@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 // The stand-in runs the sources in cuda/ on the CPU, for tests alone. It checks their logic. It
@@ -18,9 +19,11 @@ enum class Fault {
   no_gpu,
   out_of_memory,
   failed_launch,
-  lost_device,  ///< Every later call fails too.
-  wrong_entry,  ///< One entry of each Gram matrix is off by a part in 10⁶.
-  wrong_gram,   ///< Each Gram matrix is a tenth of what it should be.
+  lost_device,    ///< Every later call fails too.
+  wrong_entry,    ///< One entry of each Gram matrix is off by a part in 10⁶.
+  wrong_gram,     ///< Each Gram matrix is a tenth of what it should be.
+  wrong_output,   ///< In one copy to the host, one number is 5% too large.
+  wrong_outputs,  ///< Likewise in that copy and every later one.
 };
 
 void set_order(Order order);
@@ -35,8 +38,19 @@ void set_capacity(std::size_t bytes);
 /// Allocations, events and handles that have not been freed.
 int live_resources();
 
-/// Calls that made the host wait for the device.
-int host_waits();
+/// Which number of a copy is made wrong, as a share of the way along it.
+void set_wrong_place(double share);
+
+/// Since the program started.
+struct Counts {
+  std::int64_t bytes_uploaded = 0;
+  int downloads = 0;
+  int allocations = 0;
+  int handles = 0;
+  int host_waits = 0;  ///< Calls that made the host wait for the device.
+};
+
+Counts counts();
 
 }  // namespace standin
 #pragma GCC visibility pop

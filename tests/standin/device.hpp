@@ -25,6 +25,7 @@ cudaError_t misuse(const std::string& problem);
 
 bool in_device_memory(const void* start, std::size_t bytes);
 void count_resource(int change);
+void count_handle();
 
 /// Runs a block's threads as fibers. Returns what went wrong, or nothing.
 std::string run_block(unsigned threads, Order order, const std::function<void()>& thread);

@@ -23,8 +23,9 @@ std::string run_flawed(Flaw flaw) {
   static unsigned stamp = 0;  // So that what an earlier run left in shared memory is wrong.
   const std::vector<unsigned> values(kThreads, ++stamp);
   try {
-    DeviceVector<unsigned> given(kThreads);
-    DeviceVector<unsigned> received(kThreads);
+    std::array<DeviceBuffer, 2> buffers;
+    auto* given = buffers[0].hold<unsigned>(kThreads);
+    auto* received = buffers[1].hold<unsigned>(kThreads);
     void* memory = nullptr;
     check(cudaMallocHost(&memory, sizeof(unsigned) * kThreads), "");
     const auto release = [](void* start) {
@@ -34,14 +35,13 @@ std::string run_flawed(Flaw flaw) {
     const std::unique_ptr<unsigned, decltype(release)> pinned(static_cast<unsigned*>(memory));
     std::ranges::copy(values, pinned.get());
     check(cudaMemcpyAsync(
-              address(given), pinned.get(), sizeof(unsigned) * kThreads,
+              given, pinned.get(), sizeof(unsigned) * kThreads,
               flaw == Flaw::wrong_direction ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice),
           "");
     if (flaw == Flaw::reused_buffer) *pinned = 0;
     talweg::gpu::launch(pass_on, 1, kThreads, flaw,
-                        flaw == Flaw::host_pointer ? values.data() : address(given),
-                        address(received));
-    return download(received) == values ? "" : "wrong answer";
+                        flaw == Flaw::host_pointer ? values.data() : given, received);
+    return download(received, kThreads) == values ? "" : "wrong answer";
   } catch (const talweg::BackendError& error) {
     return error.what();
   }

@@ -76,6 +76,10 @@ cudaError_t launch(const cudaLaunchConfig_t* config, void (*kernel)(Parameters..
 
 #define cudaLaunchKernelEx standin::launch
 
+inline unsigned long long atomicAdd(unsigned long long* total, unsigned long long part) {
+  return (*total += part) - part;
+}
+
 inline void __syncthreads(int line = __builtin_LINE()) { standin::barrier(line); }
 inline void __syncwarp(unsigned mask = ~0U, int line = __builtin_LINE()) {
   standin::meet(mask, 0, line);

@@ -46,7 +46,8 @@ struct Device {
   std::vector<PendingCopy> pending;
   std::size_t copies = 0;
   int resources = 0;
-  int waits = 0;
+  double wrong_place = 0;
+  Counts counts;
 } device;
 
 bool within(const Allocations& allocations, const void* start, std::size_t bytes) {
@@ -81,6 +82,7 @@ cudaError_t allocate(Allocations& allocations, void** result, std::size_t bytes)
   std::memset(*result, 0xff, bytes);  // NaN, to show a read of what was never written.
   allocations[static_cast<char*>(*result)] = bytes;
   ++device.resources;
+  ++device.counts.allocations;
   return cudaSuccess;
 }
 
@@ -95,7 +97,7 @@ cudaError_t release(Allocations& allocations, void* start) {
 
 /// Completes the first `copies` asynchronous copies, whose sources must not have changed meanwhile.
 cudaError_t wait_for(std::size_t copies) {
-  ++device.waits;
+  ++device.counts.host_waits;
   bool intact = true;
   std::erase_if(device.pending, [&](const PendingCopy& copy) {
     if (copy.number >= copies) return false;
@@ -106,12 +108,28 @@ cudaError_t wait_for(std::size_t copies) {
                 : misuse("a pinned buffer changed while a copy from it was under way");
 }
 
+void spoil(char* download, std::size_t bytes) {
+  ++device.counts.downloads;
+  const std::size_t numbers = bytes / sizeof(double);
+  const bool once = device.fault == Fault::wrong_output;
+  if (!strikes(once ? Fault::wrong_output : Fault::wrong_outputs) || numbers == 0) return;
+  if (once) device.fault = Fault::none;
+  char* place = download + sizeof(double) * static_cast<std::size_t>(device.wrong_place *
+                                                                     static_cast<double>(numbers));
+  double number = 0;
+  std::memcpy(&number, place, sizeof number);
+  number *= 1.05;
+  std::memcpy(place, &number, sizeof number);
+}
+
 cudaError_t copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
   const bool up = kind == cudaMemcpyHostToDevice;
   if (!in_device_memory(up ? to : from, bytes) || in_device_memory(up ? from : to, 1)) {
     return misuse("a copy has the wrong direction or size");
   }
   std::memcpy(to, from, bytes);
+  if (up) device.counts.bytes_uploaded += static_cast<std::int64_t>(bytes);
+  if (!up) spoil(static_cast<char*>(to), bytes);
   return sticky_error();
 }
 
@@ -131,7 +149,9 @@ void count_resource(int change) { device.resources += change; }
 void set_order(Order order) { device.order = order; }
 void set_capacity(std::size_t bytes) { device.capacity = bytes; }
 int live_resources() { return device.resources; }
-int host_waits() { return device.waits; }
+void count_handle() { ++device.counts.handles; }
+void set_wrong_place(double share) { device.wrong_place = share; }
+Counts counts() { return device.counts; }
 
 cudaError_t misuse(const std::string& problem) {
   device.problem = problem;
@@ -252,6 +272,14 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
   const auto* source = static_cast<const char*>(from);
   device.pending.push_back({device.copies++, source, {source, source + bytes}});
   return standin::copy(to, from, bytes, kind);
+}
+
+cudaError_t cudaMemsetAsync(void* start, int byte, std::size_t bytes, cudaStream_t) {
+  const Lock lock(standin::device_mutex());
+  if (!standin::in_device_memory(start, bytes))
+    return standin::misuse("clearing what is not device memory");
+  std::memset(start, byte, bytes);
+  return standin::sticky_error();
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {

@@ -25,7 +25,7 @@ std::shared_ptr<Backend> open_standin([[maybe_unused]] const std::string& name) 
   standin::set_order(name == "standin_forward"    ? standin::Order::forward
                      : name == "standin_backward" ? standin::Order::backward
                                                   : standin::Order::shuffled);
-  return open_module(build_folder() / "lib/libtalweg_standin.so", 0);
+  return open_module(build_folder() / "lib/libtalweg_standin.so", 0, 2);
 #else
   return nullptr;
 #endif
@@ -34,11 +34,11 @@ std::shared_ptr<Backend> open_standin([[maybe_unused]] const std::string& name) 
 }  // namespace
 
 std::vector<std::string> every_backend() {
-  return {"cpu_baseline",    "cpu_sse4",         "cpu_avx2",         "cpu_avx512",
-          "standin_forward", "standin_backward", "standin_shuffled", "gpu"};
+  return {"cpu_baseline",     "cpu_sse4",         "cpu_avx2", "cpu_avx512", "standin_forward",
+          "standin_backward", "standin_shuffled", "gpu",      "gpu_small"};
 }
 
-std::vector<std::string> main_backends() { return {"cpu", "standin_shuffled", "gpu"}; }
+std::vector<std::string> main_backends() { return {"cpu", "standin_shuffled", "gpu", "gpu_small"}; }
 
 std::shared_ptr<Backend> open_backend(const std::string& name, std::string& reason) {
   if (name == "cpu") return open_cpu(2);
@@ -46,9 +46,9 @@ std::shared_ptr<Backend> open_backend(const std::string& name, std::string& reas
     reason = "the stand-in needs the CUDA Toolkit's headers";
     return open_standin(name);
   }
-  if (name == "gpu") {
+  if (name.starts_with("gpu")) {
     try {
-      return open_cuda(0);
+      return open_cuda(0, 2, name == "gpu_small" ? 2 : 0);
     } catch (const BackendError& error) {
       reason = error.what();
       return nullptr;
@@ -64,14 +64,15 @@ void OnBackend::SetUp() {
   std::string reason;
   backend_ = open_backend(GetParam(), reason);
   if (backend_) return;
-  if (GetParam() == "gpu" && std::getenv("TALWEG_REQUIRE_GPU") != nullptr) FAIL() << reason;
+  if (GetParam().starts_with("gpu") && std::getenv("TALWEG_REQUIRE_GPU") != nullptr)
+    FAIL() << reason;
   GTEST_SKIP() << reason;
 }
 
 Executor OnBackend::executor() const {
   const auto set = kInstructionSets.find(GetParam());
   return {set == kInstructionSets.end() ? open_cpu(2) : cpu::make_backend(2, set->second),
-          GetParam().starts_with("cpu") ? nullptr : backend_, false};
+          GetParam().starts_with("cpu") ? nullptr : backend_, OnFault::fail};
 }
 
 Fit OnBackend::fit_here(const Design& design, const FitOptions& options) const {

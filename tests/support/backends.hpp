@@ -11,7 +11,8 @@
 
 namespace talweg::test {
 
-/// Each instruction set, the stand-in in each thread order, and the real GPU.
+/// Each instruction set, the stand-in in each thread order, and the real GPU. As "gpu_small", that
+/// is taken to have two multiprocessors, so that small inputs reach the branches for large ones.
 std::vector<std::string> every_backend();
 
 /// The best instruction set, the stand-in and the real GPU.

@@ -4,7 +4,7 @@
 #include <map>
 #include <numeric>
 
-#include "core/objective/loss_facts.hpp"
+#include "core/objective/family.hpp"
 #include "core/output/report/reports.hpp"
 #include "core/output/report/row_sample.hpp"
 #include "core/output/tables.hpp"
@@ -68,7 +68,7 @@ Figure error_figure(const Axis& axis, const Tuning& tuning, const Candidate& win
   }
   const Loss loss = tuning.fit.options.loss;
   figure.axes(axis.label,
-              facts_of(loss).of_residual ? "held-out mean squared error" : "held-out deviance");
+              family_of(loss).of_residual ? "held-out mean squared error" : "held-out deviance");
   const auto [least, most] =
       std::ranges::minmax(points, {}, [](const auto& point) { return point[1]; });
   if (least[1] > 0 && most[1] > 30 * least[1]) make_logarithmic(figure, "y");
@@ -157,7 +157,8 @@ void add_curves(Page& page, const Tuning& tuning, const Candidate& winner, const
 
 Page tune_page(const Tuning& tuning, const Table& table, TableTerms terms) {
   Page page("Cross-validation of " + (terms.formula.empty() ? terms.target : terms.formula));
-  page.table(fact_table(tuning.fit));
+  if (!tuning.held_out.empty()) page.table(metric_table(tuning.held_out, "held-out "));
+  page.table(fact_table(tuning.fit, true, "training "));
   for (const std::string& warning : tuning.fit.warnings) page.paragraph("Warning: " + warning);
   if (tuning.best && usable(tuning.fit.status)) {
     const Candidate& winner = tuning.candidates[*tuning.best];

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/solve/directions/local_model.hpp"
+#include "core/objective/objective.hpp"
 #include "core/solve/directions/pivoted_factor.hpp"
 
 namespace talweg {
@@ -13,7 +13,7 @@ struct Dependence {
 /// For a few terms that repeat others, where the rest are far from doing so. A float64 Gram matrix
 /// can only suspect that, so passes over the rows confirm each, at less cost than a double-double
 /// matrix. Term j must come within `negligible[j]` of the others. Nothing if that is not so.
-std::optional<Dependence> find_clear_dependence(const Problem& problem, const Basis& basis,
+std::optional<Dependence> find_clear_dependence(const Objective& objective,
                                                 std::span<const double> gram,
                                                 std::span<const double> negligible);
 

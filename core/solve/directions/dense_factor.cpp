@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "talweg/backend/host_maths.hpp"
+
 namespace talweg {
 namespace {
 
@@ -70,8 +72,7 @@ class DenseFactor final : public Factor {
 
 }  // namespace
 
-std::unique_ptr<Factor> dense_factor(HostBackend& host, std::vector<double> matrix, Index size,
-                                     Precision precision) {
+std::unique_ptr<Factor> dense_factor(std::vector<double> matrix, Index size, int threads) {
   Eigen::VectorXd scales(size);
   for (Index j = 0; j < size; ++j) {
     const double diagonal = matrix[j * size + j];
@@ -82,7 +83,7 @@ std::unique_ptr<Factor> dense_factor(HostBackend& host, std::vector<double> matr
     for (Index i = 0; i < j; ++i) matrix[j * size + i] *= scales[i] * scales[j];
     matrix[j * size + j] = 1;
   }
-  if (!host.cholesky(matrix, size, precision)) return nullptr;
+  if (!cholesky(matrix, size, threads)) return nullptr;
   return std::make_unique<DenseFactor>(std::move(matrix), std::move(scales));
 }
 

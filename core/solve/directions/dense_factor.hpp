@@ -3,13 +3,11 @@
 #include <memory>
 
 #include "core/solve/directions/factor.hpp"
-#include "talweg/backend/host.hpp"
 
 namespace talweg {
 
 /// The float64 Cholesky factor of a matrix scaled to a unit diagonal, or null if it is not
 /// positive definite. Terms with a zero diagonal entry are set aside.
-std::unique_ptr<Factor> dense_factor(HostBackend& host, std::vector<double> matrix, Index size,
-                                     Precision precision = Precision::float64);
+std::unique_ptr<Factor> dense_factor(std::vector<double> matrix, Index size, int threads);
 
 }  // namespace talweg

@@ -3,18 +3,20 @@
 #include <algorithm>
 #include <cmath>
 
+#include "talweg/backend/host_maths.hpp"
+
 namespace talweg {
 namespace {
 
 /// Scales `stacked` so that its first half has norm 1, and returns the norm it had.
-double normalise(const HostBackend& host, ExtendedVector& stacked) {
+double normalise(ExtendedVector& stacked) {
   const Index half = std::ssize(stacked) / 2;
   double largest = 0;
   for (Index j = 0; j < half; ++j) largest = std::max(largest, std::abs(stacked[j].hi));
   if (!std::isnormal(largest)) return 0;
   const int exponent = std::ilogb(largest);
   for (DoubleDouble& entry : stacked) entry = times_power_of_two(entry, -exponent);
-  const DoubleDouble norm = square_root(host.dot(stacked.data(), stacked.data(), half));
+  const DoubleDouble norm = square_root(dot(stacked.data(), stacked.data(), half));
   const DoubleDouble inverse = to_extended(1.0) / norm;
   for (DoubleDouble& entry : stacked) entry = entry * inverse;
   return std::ldexp(norm.hi, exponent);
@@ -22,15 +24,14 @@ double normalise(const HostBackend& host, ExtendedVector& stacked) {
 
 }  // namespace
 
-LeastNorm::LeastNorm(const HostBackend& host, const std::vector<ExtendedVector>& null_vectors,
-                     Measure measure)
-    : host_(host), measure_(std::move(measure)) {
+LeastNorm::LeastNorm(const std::vector<ExtendedVector>& null_vectors, Measure measure)
+    : measure_(std::move(measure)) {
   for (const ExtendedVector& null_vector : null_vectors) {
     ExtendedVector stacked = stack(null_vector);
-    if (normalise(host_, stacked) == 0) continue;
+    if (normalise(stacked) == 0) continue;
     orthogonalise(stacked);
     // What is left of a vector that all but cancelled is rounding, not a direction.
-    if (normalise(host_, stacked) > 1e-24) directions_.push_back(std::move(stacked));
+    if (normalise(stacked) > 1e-24) directions_.push_back(std::move(stacked));
   }
 }
 
@@ -44,8 +45,8 @@ void LeastNorm::orthogonalise(ExtendedVector& stacked) const {
   const Index count = std::ssize(stacked);
   for (int round = 0; round < 2; ++round) {
     for (const ExtendedVector& direction : directions_) {
-      host_.add_scaled(stacked.data(), -host_.dot(direction.data(), stacked.data(), count / 2),
-                       direction.data(), count);
+      add_scaled(stacked.data(), -dot(direction.data(), stacked.data(), count / 2),
+                 direction.data(), count);
     }
   }
 }

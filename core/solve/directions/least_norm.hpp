@@ -3,7 +3,6 @@
 #include <functional>
 
 #include "core/objective/sparse_columns.hpp"
-#include "talweg/backend/host.hpp"
 
 namespace talweg {
 
@@ -12,8 +11,7 @@ class LeastNorm {
  public:
   using Measure = std::function<ExtendedVector(const ExtendedVector&)>;
 
-  LeastNorm(const HostBackend& host, const std::vector<ExtendedVector>& null_vectors,
-            Measure measure);
+  LeastNorm(const std::vector<ExtendedVector>& null_vectors, Measure measure);
 
   void apply(ExtendedVector& vector) const;
 
@@ -22,7 +20,6 @@ class LeastNorm {
   ExtendedVector stack(const ExtendedVector& vector) const;
   void orthogonalise(ExtendedVector& stacked) const;
 
-  const HostBackend& host_;
   Measure measure_;
   std::vector<ExtendedVector> directions_;  ///< Stacked, with orthonormal measures.
 };

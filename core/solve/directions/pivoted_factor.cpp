@@ -5,9 +5,9 @@
 
 namespace talweg {
 
-PivotedFactor::PivotedFactor(const HostBackend& host, ExtendedVector matrix,
-                             std::span<const double> negligible, Index leading)
-    : host_(host), rows_(matrix.size()), order_(negligible.size()) {
+PivotedFactor::PivotedFactor(ExtendedVector matrix, std::span<const double> negligible,
+                             Index leading, int threads)
+    : rows_(matrix.size()), order_(negligible.size()) {
   const Index count = size();
   std::iota(order_.begin(), order_.end(), 0);
   ExtendedVector remaining(count);
@@ -29,7 +29,7 @@ PivotedFactor::PivotedFactor(const HostBackend& host, ExtendedVector matrix,
     rows_[pivot * count + rank_] = root;
     const auto eliminate = [&](Index j) {
       const DoubleDouble entry =
-          (matrix[pivot * count + j] - host.dot(row(j), row(pivot), rank_)) * inverse;
+          (matrix[pivot * count + j] - dot(row(j), row(pivot), rank_)) * inverse;
       rows_[j * count + rank_] = entry;
       remaining[j] -= entry * entry;
     };
@@ -37,7 +37,7 @@ PivotedFactor::PivotedFactor(const HostBackend& host, ExtendedVector matrix,
       std::for_each(next + 1, order_.end(), eliminate);
       continue;
     }
-#pragma omp parallel for num_threads(host.threads())
+#pragma omp parallel for num_threads(threads)
     for (Index k = rank_ + 1; k < count; ++k) eliminate(order_[k]);
   }
 }
@@ -46,7 +46,7 @@ ExtendedVector PivotedFactor::forward(const ExtendedVector& right) const {
   ExtendedVector y(rank_);
   for (Index k = 0; k < rank_; ++k) {
     const DoubleDouble* entries = row(order_[k]);
-    y[k] = (right[order_[k]] - host_.dot(entries, y.data(), k)) / entries[k];
+    y[k] = (right[order_[k]] - dot(entries, y.data(), k)) / entries[k];
   }
   return y;
 }
@@ -56,7 +56,7 @@ ExtendedVector PivotedFactor::backward(ExtendedVector y) const {
   for (Index k = rank_ - 1; k >= 0; --k) {
     const DoubleDouble* entries = row(order_[k]);
     x[order_[k]] = y[k] / entries[k];
-    host_.add_scaled(y.data(), -x[order_[k]], entries, k);
+    add_scaled(y.data(), -x[order_[k]], entries, k);
   }
   return x;
 }
@@ -69,7 +69,7 @@ double PivotedFactor::inverse_form(std::span<const SparseColumns::Entry> a) cons
   ExtendedVector dense(size());
   for (const auto& entry : a) dense[entry.row] = entry.value;
   const ExtendedVector y = forward(dense);
-  return host_.dot(y.data(), y.data(), rank_).hi;
+  return dot(y.data(), y.data(), rank_).hi;
 }
 
 std::vector<ExtendedVector> PivotedFactor::null_vectors() const {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/solve/directions/factor.hpp"
-#include "talweg/backend/host.hpp"
+#include "talweg/backend/host_maths.hpp"
 
 namespace talweg {
 
@@ -10,8 +10,8 @@ class PivotedFactor final : public Factor {
  public:
   /// Term j is dependent once its distance from the terms taken is at most `negligible[j]`.
   /// The first `leading` terms are taken first.
-  PivotedFactor(const HostBackend& host, ExtendedVector matrix, std::span<const double> negligible,
-                Index leading);
+  PivotedFactor(ExtendedVector matrix, std::span<const double> negligible, Index leading,
+                int threads);
 
   ExtendedVector solve(const ExtendedVector& right) const override;
   double inverse_form(std::span<const SparseColumns::Entry> a) const override;
@@ -34,7 +34,6 @@ class PivotedFactor final : public Factor {
   /// The x with Lᵀ x = y, zero in the dependent terms.
   ExtendedVector backward(ExtendedVector y) const;
 
-  const HostBackend& host_;
   ExtendedVector rows_;
   std::vector<Index> order_;
   Index rank_ = 0;

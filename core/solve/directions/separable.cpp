@@ -4,8 +4,9 @@
 #include <numeric>
 #include <utility>
 
-#include "core/objective/scalar_maths.hpp"
+#include "core/base/rounding.hpp"
 #include "core/solve/line_search.hpp"
+#include "talweg/backend/host_maths.hpp"
 
 namespace talweg {
 
@@ -34,7 +35,9 @@ class SeparableSolver::Solve {
   }
 
  private:
-  bool is_ridge() const { return penalties_[0].p == 2 && penalties_[0].l1 == 0; }
+  static constexpr int kMaxRoundSteps = 40;
+
+ bool is_ridge() const { return penalties_[0].p == 2 && penalties_[0].l1 == 0; }
 
   /// Returns false if the condition is too high for that.
   bool solve_quickly() {
@@ -69,23 +72,23 @@ class SeparableSolver::Solve {
     }
   }
 
-  double prox(Index j, double value, double reach) const {
-    return shared::proximal_step(value, reach * penalties_[j].l1, reach * penalties_[j].lp,
+  double prox(Index j, double value, double sigma) const {
+    return scalar::proximal_step(value, sigma * penalties_[j].l1, sigma * penalties_[j].lp,
                                  penalties_[j].p);
   }
 
-  /// The largest breach of the optimality conditions. Where a penalty is steep, as near 0 for p
+  /// The largest violation of the optimality conditions. Where a penalty is steep, as near 0 for p
   /// under 2, a coordinate counts by how far it would have to move.
   double residual() {
     double worst = 0;
     double steepest = 0;
     for (Index j = 0; j < size_; ++j) {
       const TermPenalty& penalty = penalties_[j];
-      double breach = y_[j] == 0 ? std::abs(slope_[j]) - penalty.l1
-                                 : std::abs(slope_[j] + penalty.slope(y_[j]));
-      if (breach > worst)
-        breach = std::min(breach, std::abs(y_[j] - penalty.where_slope(-slope_[j])));
-      worst = std::max(worst, breach);
+      double violation = y_[j] == 0 ? std::abs(slope_[j]) - penalty.l1
+                                    : std::abs(slope_[j] + penalty.slope(y_[j]));
+      if (violation > worst)
+        violation = std::min(violation, std::abs(y_[j] - penalty.where_slope(-slope_[j])));
+      worst = std::max(worst, violation);
       steepest = std::max(steepest, std::abs(slope_[j]));
     }
     rounding_ = 8 * kEpsilon * steepest;
@@ -108,7 +111,7 @@ class SeparableSolver::Solve {
       move = y_[j] - y;
     }
     movement_[j] += move;
-    solver_.problem_.host().add_scaled(slope_.data(), move, hessian_.column(j), size_);
+    add_scaled(slope_.data(), move, hessian_.column(j), size_);
     return std::abs(move);
   }
 
@@ -135,57 +138,63 @@ class SeparableSolver::Solve {
 
   /// Each round minimises the objective plus ‖y − centre‖² / 2σ, and then σ grows.
   void follow_proximal_points() {
-    constexpr int kMostRounds = 60;
-    double most_reach = 1e14;
-    double& reach = solver_.reach_;
-    reach = is_ridge()
-                ? std::min(1e7 / std::ranges::min(penalties_, {}, &TermPenalty::lp).lp, most_reach)
-                : std::max(reach / 1000, 10.0);
-    double best = HUGE_VAL;
-    for (int round = 0, idle = 0; round < kMostRounds && idle < 4 && solver_.problem_.proceed(0);
+    constexpr int kMaxRounds = 60;
+    double max_sigma = 1e14;
+    double& sigma = solver_.sigma_;
+    sigma = is_ridge()
+                ? std::min(1e7 / std::ranges::min(penalties_, {}, &TermPenalty::lp).lp, max_sigma)
+                : std::max(sigma / 1000, 10.0);
+    double best = first_residual_;
+    for (int round = 0, idle = 0; round < kMaxRounds && idle < 4 && solver_.problem_.proceed(0);
          ++round) {
-      const std::optional<int> steps = solve_round(reach);
+      const SeparablePoint start{y_, slope_, movement_};
+      const std::optional<int> steps = solve_round(sigma);
       const double left = residual();
       if (left <= target() || !std::isfinite(left)) return;
-      if (!steps) most_reach = reach / 10;  // The matrix's own rounding shows.
-      idle = left < best / 2 || reach < most_reach ? 0 : idle + 1;
+      if (steps == kMaxRoundSteps && left > best / 2) {  // An unfinished round can be anywhere.
+        std::tie(y_, slope_, movement_) = std::tie(start.position, start.slope, start.movement);
+        sigma /= best < first_residual_ ? 4 : 1000;
+        continue;
+      }
+      if (!steps) max_sigma = sigma / 10;  // The matrix's own rounding shows.
+      idle = left < best / 2 || sigma < max_sigma ? 0 : idle + 1;
       best = std::min(best, left);
-      reach = std::min(most_reach, reach * (steps.value_or(0) <= 2 ? 100 : 10));
+      sigma = std::min(max_sigma, sigma * (steps <= 2 ? 100 : steps <= 10 ? 10 : 3));
     }
   }
 
   /// Solves y = prox(centre − σ × slope(y)) by Newton's method, which also minimises the round's
   /// dual. Returns the count of steps, or nothing if a system could not be factorised.
-  std::optional<int> solve_round(double reach) {
-    constexpr int kMostRoundSteps = 40;
+  std::optional<int> solve_round(double sigma) {
+    
     centre_ = y_;
-    Vector mapped = mapped_at({}, 0, reach);
-    for (int steps = 0; steps < kMostRoundSteps; ++steps) {
+    Vector mapped = mapped_at({}, 0, sigma);
+    for (int steps = 0; steps < kMaxRoundSteps; ++steps) {
       std::vector<Index> active;
       Vector shift;
       Vector direction(size_);
-      double breach = 0;
+      double violation = 0;
       double travelled = 0;
       for (Index j = 0; j < size_; ++j) {
-        const double stiffness = mapped[j] == 0 && (penalties_[j].l1 > 0 || penalties_[j].p < 2)
+        const double curvature = mapped[j] == 0 && (penalties_[j].l1 > 0 || penalties_[j].p < 2)
                                      ? HUGE_VAL
-                                     : 1 / reach + penalties_[j].curvature(mapped[j]);
+                                     : 1 / sigma + penalties_[j].curvature(mapped[j]);
         direction[j] = mapped[j] - y_[j];
-        breach = std::max(breach, std::abs(direction[j]) * std::min(stiffness, 1.0));
+        violation = std::max(violation, std::abs(direction[j]) * std::min(curvature, 1.0));
         travelled = std::max(travelled, std::abs(y_[j] - centre_[j]));
-        if (stiffness > 1e14) continue;
+        if (curvature > 1e14) continue;
         active.push_back(j);
-        shift.push_back(stiffness);
+        shift.push_back(curvature);
       }
-      if (steps > 0 && breach <= std::max(0.1 * travelled / reach, target() / 2)) return steps;
+      if (steps > 0 && violation <= std::max(0.1 * travelled / sigma, target() / 2)) return steps;
       if (!add_newton_step(active, shift, direction)) return std::nullopt;
 
       const Vector change = hessian_.times(direction);
-      const double length = search_line(direction, change, reach, mapped);
+      const double length = search_line(direction, change, sigma, mapped);
       go_along(direction, change, length);
       if (length == 0) return steps;
     }
-    return kMostRoundSteps;
+    return kMaxRoundSteps;
   }
 
   /// Given prox − y, leaves the step. Inactive coordinates go straight to their prox.
@@ -195,8 +204,8 @@ class SeparableSolver::Solve {
     for (std::size_t k = 0; k < active.size(); ++k)
       right[k] = std::exchange(direction[active[k]], 0) * shift[k];
     if (std::ranges::any_of(direction, [](double entry) { return entry != 0; })) {
-      const Vector pull = hessian_.times(direction);
-      for (std::size_t k = 0; k < active.size(); ++k) right[k] -= pull[active[k]];
+      const Vector coupling = hessian_.times(direction);
+      for (std::size_t k = 0; k < active.size(); ++k) right[k] -= coupling[active[k]];
     }
     const std::optional<double> condition = hessian_.solve(active, shift, right);
     if (!condition) return false;
@@ -205,17 +214,17 @@ class SeparableSolver::Solve {
     return true;
   }
 
-  Vector mapped_at(const Vector& change, double length, double reach) const {
+  Vector mapped_at(const Vector& change, double length, double sigma) const {
     Vector mapped(size_);
     for (Index j = 0; j < size_; ++j)
       mapped[j] =
-          prox(j, centre_[j] - reach * (length == 0 ? slope_[j] : slope_[j] + length * change[j]),
-               reach);
+          prox(j, centre_[j] - sigma * (length == 0 ? slope_[j] : slope_[j] + length * change[j]),
+               sigma);
     return mapped;
   }
 
   /// The dual's derivative along the step rises steadily. Leaves `mapped` at the length returned.
-  double search_line(const Vector& direction, const Vector& change, double reach,
+  double search_line(const Vector& direction, const Vector& change, double sigma,
                      Vector& mapped) const {
     const auto derivative = [&](double length) {
       double sum = 0;
@@ -225,7 +234,7 @@ class SeparableSolver::Solve {
     };
     const double first = derivative(0);
     return find_step_length(first, [&](double length) {
-      mapped = mapped_at(change, length, reach);
+      mapped = mapped_at(change, length, sigma);
       const double here = derivative(length);
       return LinePoint{here, !(first < 0) || here <= -0.1 * first};
     });

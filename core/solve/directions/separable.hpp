@@ -29,7 +29,7 @@ class SeparableSolver {
   class Solve;
 
   const Problem& problem_;
-  double reach_ = 0;  ///< The proximal point's σ at the end of the last solve that needed one.
+  double sigma_ = 0;  ///< The proximal point's σ at the end of the last solve that needed one.
   double condition_ = 1;
 };
 

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "core/base/vector.hpp"
-#include "core/solve/directions/local_model.hpp"
+#include "core/solve/directions/direction.hpp"
 
 namespace talweg {
 
-/// The loss's Hessian by some slopes of the state, with the intercept always at its best, and
-/// scaled to a unit diagonal.
+/// The loss's Hessian by some of the solver's slopes, with the intercept always at its best, and
+/// scaled to about a unit diagonal. A stored one has exactly that.
 class SlopeHessian {
  public:
   virtual ~SlopeHessian() = default;
@@ -19,6 +19,31 @@ class SlopeHessian {
   /// columns. Returns the condition, or nothing if that matrix is not positive definite.
   virtual std::optional<double> solve(std::span<const Index> active, const Vector& shift,
                                       Vector& right) = 0;
+
+  /// The solver's coefficients, in this matrix's terms and scales.
+  Vector position(const ExtendedVector& coefficients) const {
+    Vector scaled(size());
+    for (Index k = 0; k < size(); ++k) scaled[k] = coefficients[terms[k]].hi * norms[k];
+    return scaled;
+  }
+
+  /// Likewise the gradient by them, once the intercept is at its best.
+  Vector slope(const ExtendedVector& gradient) const {
+    Vector scaled(size());
+    for (Index k = 0; k < size(); ++k)
+      scaled[k] = (gradient[terms[k]] - gradient[0] * means[k]).hi / norms[k];
+    return scaled;
+  }
+
+  /// Gives a step of the slopes the intercept's that goes with it. Returns twice what the intercept
+  /// would gain alone.
+  double complete_step(const ExtendedVector& gradient, ExtendedVector& change) const {
+    if (!(intercept_curvature > 0)) return 0;
+    const double alone = -gradient[0].hi / intercept_curvature;
+    change[0] = to_extended(alone);
+    for (Index k = 0; k < size(); ++k) change[0] -= change[terms[k]] * means[k];
+    return -gradient[0].hi * alone;
+  }
 
   std::vector<Index> terms;
   Vector norms;                    ///< What each slope was multiplied by.
@@ -45,21 +70,15 @@ class SlopeHessian {
   std::unique_ptr<Factor> last_factor_;
 };
 
-/// The slopes that are not constant.
-std::vector<Index> varying_terms(const Frame& frame);
+/// From the Gram matrix of the whole basis.
+std::unique_ptr<SlopeHessian> stored_hessian(const Objective& objective, Vector gram);
 
-/// From the Gram matrix of the whole basis, in float64 or double-double.
-template <class Number>
-std::unique_ptr<SlopeHessian> stored_hessian(const Problem& problem, const Frame& frame,
-                                             std::vector<Number> gram);
+/// For a few terms, from a pass that makes only those. The iterate is zero in all others.
+std::unique_ptr<SlopeHessian> partial_hessian(const Objective& objective, const Iterate& iterate,
+                                              std::vector<Index> terms, Arithmetic arithmetic);
 
-/// For a few terms, from a pass that makes only those. The state is zero in all others.
-std::unique_ptr<SlopeHessian> partial_hessian(const Problem& problem, const Frame& frame,
-                                              LossFunction loss, const ExtendedVector& state,
-                                              std::vector<Index> terms, Gram kind);
-
-/// For many more terms than rows. It holds a weighted copy of the terms in place of their products.
-std::unique_ptr<SlopeHessian> factored_hessian(const Problem& problem, const Frame& frame,
-                                               LossFunction loss, const ExtendedVector& state);
+/// Each product is a pass over the rows. It solves through the rows' products with each other,
+/// which suits many more terms than rows.
+std::unique_ptr<SlopeHessian> implicit_hessian(const Objective& objective, const Iterate& iterate);
 
 }  // namespace talweg

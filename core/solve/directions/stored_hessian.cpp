@@ -1,22 +1,25 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/dataset/loaded_rows.hpp"
+#include <utility>
+#include "core/base/rounding.hpp"
 #include "core/solve/directions/dense_factor.hpp"
 #include "core/solve/directions/slope_hessian.hpp"
+#include "talweg/backend/host_maths.hpp"
 
 namespace talweg {
 namespace {
 
 class StoredHessian final : public SlopeHessian {
  public:
-  /// `gram` is by the state, and has `size` columns. Term k is column `places[k]` of it.
+  /// `gram` is by the solver's coefficients, and has `size` columns. Term k is column `places[k]`
+  /// of it.
   template <class Number>
-  StoredHessian(HostBackend& host, const std::vector<Number>& gram, Index size, bool intercept,
+  StoredHessian(const Objective& objective, const std::vector<Number>& gram, Index size,
                 std::vector<Index> slopes, std::span<const Index> places)
-      : host_(host), matrix_(slopes.size() * slopes.size()) {
+      : threads_(objective.problem.threads()), matrix_(slopes.size() * slopes.size()) {
     terms = std::move(slopes);
-    intercept_curvature = intercept ? to_double(gram[0]) : 0;
+    intercept_curvature = objective.basis.intercept() ? to_double(gram[0]) : 0;
     std::vector<Number> shares;
     for (const Index place : places) {
       shares.push_back(intercept_curvature > 0 ? gram[place * size] / gram[0] : Number{});
@@ -40,7 +43,7 @@ class StoredHessian final : public SlopeHessian {
   Vector times(const Vector& vector) override {
     Vector product(size());
     for (Index j = 0; j < size(); ++j) {
-      if (vector[j] != 0) host_.add_scaled(product.data(), vector[j], column(j), size());
+      if (vector[j] != 0) add_scaled(product.data(), vector[j], column(j), size());
     }
     return product;
   }
@@ -57,7 +60,7 @@ class StoredHessian final : public SlopeHessian {
         for (Index i = 0; i <= j; ++i) part[j * count + i] = from[active[i]];
         part[j * count + j] += shift[j];
       }
-      return dense_factor(host_, std::move(part), count);
+      return dense_factor(std::move(part), count, threads_);
     });
     if (!factor) return std::nullopt;
     right = to_double(factor->solve(to_extended(right)));
@@ -65,18 +68,19 @@ class StoredHessian final : public SlopeHessian {
   }
 
  private:
-  HostBackend& host_;
+  int threads_;
   Vector matrix_;
 };
 
-/// The basis terms that some slopes of the state are made of, and their factors.
+/// The basis terms that some of the solver's slopes are made of, and their factors.
 struct SubBasis {
-  SubBasis(const Frame& frame, std::span<const Index> terms) : places(frame.basis.size(), kNone) {
-    const Basis& whole = frame.basis;
+  SubBasis(const Objective& objective, std::span<const Index> terms)
+      : places(objective.basis.size(), kNone) {
+    const Basis& whole = objective.basis;
     std::vector<bool> needed(whole.size());
     needed[0] = whole.intercept();
     for (const Index j : terms) {
-      for (const auto& entry : frame.coordinates.state_column(j)) {
+      for (const auto& entry : objective.coordinates.solver_column(j)) {
         for (Index k = entry.row; k != kNone; k = whole.terms[k].parent) needed[k] = true;
       }
     }
@@ -95,62 +99,39 @@ struct SubBasis {
 
 }  // namespace
 
-std::vector<Index> varying_terms(const Frame& frame) {
-  std::vector<Index> terms;
-  for (Index j = frame.basis.first_slope(); j < frame.basis.size(); ++j) {
-    if (!frame.statistics.terms[j].constant) terms.push_back(j);
-  }
-  return terms;
+std::unique_ptr<SlopeHessian> stored_hessian(const Objective& objective, Vector gram) {
+  const std::vector<Index> terms = objective.varying_terms();
+  return std::make_unique<StoredHessian>(objective,
+                                         objective.coordinates.solver_gram(std::move(gram)),
+                                         objective.size(), terms, terms);
 }
 
-template <class Number>
-std::unique_ptr<SlopeHessian> stored_hessian(const Problem& problem, const Frame& frame,
-                                             std::vector<Number> gram) {
-  const std::vector<Index> terms = varying_terms(frame);
-  return std::make_unique<StoredHessian>(problem.host(),
-                                         frame.coordinates.state_gram(std::move(gram)),
-                                         frame.basis.size(), frame.basis.intercept(), terms, terms);
-}
-
-template std::unique_ptr<SlopeHessian> stored_hessian(const Problem&, const Frame&, Vector);
-template std::unique_ptr<SlopeHessian> stored_hessian(const Problem&, const Frame&, ExtendedVector);
-
-std::unique_ptr<SlopeHessian> partial_hessian(const Problem& problem, const Frame& frame,
-                                              LossFunction loss, const ExtendedVector& state,
-                                              std::vector<Index> terms, Gram kind) {
-  const SubBasis part(frame, terms);
+std::unique_ptr<SlopeHessian> partial_hessian(const Objective& objective, const Iterate& iterate,
+                                              std::vector<Index> terms, Arithmetic arithmetic) {
+  const SubBasis part(objective, terms);
   const Index size = part.basis.size();
-  Vector weights(size);
-  if (loss.kind != Loss::squared) {
-    const ExtendedVector all = frame.coordinates.weights(state);
-    for (std::size_t j = 0; j < all.size(); ++j) {
-      if (part.places[j] != kNone) weights[part.places[j]] = all[j].hi;
-    }
+  ExtendedVector coefficients(size);
+  for (std::size_t j = 0; j < iterate.in_basis.size(); ++j) {
+    if (part.places[j] != kNone) coefficients[part.places[j]] = iterate.in_basis[j];
   }
-  const Vector gram =
-      size == 0 ? Vector() : LoadedRows(problem, part.basis, loss).evaluate(weights, kind).gram;
+  Sums sums;
+  if (size > 0) {
+    sums = objective.problem.data.evaluate(
+        {part.basis, coefficients, objective.loss, std::max(arithmetic, Arithmetic::float64)},
+        {SecondOrder::gram, arithmetic});
+  }
 
   std::vector<Index> columns = terms;
-  const bool intercept = frame.basis.intercept();
-  if (intercept) columns.insert(columns.begin(), 0);
-  const Index count = std::ssize(columns);
-  const auto transposed_product = [&](const Vector& matrix, Index rows) {
-    Vector result(count * rows);
-    for (Index j = 0; j < count; ++j) {
-      for (const auto& entry : frame.coordinates.state_column(columns[j])) {
-        const double* from = &matrix[part.places[entry.row] * rows];
-        for (Index i = 0; i < rows; ++i) result[i * count + j] += entry.value.hi * from[i];
-      }
-    }
-    return result;
-  };
+  if (objective.basis.intercept()) columns.insert(columns.begin(), 0);
   std::vector<Index> places(terms.size());
-  std::iota(places.begin(), places.end(), intercept ? 1 : 0);
-  return std::make_unique<StoredHessian>(
-      problem.host(),
-      frame.coordinates.trivial() ? gram
-                                  : transposed_product(transposed_product(gram, size), count),
-      count, intercept, std::move(terms), places);
+  std::iota(places.begin(), places.end(), objective.basis.first_slope());
+  const auto from = [&](auto& gram) -> std::unique_ptr<SlopeHessian> {
+    if (!objective.coordinates.trivial())
+      gram = objective.coordinates.solver_gram(gram, size, columns, part.places);
+    return std::make_unique<StoredHessian>(objective, gram, std::ssize(columns), std::move(terms),
+                                           places);
+  };
+  return sums.gram.empty() ? from(sums.extended_gram) : from(sums.gram);
 }
 
 }  // namespace talweg

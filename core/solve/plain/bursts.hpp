@@ -3,7 +3,7 @@
 #include <functional>
 #include <span>
 
-#include "talweg/backend/backend.hpp"
+#include "talweg/backend/run.hpp"
 
 namespace talweg {
 
@@ -13,10 +13,10 @@ using RunWatcher = std::function<void(const Run&)>;
 /// Step counts that lie about evenly on a logarithmic axis.
 inline Index next_milestone(Index steps) { return steps + steps / 6 + 1; }
 
-/// The loop. Advances the runs, which must have taken equally many steps unless they have stopped,
-/// until each has stopped or taken `total_steps`. Between bursts it calls proceed(steps taken), and
+/// Calls advance(count) until each run has stopped or taken `total_steps`. They must have taken
+/// equally many steps, unless they have stopped. Between bursts it calls proceed(steps taken), and
 /// returns false at once if that does.
-bool descend(Resident& resident, std::span<Run> runs, Index total_steps,
-             const std::function<bool(Index)>& proceed);
+bool advance_in_bursts(const std::function<void(Index)>& advance, std::span<const Run> runs,
+                       Index total_steps, const std::function<bool(Index)>& proceed);
 
 }  // namespace talweg

@@ -31,7 +31,7 @@ std::string fingerprint(const Problem& problem) {
     }
     for (const std::uint64_t row : by_row) hash += mixed(row);
   });
-  const std::vector<std::uint64_t> parts = joined(problem.ranks(), std::vector{hash});
+  const std::vector<std::uint64_t> parts = joined(problem.design.ranks(), std::vector{hash});
   hash = std::accumulate(parts.begin(), parts.end(), std::uint64_t{0});
   for (const Term& term : problem.design.terms.terms)
     hash = mixed(mixed(hash + term.parent) + term.column);
@@ -44,19 +44,19 @@ Checkpoint::Checkpoint(const Problem& problem)
     : problem_(problem),
       path_(problem.options.plain.checkpoint),
       data_(fingerprint(problem)),
-      leads_(problem.ranks() == nullptr || problem.ranks()->rank() == 0) {}
+      leads_(problem.design.ranks() == nullptr || problem.design.ranks()->rank() == 0) {}
 
 void Checkpoint::resume(Run& run) const {
   std::vector<std::string> found;
   if (leads_ && std::filesystem::exists(path_)) found.emplace_back(Source(path_, "").whole());
-  found = joined(problem_.ranks(), std::move(found));
+  found = joined(problem_.design.ranks(), std::move(found));
   if (found.empty()) return;
   const Json json = unsealed("checkpoint", found.front(), path_);
   const auto refuse = [&](const std::string& difference) {
     throw InputError(fmt::format("{} is from a run with {}; delete it, or name another checkpoint",
                                  path_, difference));
   };
-  if (json.at("data") != data_ || json.at("weights").size() != run.weights.size())
+  if (json.at("data") != data_ || json.at("weights").size() != run.coefficients.size())
     refuse("other data or terms");
   const Json options = options_to_json(problem_.options);
   for (const auto& [name, value] : json.at("options").items()) {
@@ -64,7 +64,7 @@ void Checkpoint::resume(Run& run) const {
       refuse(fmt::format("other options ({} was {}, and is now {})", name, value.dump(),
                          options.at(name).dump()));
   }
-  json.at("weights").get_to(run.weights);
+  json.at("weights").get_to(run.coefficients);
   run.progress = {json.at("steps"), RunState::running, json.at("watched")};
 }
 
@@ -74,7 +74,7 @@ void Checkpoint::save(const Run& run) const {
                                           {"options", options_to_json(problem_.options)},
                                           {"steps", run.progress.steps},
                                           {"watched", run.progress.watched},
-                                          {"weights", run.weights}}));
+                                          {"weights", run.coefficients}}));
 }
 
 }  // namespace talweg

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/solve/problem.hpp"
+#include "core/objective/problem.hpp"
 
 namespace talweg {
 

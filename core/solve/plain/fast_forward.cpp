@@ -5,12 +5,14 @@
 #include <Eigen/SVD>
 #include <cmath>
 
+#include "core/base/option.hpp"
+#include "core/base/rounding.hpp"
 #include "core/solve/directions/pivoted_factor.hpp"
 
 namespace talweg {
 namespace {
 
-constexpr Index kMostTerms = 5000;
+constexpr Index kMaxModes = 5000;
 
 /// The objective along its principal directions. Each step multiplies the distance to the optimum
 /// along a direction by 1 − t, where t = step × σ².
@@ -18,20 +20,21 @@ class Modes {
  public:
   Modes(const Problem& problem, const Run& run) {
     const Index size = problem.size();
-    HostBackend& host = problem.host();
-    ExtendedVector hessian = problem.extended_gram(problem.design.terms);
-    ExtendedVector gradient =
-        problem.audit(problem.design.terms, {}, to_extended(run.weights), Arithmetic::double_double)
-            .gradient;
+    Sums sums = problem.data.evaluate(
+        {problem.design.terms, to_extended(run.coefficients), {}, Arithmetic::double_double},
+        {SecondOrder::gram, Arithmetic::double_double});
+    problem.data.verifier().pin();
+    ExtendedVector& hessian = sums.extended_gram;
+    ExtendedVector& gradient = sums.gradient;
     std::vector<double> negligible(size);
     for (Index j = 0; j < size; ++j) {
       hessian[j * size + j] += to_extended(run.lp[j]);
-      gradient[j] += two_product(run.lp[j], run.weights[j]);
+      gradient[j] += two_product(run.lp[j], run.coefficients[j]);
       negligible[j] =
           16 * kEpsilon * std::sqrt(static_cast<double>(size) * hessian[j * size + j].hi);
     }
     // L has the singular values of the design with the ridge rows stacked under it.
-    const PivotedFactor factor(host, std::move(hessian), negligible, 0);
+    const PivotedFactor factor(std::move(hessian), negligible, 0, problem.threads());
     if (factor.rank() == 0) {
       directions_.resize(size, 0);
       return;
@@ -92,9 +95,9 @@ class Modes {
 
 void fast_forward(const Problem& problem, Run& run, Index total_steps, double least_loss,
                   const RunWatcher& watch) {
-  if (problem.size() > kMostTerms) {
-    throw InputError(fmt::format("--fast-forward takes at most {} terms, and there are {}",
-                                 kMostTerms, problem.size()));
+  if (problem.size() > kMaxModes) {
+    throw InputError(fmt::format("{} takes at most {} terms, and there are {}",
+                                 Option::fast_forward, kMaxModes, problem.size()));
   }
   const Modes modes(problem, run);
   const StepRule& rule = run.rule;
@@ -118,10 +121,10 @@ void fast_forward(const Problem& problem, Run& run, Index total_steps, double le
       high = middle;
     }
   }
-  const Eigen::VectorXd start = Eigen::VectorXd::Map(run.weights.data(), problem.size());
+  const Eigen::VectorXd start = Eigen::VectorXd::Map(run.coefficients.data(), problem.size());
   do {
     run.progress.steps = watch ? std::min(low, next_milestone(run.progress.steps)) : low;
-    Eigen::VectorXd::Map(run.weights.data(), problem.size()) =
+    Eigen::VectorXd::Map(run.coefficients.data(), problem.size()) =
         start + modes.movement(run.progress.steps);
     if (watch) watch(run);
   } while (run.progress.steps < low);

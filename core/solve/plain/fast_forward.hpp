@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/objective/problem.hpp"
 #include "core/solve/plain/bursts.hpp"
-#include "core/solve/problem.hpp"
 
 namespace talweg {
 

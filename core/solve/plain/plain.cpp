@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/base/if_finite.hpp"
+#include "core/base/option.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/plain/bursts.hpp"
 #include "core/solve/plain/checkpoint.hpp"
@@ -61,13 +62,13 @@ class PlainFit {
 
  private:
   double distance(const Run& run) const {
-    std::vector<double> offset(run.weights.size());
-    std::ranges::transform(run.weights, runs_.best(), offset.begin(), std::minus());
+    std::vector<double> offset(run.coefficients.size());
+    std::ranges::transform(run.coefficients, runs_.best(), offset.begin(), std::minus());
     return norm(offset) / norm(runs_.best());
   }
 
   void record(const Run& run) {
-    if (const auto away = if_finite(distance(run)))
+    if (const auto away = if_finite(distance(run)); away && has_single_optimum(problem_))
       fit_.history.push_back({run.progress.steps, *away});
   }
 
@@ -87,8 +88,7 @@ class PlainFit {
   /// Takes the steps that were refused, for as long as they are cheap.
   void record_blow_up() {
     const Index per_step =
-        problem_.size() *
-        (steps_from_gram(problem_.design, options_) ? problem_.size() : problem_.used_rows);
+        problem_.size() * (runs_.from_gram() ? problem_.size() : problem_.used_rows);
     Run copy = run_;
     advance(copy, std::min(plain_steps(options_), 20 + 1'000'000'000 / (per_step + 100)),
             [](Index) { return true; });
@@ -101,30 +101,39 @@ class PlainFit {
     if (run_.progress.steps > 0 && options_.on_notice)
       options_.on_notice(fmt::format("resuming from step {}", run_.progress.steps));
     checkpoint.save(run_);
+    const Run resumed = run_;
     Stopwatch since_saved;
     bool complained = false;
     const auto save = [&] {
       since_saved = {};
       try {
-        if (std::isfinite(norm(run_.weights))) checkpoint.save(run_);
+        if (std::isfinite(norm(run_.coefficients))) checkpoint.save(run_);
       } catch (const InputError& error) {  // The run is worth more than its checkpoint.
         if (std::exchange(complained, true)) return;
         fit_.warnings.push_back(fmt::format("{}; the earlier checkpoint is kept", error.what()));
         if (options_.on_notice) options_.on_notice(fit_.warnings.back());
       }
     };
-    const bool finished = advance(run_, total, [&](Index steps) {
-      if (since_saved.seconds() >= kSecondsApart) save();
-      return proceed(steps);
-    });
-    save();
-    return finished;
+    try {
+      const bool finished = advance(run_, total, [&](Index steps) {
+        if (since_saved.seconds() < kSecondsApart) return proceed(steps);
+        if (problem_.design.ranks() == nullptr) runs_.verify();  // Ranks keep their own time.
+        save();
+        return proceed(steps);
+      });
+      runs_.verify();
+      save();
+      return finished;
+    } catch (const Rejection&) {
+      checkpoint.save(resumed);  // The CPU must not resume from a GPU's wrong steps.
+      throw;
+    }
   }
 
   void take_steps() {
     const Index total = plain_steps(options_);
     const bool open_ended = has_stop_rule(options_) && !options_.steps;
-    const bool could_skip = options_.loss == Loss::squared && problem_.penalty.quadratic() &&
+    const bool could_skip = problem_.family.quadratic && problem_.penalty.quadratic() &&
                             !(options_.plain.stop_change && problem_.penalty.active());
     std::optional<Index> first;  // Of a resumed run, so that the time left is right.
     const auto proceed = [&](Index steps) {
@@ -142,21 +151,25 @@ class PlainFit {
     }
 
     if (runs_.diverged(run_)) {
-      stop(Status::diverged, options_.loss == Loss::squared
-                                 ? "the weights overflowed; use a smaller --step or --start"
-                                 : "the objective rose; use a smaller --step");
+      stop(Status::diverged,
+           problem_.family.quadratic
+               ? fmt::format("the weights overflowed; use a smaller {} or {}", Option::step,
+                             Option::start)
+               : fmt::format("the objective rose; use a smaller {}", Option::step));
     } else if (!finished) {
       stop(Status::interrupted, fmt::format("stopped after {} steps", run_.progress.steps));
     } else if (run_.progress.state == RunState::small_gradient) {
-      stop(Status::converged, "the gradient fell to --stop-gradient");
+      stop(Status::converged, fmt::format("the gradient fell to {}", Option::stop_gradient));
     } else if (run_.progress.state == RunState::small_change) {
-      stop(Status::converged, "one step's change fell to --stop-change");
+      stop(Status::converged, fmt::format("one step's change fell to {}", Option::stop_change));
     } else if (open_ended) {
-      stop(Status::not_converged, "the stop rule was not met; loosen it, or give --steps");
+      stop(Status::not_converged,
+           fmt::format("the stop rule was not met; loosen it, or give {}", Option::steps));
     } else {
       stop(Status::completed, "took the steps asked for");
       if (has_stop_rule(options_))
-        fit_.warnings.emplace_back("--steps ran out before the stop rule was met");
+        fit_.warnings.push_back(
+            fmt::format("{} ran out before the stop rule was met", Option::steps));
     }
   }
 
@@ -168,27 +181,31 @@ class PlainFit {
   void measure() {
     const Basis& written = problem_.design.terms;
     const Optimum& optimum = runs_.optimum();
-    const RowTotals totals = runs_.totals_at(run_.weights);
+    const RowTotals totals = runs_.totals_at(run_.coefficients);
     const double objective = as_objective(problem_, written, PlainRuns::objective(run_, totals));
     fit_.objective = if_finite(objective);
     if (optimum.status == Status::converged) {
-      const double least =
-          as_objective(problem_, optimum.frame->basis, optimum.totals.loss + optimum.penalty);
+      const double least = as_objective(problem_, optimum.objective->basis,
+                                        optimum.iterate.sums.totals.loss + optimum.penalty);
       fit_.gap = if_finite(std::max(objective - least, 0.0));
-      if (problem_.penalty.active() || optimum.model->rank == problem_.size())
+      if (problem_.penalty.active() || optimum.solver->rank == problem_.size())
         fit_.distance = if_finite(distance(run_));
     } else if (optimum.status == Status::no_optimum) {
-      fit_.warnings.emplace_back(
-          "there is no optimum, so some coefficients grow with every step; --lambda would give "
-          "one");
+      fit_.warnings.push_back(fmt::format(
+          "there is no optimum, so some coefficients grow with every step; {} would give one",
+          Option::lambda));
     }
     fit_.steps = run_.progress.steps;
-    fit_.coefficients = run_.weights;
-    fit_.model = {.basis = written, .weights = run_.weights, .loss = options_.loss};
-    fit_.metrics = options_.loss == Loss::squared
-                       ? training_metrics(problem_, optimum, written, totals)
-                       : scored_metrics(problem_, fit_.model);
-    if (options_.loss == Loss::huber) fit_.huber_delta = runs_.loss().delta;
+    fit_.coefficients = run_.coefficients;
+    fit_.model = {.basis = written, .weights = run_.coefficients, .loss = options_.loss};
+    fit_.plan = fit_.fast_forward   ? "plain steps in closed form, from a double-double Gram matrix"
+                : runs_.from_gram() ? "plain steps in float64, from the Gram matrix"
+                                    : "plain steps in float64, from the rows";
+    fit_.metrics =
+        problem_.family.quadratic
+            ? least_squares_metrics(optimum, written, totals)
+            : scored_metrics(problem_, {written, to_extended(run_.coefficients), runs_.loss()});
+    if (problem_.family.has_delta) fit_.huber_delta = runs_.loss().delta;
   }
 
   const Problem& problem_;
@@ -201,29 +218,13 @@ class PlainFit {
 
 }  // namespace
 
-Index plain_steps(const FitOptions& options) {
-  if (options.steps) return *options.steps;
-  return has_stop_rule(options) ? 10'000'000'000 : 10'000;
-}
-
-bool steps_from_gram(const Design& design, const FitOptions& options) {
-  if (options.loss != Loss::squared) return false;
-  if (options.plain.gradient != GradientSource::automatic) {
-    return options.plain.gradient == GradientSource::gram;
-  }
-  // A step reads terms² numbers from the Gram matrix, or rows × terms twice from the rows. Making
-  // the matrix takes as long as about terms / 25 such passes.
-  const Index size = design.terms.size();
-  return size <= 2 * design.row_count() && (size <= 2048 || plain_steps(options) > size / 25);
-}
-
-std::vector<double> start_weights(const FitOptions& options, Index size) {
+std::vector<double> start_coefficients(const FitOptions& options, Index size) {
   const std::vector<double>& given = options.plain.start;
   if (std::ssize(given) == size) return given;
   if (given.size() > 1) {
     throw InputError(
-        fmt::format("--start has {} numbers, but there are {} terms, counting any intercept",
-                    given.size(), size));
+        fmt::format("{} has {} numbers, but there are {} terms, counting any intercept",
+                    Option::start, given.size(), size));
   }
   std::vector<double> weights(size, given.empty() ? 0 : given.front());
   if (options.plain.random_start) {

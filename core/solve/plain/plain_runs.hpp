@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/rounding.hpp"
 #include "core/solve/optimum.hpp"
 
 namespace talweg {
@@ -24,22 +25,28 @@ class PlainRuns {
   const std::vector<double>& best() const { return best_; }
   double least_loss() const { return least_loss_; }
   LossFunction loss() const { return loss_; }
+  bool from_gram() const { return from_gram_; }
 
   /// With no step, it takes 1 / L.
   PlainRun prepare(const Penalty& penalty, std::optional<double> step);
 
-  /// As `descend`.
+  /// As `advance_in_bursts`.
   bool advance(std::span<Run> runs, Index total_steps, const std::function<bool(Index)>& proceed);
 
-  /// The CPU's pass over the rows.
-  RowTotals totals_at(std::span<const double> weights) const;
+  /// Throws Rejection unless the CPU bears out a GPU's steps so far. All ranks call it together.
+  void verify();
+
+  RowTotals totals_at(std::span<const double> coefficients) const;
   /// Σ w ℓ plus the run's penalty.
   static double objective(const Run& run, const RowTotals& totals);
-  /// Its weights overflowed, or with a loss that has no known limit on the step, it lost ground.
+  /// Its coefficients overflowed, or with a loss that has no known limit on the step, it lost
+  /// ground.
   bool diverged(const Run& run) const;
 
  private:
   void make_quadratic();
+  void advance_from_gram(std::span<Run> runs, Index steps);
+  bool replays(const Run& before, const Run& after) const;
   double largest_curvature(std::span<const double> ridge);
 
   const Problem& problem_;
@@ -51,8 +58,10 @@ class PlainRuns {
   double least_loss_;
   LossFunction loss_;
   Quadratic quadratic_;
-  std::unique_ptr<Resident> resident_;
+  std::unique_ptr<ResidentQuadratic> resident_;
   const Backend* resident_on_ = nullptr;
+  std::size_t bursts_ = 0;
+  bool rejected_ = false;
   std::vector<double> last_ridge_;
   double last_curvature_ = 0;
 };

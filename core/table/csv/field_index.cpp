@@ -86,7 +86,7 @@ template <int Group>
 
 }  // namespace
 
-TALWEG_ALSO_FOR_AVX2 Census census_of(std::string_view text, const Syntax& syntax) {
+TALWEG_ALSO_FOR_AVX2 ByteCensus census_of(std::string_view text, const Syntax& syntax) {
   const char newline = syntax.newline;
   const char delimiter = syntax.delimiter;
   Index lines = 0;

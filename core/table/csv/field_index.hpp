@@ -16,14 +16,14 @@
 namespace talweg {
 
 /// What a first look at some text finds.
-struct Census {
+struct ByteCensus {
   Index lines = 0;  ///< That end in it.
   bool has_quotes = false;
   bool has_odd_quotes = false;  ///< At which FieldIndex::scan would stop.
 };
 
 /// `text` starts a record.
-Census census_of(std::string_view text, const Syntax& syntax);
+ByteCensus census_of(std::string_view text, const Syntax& syntax);
 
 /// False if no byte is a letter past F or f, as is so of numbers.
 bool may_hold_words(std::string_view text);

@@ -40,7 +40,7 @@ struct Piece {
   const Layout* layout = nullptr;
   std::string_view text;
   std::string_view mapping;  ///< Of its file, if the pages are to be given back.
-  Census census;
+  ByteCensus census;
   Index first_line = 0;
   Index first_row = 0;
   Index capacity = 0;  ///< The most rows that it can have.

@@ -1,49 +1,75 @@
 #pragma once
 
-#include <algorithm>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "talweg/backend/rows.hpp"
+#include "talweg/backend/reductions.hpp"
 #include "talweg/backend/run.hpp"
+#include "talweg/backend/sums.hpp"
 
 namespace talweg {
 
-/// A GPU stores no term of a polynomial up to this long, but makes them in registers.
-inline constexpr Index kLongestChain = 32;
+/// Stands for the target in a list of columns.
+inline constexpr Index kTargetColumn = -2;
 
-/// Which Gram matrix `evaluate` should return.
-enum class Gram {
-  none,
-  /// Good enough to precondition. The diagonal is still float64, and so is the intercept's row if
-  /// the basis is linear.
-  rough,
-  full,
+/// Some of the rows: those listed, in order, or else those on one side of a fold.
+struct Selection {
+  std::vector<Index> rows;
+  int fold = 0;
+  bool held_out = false;
 };
 
-/// Sums over rows. They add across blocks.
-struct Sums {
-  double loss = 0;               ///< Σ w ℓ
-  std::vector<double> gradient;  ///< Σ w ℓ′ φ
-  std::vector<double> gram;      ///< Σ w ℓ″ φ φᵀ, both triangles
+/// The terms z = (φ − centre) × factor.
+struct TermScaling {
+  std::vector<double> centres;
+  std::vector<double> factors;
 };
 
-/// Copies the upper triangle of a column-major matrix to the lower.
-template <class T>
-void mirror_upper_triangle(std::vector<T>& matrix, Index size) {
-  constexpr Index kBlock = 32;
-  for (Index block = 0; block < size; block += kBlock) {
-    for (Index j = block; j < size; ++j) {
-      for (Index i = block; i < std::min(j, block + kBlock); ++i) {
-        matrix[i * size + j] = matrix[j * size + i];
-      }
-    }
-  }
-}
+/// A block of rows that a backend has loaded and keeps. Basis, loss and coefficients are arguments
+/// of each call. It remembers the margins of the last point, so a second question about that point
+/// reads no column.
+class ResidentRows {
+ public:
+  virtual ~ResidentRows() = default;
 
-/// Squared loss as a function of the weights alone: its gradient is gram × weights − moment.
+  virtual Index rows() const = 0;
+  /// Null if there are none. It may outlive this.
+  virtual std::unique_ptr<ResidentRows> select(const Selection& selection) = 0;
+
+  /// Of each of that many equal stretches of the rows.
+  virtual std::vector<Census> census(Loss loss, Index stretches) = 0;
+  /// For each column, of each stretch.
+  virtual std::vector<Range> ranges(std::span<const Index> columns, Index stretches) = 0;
+  /// For each of the rows, its values in those columns, and then its weight.
+  virtual std::vector<double> gather(std::span<const Index> rows,
+                                     std::span<const Index> columns) = 0;
+
+  virtual Sums evaluate(const Point& point, Curvature curvature) = 0;
+  /// H v as the gradient, vᵀ H v / 2 as the loss, and Σ w ℓ″ as the weight, with H the Gram matrix
+  /// at the point.
+  virtual Sums hessian_product(const Point& point, std::span<const DoubleDouble> vector) = 0;
+
+  virtual Score score(const Point& point) = 0;
+  virtual Extremes extremes(const Point& point) = 0;
+  virtual std::vector<std::uint64_t> histogram(const Point& point, const RadixDigit& digit) = 0;
+
+  /// Each row's, as Row has it. Only the dual form brings these and the next to the host.
+  virtual std::vector<double> margins(const Point& point) = 0;
+  /// Each row's w ℓ″.
+  virtual std::vector<double> curvatures(const Point& point) = 0;
+  /// Σ w u φ, given each row's u.
+  virtual ExtendedVector transposed_product(const Basis& basis, std::span<const double> by_row,
+                                            Arithmetic arithmetic) = 0;
+  /// The rows' products with each other, Z Zᵀ, as the Gram matrix. Rows of weight 0 are zero.
+  virtual Sums kernel(const Basis& basis, const TermScaling& scaling, Arithmetic arithmetic) = 0;
+
+  /// Takes `steps` more steps of each running run, or fewer if its rule stops it.
+  virtual void advance(const Basis& basis, LossFunction loss, std::span<Run> runs, Index steps) = 0;
+};
+
+/// Squared loss as a function of the coefficients alone: its gradient is gram × β − moment.
 struct Quadratic {
   std::vector<double> gram;
   std::vector<double> moment;
@@ -56,18 +82,12 @@ struct Quadratic {
   Index size() const { return std::ssize(moment); }
 };
 
-/// A problem that a backend has loaded and keeps.
-class Resident {
+class ResidentQuadratic {
  public:
-  virtual ~Resident() = default;
+  virtual ~ResidentQuadratic() = default;
 
-  /// Takes `steps` more steps of each running run, or fewer if its rule stops it.
+  /// As ResidentRows::advance.
   virtual void advance(std::span<Run> runs, Index steps) = 0;
-};
-
-class ResidentRows : public Resident {
- public:
-  virtual Sums evaluate(std::span<const double> weights, Gram gram) = 0;
 };
 
 /// Rough rates, from which core estimates which backend will finish first.
@@ -79,7 +99,26 @@ struct Throughput {
   double launch_seconds = 0;  ///< Added to each step that is spread over the whole device.
 };
 
-/// Throws BackendError on any fault. A resident must not outlive its backend or its rows.
+/// What a backend has done since it was opened.
+struct Usage {
+  double rows_read = 0;  ///< A read of some of the columns counts as that share.
+  Index bytes_uploaded = 0;
+
+  void count_read(double rows, Index columns_read, Index columns) {
+    rows_read += columns_read < columns
+                     ? rows * static_cast<double>(columns_read) / static_cast<double>(columns)
+                     : rows;
+  }
+
+  void count_read(double rows, const Basis& basis, Index columns) {
+    const auto is_column = [](const Term& term) {
+      return term.parent == kNone && term.column != kNone;
+    };
+    count_read(rows, std::ranges::count_if(basis.terms, is_column), columns);
+  }
+};
+
+/// Throws BackendError on any fault. What it loads must not outlive it.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -88,12 +127,12 @@ class Backend {
   /// The hardware, in words.
   virtual std::string device() const = 0;
   virtual Throughput throughput() const = 0;
-  /// Memory that is free for loaded rows. Infinite if they are used in place.
+  /// Memory that is free for loaded rows. Infinite if they are borrowed, and used in place.
   virtual double free_bytes() const = 0;
+  virtual Usage usage() const = 0;
 
-  virtual std::unique_ptr<ResidentRows> load(const RowBlock& rows, const Basis& basis,
-                                             LossFunction loss) = 0;
-  virtual std::unique_ptr<Resident> load(const Quadratic& quadratic) = 0;
+  virtual std::unique_ptr<ResidentRows> load(const RowBlock& rows) = 0;
+  virtual std::unique_ptr<ResidentQuadratic> load(const Quadratic& quadratic) = 0;
 };
 
 }  // namespace talweg

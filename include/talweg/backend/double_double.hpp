@@ -4,7 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "talweg/backend/run.hpp"
+#include "talweg/backend/family.hpp"
+#include "talweg/matrix_view.hpp"
 
 namespace talweg {
 
@@ -17,11 +18,12 @@ struct Compensated {
 
 /// About 32 decimal digits.
 using DoubleDouble = Compensated<double>;
+using ExtendedVector = std::vector<DoubleDouble>;
 
 namespace scalar {
 
 using Real = double;
-TALWEG_SHARED Real product_error(Real a, Real b, Real product) { return std::fma(a, b, -product); }
+TALWEG_SHARED Real product_error(Real a, Real b, Real product) { return fma(a, b, -product); }
 
 #include "talweg/backend/double_double.inl"
 
@@ -33,13 +35,13 @@ using scalar::operator+;
 using scalar::operator-;
 using scalar::operator*;
 
-inline DoubleDouble to_extended(double value) { return {value, 0}; }
-inline double to_double(DoubleDouble value) { return value.hi; }
-inline double to_double(double value) { return value; }
+TALWEG_SHARED DoubleDouble to_extended(double value) { return {value, 0}; }
+TALWEG_SHARED double to_double(DoubleDouble value) { return value.hi; }
+TALWEG_SHARED double to_double(double value) { return value; }
 
-inline DoubleDouble operator-(DoubleDouble a) { return {-a.hi, -a.lo}; }
-inline DoubleDouble& operator+=(DoubleDouble& a, DoubleDouble b) { return a = a + b; }
-inline DoubleDouble& operator-=(DoubleDouble& a, DoubleDouble b) { return a = a - b; }
+TALWEG_SHARED DoubleDouble operator-(DoubleDouble a) { return {-a.hi, -a.lo}; }
+TALWEG_SHARED DoubleDouble& operator+=(DoubleDouble& a, DoubleDouble b) { return a = a + b; }
+TALWEG_SHARED DoubleDouble& operator-=(DoubleDouble& a, DoubleDouble b) { return a = a - b; }
 
 inline DoubleDouble operator/(DoubleDouble a, DoubleDouble b) {
   const double first = a.hi / b.hi;
@@ -58,10 +60,10 @@ inline DoubleDouble times_power_of_two(DoubleDouble a, int exponent) {
   return {std::ldexp(a.hi, exponent), std::ldexp(a.lo, exponent)};
 }
 
-inline std::vector<DoubleDouble> to_extended(std::span<const double> values) {
-  std::vector<DoubleDouble> wide(values.size());
-  for (std::size_t i = 0; i < values.size(); ++i) wide[i].hi = values[i];
-  return wide;
+inline ExtendedVector to_extended(std::span<const double> values) {
+  ExtendedVector extended(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) extended[i].hi = values[i];
+  return extended;
 }
 
 inline std::vector<double> to_double(std::span<const DoubleDouble> values) {

@@ -18,7 +18,10 @@ extern "C" {
 [[gnu::visibility("default")]] const char* talweg_module_build_id();
 
 /// The caller owns the result. Throws BackendError, with the reason, if the device is unusable.
-[[gnu::visibility("default")]] talweg::Backend* talweg_module_create(int device);
+/// `threads` are the host's. Unless `multiprocessors` is 0, work is divided as if the card had that
+/// many, so that small tests reach the code for large problems.
+[[gnu::visibility("default")]] talweg::Backend* talweg_module_create(int device, int threads,
+                                                                     int multiprocessors);
 
 /// The MPI module has this in its place.
 [[gnu::visibility("default")]] talweg::Ranks* talweg_module_join();

@@ -1,4 +1,4 @@
-// Proximal steps. Unguarded: see losses.inl.
+// Proximal steps. Unguarded: see families.inl.
 
 /// The u in [0, size] with u + strength × u^q = size, for 0 < q < 1.
 TALWEG_SHARED Real shrink_by_power(Real size, Real strength, double q) {

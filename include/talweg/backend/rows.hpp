@@ -13,12 +13,13 @@ struct RowBlock {
   std::span<const double> target;   ///< Empty means all zero.
   std::span<const double> weights;  ///< Empty means all one.
   std::span<const double> offsets;  ///< Added to the predictions. Empty means all zero.
+  std::span<const int> folds;       ///< For `tune`: the fold that holds out each row, or −1.
 
   RowBlock slice(Index first, Index count) const {
-    const auto part = [&](std::span<const double> values) {
+    const auto part = [&](auto values) {
       return values.empty() ? values : values.subspan(first, count);
     };
-    return {columns.slice(first, count), part(target), part(weights), part(offsets)};
+    return {columns.slice(first, count), part(target), part(weights), part(offsets), part(folds)};
   }
 
   double weight(Index row) const { return weights.empty() ? 1 : weights[row]; }
@@ -33,6 +34,8 @@ struct Term {
   Index column = kNone;
   double shift = 0;
   double scale = 1;
+
+  bool operator==(const Term&) const = default;
 };
 
 /// How a backend makes terms from stored columns: plain columns, powers and products alike.
@@ -41,6 +44,8 @@ struct Basis {
   std::vector<Term> terms;
   double target_shift = 0;  ///< The loss sees (target − target_shift) × target_scale.
   double target_scale = 1;
+
+  bool operator==(const Basis&) const = default;
 
   Index size() const { return std::ssize(terms); }
   bool intercept() const { return !terms.empty() && terms.front().column == kNone; }

@@ -2,21 +2,10 @@
 
 #include <vector>
 
-#include "talweg/loss.hpp"
+#include "talweg/backend/family.hpp"
 #include "talweg/matrix_view.hpp"
 
-#ifdef __CUDACC__
-#define TALWEG_SHARED __device__ __forceinline__
-#else
-#define TALWEG_SHARED inline __attribute__((always_inline))
-#endif
-
 namespace talweg {
-
-struct LossFunction {
-  Loss kind = Loss::squared;
-  double delta = 1;  ///< Huber's, in the units of the basis's target.
-};
 
 enum class RunState { running, small_gradient, small_change, diverged };
 
@@ -44,9 +33,9 @@ struct RunProgress {
 struct Run {
   StepRule rule;
   RunProgress progress;
-  std::vector<double> weights;
-  std::vector<double> l1;  ///< Parallel to `weights`.
-  std::vector<double> lp;  ///< Parallel to `weights`.
+  std::vector<double> coefficients;
+  std::vector<double> l1;  ///< Parallel to `coefficients`.
+  std::vector<double> lp;  ///< Parallel to `coefficients`.
 };
 
 }  // namespace talweg

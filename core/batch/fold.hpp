@@ -1,0 +1,54 @@
+#pragma once
+
+#include "core/batch/folds.hpp"
+#include "core/dataset/dataset.hpp"
+
+namespace talweg {
+
+/// One fold's rows on the backend: selections from the whole's, unless it has designs of its own.
+class Fold {
+ public:
+  Fold(const Folds& folds, int fold, const Design& whole, Dataset& data, Loss loss)
+      : whole_(whole) {
+    if (!folds.have_own_designs()) {
+      training.emplace(data, folds.side(fold, false));
+      held_out.emplace(data, folds.side(fold, true));
+      return;
+    }
+    own_ = folds.own_designs(fold);
+    const auto load = [&](std::optional<Dataset>& side, const Design& design) {
+      side.emplace(
+          data.executor(), design, loss,
+          static_cast<double>(design.row_count()) / static_cast<double>(whole.row_count()));
+    };
+    load(training, own_->training);
+    load(held_out, own_->held_out);
+  }
+
+  /// For its terms.
+  const Design& design() const { return own_ ? own_->training : whole_; }
+  /// Held-out rows with a level that the training rows lack.
+  Index unscored_rows() const { return own_ ? own_->held_out.rows_dropped : 0; }
+
+  /// As Verifier::end_fit.
+  void end_fit(bool sampled) {
+    training->verifier().end_fit(sampled);
+    held_out->verifier().end_fit(sampled);
+  }
+
+  /// As Dataset::verified. The whole's rows are left to their own check.
+  template <class Work>
+  auto verified(Work work) {
+    if (!own_) return work();
+    return training->verified([&] { return held_out->verified(work); });
+  }
+
+  std::optional<Dataset> training;
+  std::optional<Dataset> held_out;
+
+ private:
+  const Design& whole_;
+  std::optional<Folds::Designs> own_;
+};
+
+}  // namespace talweg

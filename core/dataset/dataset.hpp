@@ -1,0 +1,135 @@
+#pragma once
+
+#include <optional>
+
+#include "core/dataset/executor.hpp"
+#include "core/dataset/parts.hpp"
+#include "core/dataset/verifier.hpp"
+
+namespace talweg {
+
+/// Some columns of a few used rows.
+struct SampledRows {
+  Index width = 0;
+  /// Each row's values, and then the weight that it stands for.
+  std::vector<double> entries;
+
+  Index rows() const { return std::ssize(entries) / (width + 1); }
+  double value(Index row, Index k) const { return entries[row * (width + 1) + k]; }
+  double weight(Index row) const { return value(row, width); }
+};
+
+/// Squared loss at zero, with its Gram matrix, over some rows.
+struct GramSums {
+  Census census;
+  Sums sums;
+
+  GramSums& operator+=(GramSums other) {
+    census += other.census;
+    sums += std::move(other.sums);
+    return *this;
+  }
+};
+
+/// A design's rows on the executor's backend, for a whole command. The solver never reads a row: it
+/// asks these questions, which are those of ResidentRows, with the answers merged over a stream's
+/// blocks, a GPU's slices and MPI's ranks. What fits on a GPU goes there once, and the rest passes
+/// through it. After a fault, the CPU takes over if it may.
+class Dataset {
+ public:
+  /// A pass over these rows counts as `share` of a pass. Throws InputError, naming the row, for a
+  /// weight, offset or target that the loss cannot take.
+  Dataset(Executor& executor, const Design& design, Loss loss, double share = 1);
+  /// Some of another's rows. Only a selection from a whole design can be `checked`.
+  Dataset(Dataset& parent, Selection selection, bool checked = true);
+  Dataset(const Dataset&) = delete;
+  Dataset& operator=(const Dataset&) = delete;
+
+  Executor& executor() const { return executor_; }
+  /// Some rank began on a GPU.
+  bool on_gpu() const { return root_.on_gpu_; }
+  Verifier& verifier() const { return *root_.verifier_; }
+
+  const Census& census();
+  /// About `count` rows, spread by weight, and those among the first and last `edge_rows`.
+  SampledRows sample(Index count, std::span<const Index> columns, Index edge_rows = 0);
+  /// For each column, of about that many stretches.
+  std::vector<std::vector<Range>> ranges(std::span<const Index> columns, Index stretches = 1);
+  /// A column's value in the row whose margin is the largest in size, unless all are zero.
+  std::optional<double> value_at_extreme(const Point& point, Index column);
+
+  Sums evaluate(const Point& point, Curvature curvature = {});
+  /// Of each fold's held-out rows, from one pass.
+  std::vector<GramSums> fold_grams(const Basis& basis, int folds);
+  Sums hessian_product(const Point& point, std::span<const DoubleDouble> vector);
+
+  Score score(const Point& point);
+  Extremes extremes(const Point& point);
+  /// The weighted median of the margins, or 0 if there are none. It is exact, and takes bounded
+  /// memory.
+  double median(const Point& point, MedianOf kind);
+
+  // These four need all the rows in this process's memory.
+  std::vector<double> margins(const Point& point);
+  std::vector<double> curvatures(const Point& point);
+  ExtendedVector transposed_product(const Basis& basis, std::span<const double> by_row,
+                                    Arithmetic arithmetic);
+  Sums kernel(const Basis& basis, const TermScaling& scaling, Arithmetic arithmetic);
+
+  void advance(const Basis& basis, LossFunction loss, std::span<Run> runs, Index steps);
+
+  /// Gives a whole design's rows to `visit`, with their margins as the CPU finds them. With a GPU,
+  /// this is the pass that checks it.
+  void visit_margins(const Point& point, const MarginVisitor& visit);
+
+  /// Calls work(), and throws Rejection if the CPU does not bear out what it was told.
+  template <class Work>
+  auto verified(Work work) {
+    try {
+      auto result = work();
+      verifier().verify();
+      return result;
+    } catch (const InputError&) {
+      // Wrong sums can look like bad input. Other ranks may not have come this way.
+      if (design_.ranks() == nullptr) verifier().verify();
+      throw;
+    }
+  }
+
+ private:
+  bool checks() const { return checked_ && root_.checked_; }
+  Ranks* ranks() const { return design_.ranks(); }
+  bool in_one_part();
+  void plan_parts();
+  void for_each_part(const PartVisitor& visit);
+
+  /// Returns what visit(result, part, first row) makes of this process's parts.
+  template <class Result, class Visit>
+  Result over_parts(Visit visit);
+  /// Merges ask(part) over the parts and the ranks.
+  template <class Ask>
+  auto ask_all(Ask ask);
+  template <class Ask>
+  std::vector<double> join_all(Ask ask);
+
+  Executor& executor_;
+  Dataset& root_;
+  Dataset* parent_ = nullptr;
+  Design design_;
+  Loss loss_;
+  std::shared_ptr<const Selection> selection_;
+  double share_ = 1;
+  bool on_gpu_ = false;
+  bool checked_;
+  std::optional<Verifier> verifier_;
+  std::optional<Census> census_;
+  Index own_rows_ = 0;  ///< In this process.
+
+  const Backend* planned_for_ = nullptr;
+  Index slice_rows_ = 0;
+  Index rows_to_keep_ = 0;
+  std::vector<std::unique_ptr<ResidentRows>> kept_;  ///< The first parts.
+  bool all_kept_ = false;
+};
+
+}  // namespace talweg

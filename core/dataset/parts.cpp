@@ -1,0 +1,59 @@
+#include "core/dataset/parts.hpp"
+#include <utility>
+
+#include "core/base/across_ranks.hpp"
+
+namespace talweg {
+
+void for_each_slice(const Design& design, Index max_rows,
+                    const std::function<void(const RowBlock&, Index)>& visit) {
+  Index passed = 0;
+  design.for_each_block([&](const RowBlock& block) {
+    const Index rows = block.columns.rows;
+    for (Index first = 0; first < rows; first += max_rows)
+      visit(block.slice(first, std::min(max_rows, rows - first)), passed + first);
+    passed += rows;
+  });
+}
+
+Index cached_rows(const Design& design) {
+  constexpr Index kCachedEntries = Index{1} << 21;
+  constexpr Index kMinRows = 8192;  // Enough to outweigh adding up a Gram matrix for each fold.
+  const MatrixView& shape = design.rows.columns;
+  return std::max(kMinRows, kCachedEntries / (4 + (shape.sparse() ? shape.slots : shape.columns)));
+}
+
+std::unique_ptr<ResidentRows> select_from(ResidentRows& part, Index first_row,
+                                          const Selection& selection) {
+  if (selection.rows.empty()) return part.select(selection);
+  Selection own{{std::ranges::lower_bound(selection.rows, first_row),
+                 std::ranges::lower_bound(selection.rows, first_row + part.rows())}};
+  for (Index& row : own.rows) row -= first_row;
+  return own.rows.empty() ? nullptr : part.select(own);
+}
+
+Sums merged(Ranks* ranks, Sums sums) {
+  if (ranks == nullptr) return sums;
+  struct Outline {
+    RowTotals totals;
+    std::array<std::size_t, 5> sizes;
+  };
+  const std::array vectors{&sums.gradient, &sums.extended_gram, &sums.term_sums,
+                           &sums.term_squares};
+  Outline own{std::exchange(sums.totals, {}), {}};
+  for (std::size_t k = 0; k < vectors.size(); ++k) own.sizes.at(k) = vectors.at(k)->size();
+  own.sizes.back() = sums.gram.size();
+  for (const Outline& other : joined(ranks, std::vector{own})) {
+    sums.totals += other.totals;
+    own.sizes = std::max(own.sizes, other.sizes);
+  }
+  for (std::size_t k = 0; k < vectors.size(); ++k) {
+    vectors.at(k)->resize(own.sizes.at(k));
+    ranks->add(*vectors.at(k));
+  }
+  sums.gram.resize(own.sizes.back());
+  sums.gram = added(ranks, std::move(sums.gram));
+  return sums;
+}
+
+}  // namespace talweg

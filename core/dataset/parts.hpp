@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+
+#include "talweg/backend/backend.hpp"
+#include "talweg/design.hpp"
+
+// Cutting rows into parts, and merging what the parts answer.
+namespace talweg {
+
+using PartVisitor = std::function<void(ResidentRows& part, Index first_row)>;
+
+/// Visits this process's rows, at most `max_rows` at a time.
+void for_each_slice(const Design& design, Index max_rows,
+                    const std::function<void(const RowBlock& slice, Index first_row)>& visit);
+
+/// How many rows stay in the CPU's cache while several questions are asked of them.
+Index cached_rows(const Design& design);
+
+/// The selected rows of a part that starts at `first_row`. Null if there are none.
+std::unique_ptr<ResidentRows> select_from(ResidentRows& part, Index first_row,
+                                          const Selection& selection);
+
+/// Over all ranks. A rank with no rows has empty sums.
+Sums merged(Ranks* ranks, Sums sums);
+
+}  // namespace talweg

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "core/objective/coordinates.hpp"
+#include "core/objective/problem.hpp"
+#include "core/objective/term_statistics.hpp"
+
+namespace talweg {
+
+/// A problem's loss and penalty, as a function of the solver's coefficients. Its values are sums
+/// over rows, in the units of the basis's target.
+struct Objective {
+  Objective(const Problem& fitted, Basis stable, bool in_monomials)
+      : problem(fitted),
+        basis(std::move(stable)),
+        coordinates(basis, in_monomials),
+        loss{fitted.options.loss} {}
+
+  /// The same terms, for other rows or another penalty.
+  Objective(const Problem& fitted, const Objective& like)
+      : problem(fitted),
+        basis(like.basis),
+        coordinates(like.coordinates),
+        terms(like.terms),
+        accurate(like.accurate),
+        loss(like.loss) {}
+
+  const Problem& problem;
+  Basis basis;
+  Coordinates coordinates;
+  std::vector<TermStatistics> terms;
+  bool accurate = true;  ///< False if cancellation left some SD with fewer than ten digits.
+  LossFunction loss;
+  /// For Huber's loss, a robust scale of the target. Outliers, however far, then loosen no
+  /// tolerance.
+  double target_spread = 0;
+
+  Index size() const { return basis.size(); }
+  /// The slopes that are not constant.
+  std::vector<Index> varying_terms() const;
+
+  /// On a standardised coefficient.
+  TermPenalty standard_penalty() const {
+    return problem.penalty.beside_sum(problem.divisor(), basis.target_scale);
+  }
+  double penalty_at(const ExtendedVector& coefficients) const;
+  /// A ridge penalty's curvature in one coefficient.
+  double ridge(Index j) const;
+  InputError penalty_overflow(Index j) const;
+};
+
+/// The terms that the solver's slopes multiply, centred and scaled, as a backend can make them.
+struct StandardisedTerms {
+  /// Slope j's term, less `means[j]`, is multiplied by `factors[j]`.
+  StandardisedTerms(const Objective& objective, std::vector<double> means,
+                    std::vector<double> factors);
+  /// By the terms' own means and penalty scales.
+  explicit StandardisedTerms(const Objective& objective);
+
+  Basis basis;
+  TermScaling scaling;
+};
+
+}  // namespace talweg

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "core/base/rounding.hpp"
+#include "core/base/stopwatch.hpp"
+#include "core/dataset/dataset.hpp"
+#include "core/objective/family.hpp"
+#include "core/objective/penalty.hpp"
+#include "talweg/options.hpp"
+
+namespace talweg {
+
+/// One fit's terms, options and rows.
+struct Problem {
+  /// The design gives the terms and their names; the dataset has its rows, or some of them. Throws
+  /// InputError if their weights are all zero, or out of range.
+  Problem(const Design& fitted, const FitOptions& chosen, Dataset& dataset)
+      : Problem(fitted, chosen, dataset, dataset.census()) {}
+  Problem(const Design& fitted, const FitOptions& chosen, Dataset& dataset, const Census& census);
+
+  const Design& design;
+  const FitOptions& options;
+  Dataset& data;
+  const Family& family;
+  Penalty penalty;  ///< The options', until a path changes it.
+  bool on_path = false;
+  /// For squared loss: the sums at zero, with the Gram matrix, which then stand in for the rows.
+  const Sums* sufficient = nullptr;
+  Stopwatch clock;
+  Index rows;
+  Index used_rows;  ///< Those with a weight above zero.
+  double total_weight;
+  double min_weight;
+
+  Index size() const { return design.terms.size(); }
+  int threads() const;
+  /// Σ w ℓ divided by this is the loss in J.
+  double divisor() const { return options.reduction == Reduction::mean ? total_weight : 1; }
+  /// More terms than rows, so that it pays to work with the rows' products.
+  bool wide() const {
+    return !design.stream && size() > std::max<Index>(rows, 64) && !design.terms.chain();
+  }
+
+  /// The share of a term's variation that may be its data's rounding, if the values are `offset`
+  /// times as large as that variation. A term that is so close to others depends on them, and from
+  /// 1 on it is constant.
+  double rounding_share(double offset) const;
+
+  /// Unpenalised, with standard errors asked for and defined.
+  bool wants_inference() const {
+    return options.standard_errors && !penalty.active() && !wide() &&
+           family.dispersion != Dispersion::undefined;
+  }
+
+  Sums evaluate(const Point& point, Curvature curvature = {}) const;
+
+  /// Reports progress. Returns false if the caller wants to stop.
+  bool proceed(Index steps, Index total_steps = 0, bool can_fast_forward = false) const {
+    return !options.on_progress ||
+           options.on_progress({steps, total_steps, clock.seconds(), can_fast_forward});
+  }
+};
+
+/// Squared loss at some coefficients, from its sums at zero.
+Sums squared_loss_at(const Sums& at_zero, std::span<const DoubleDouble> coefficients);
+
+}  // namespace talweg

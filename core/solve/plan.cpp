@@ -1,0 +1,255 @@
+#include "core/solve/plan.hpp"
+
+#include <fmt/format.h>
+
+#include "core/dataset/backends.hpp"
+#include "talweg/backend/host_maths.hpp"
+
+namespace talweg {
+namespace {
+
+/// A double-double pass costs less than a tenth of a millisecond.
+bool tiny(const Problem& problem) { return problem.rows * problem.size() <= 32768; }
+
+bool sparse(const Problem& problem) { return problem.design.rows.columns.sparse(); }
+
+/// It takes half the time, and only steers: the gradient stays float64. A GPU does not use it.
+bool float32_gram_pays(const Problem& problem) {
+  const auto rows = static_cast<double>(problem.rows);
+  const auto terms = static_cast<double>(problem.size());
+  const double side = std::min(rows, terms);
+  if (problem.data.on_gpu() || side < 40 || rows * terms * side < 5e7) return false;
+  return problem.wide() ? problem.family.quadratic
+                        : problem.design.terms.linear() && !sparse(problem);
+}
+
+/// The CPU makes a polynomial's float32 Gram matrix from two sums for each term. A penalty needs
+/// the SDs from the exact one.
+bool banded_gram_pays(const Problem& problem) {
+  return problem.design.terms.chain() && !problem.penalty.active() && !problem.data.on_gpu() &&
+         problem.size() > kNarrowGramTerms && problem.size() <= 24 && problem.used_rows >= 50'000;
+}
+
+/// A ridge fit with so many terms that dozens of passes cost less than its Hessians. With more rows
+/// for each term, a sample's Hessian is cheap and good. A path shares its Hessians.
+bool conjugate_gradients_pay(const Problem& problem) {
+  return !problem.family.quadratic && problem.penalty.active() && problem.penalty.quadratic() &&
+         !problem.on_path && !problem.design.stream && !sparse(problem) &&
+         problem.design.terms.linear() && std::min(problem.size(), problem.used_rows) >= 128 &&
+         problem.rows < 500 * problem.size();
+}
+
+HessianForm hessian_form(const Problem& problem) {
+  if (!problem.penalty.active() || problem.size() < 400 || problem.sufficient != nullptr)
+    return HessianForm::stored;
+  if (problem.penalty.sparse() && (problem.wide() || problem.design.terms.linear()))
+    return HessianForm::working_set;
+  return problem.wide() && problem.size() > 2 * problem.used_rows ? HessianForm::implicit
+                                                                  : HessianForm::stored;
+}
+
+/// Ridge needs only a factorisation, but along a path that would be one for each λ.
+Plan plan_with_hessians(const Problem& problem, bool on_path) {
+  const bool factorises = problem.penalty.quadratic() && !(on_path && problem.penalty.active());
+  Plan plan;
+  if (factorises && problem.family.quadratic && problem.wide()) {
+    plan.direction = Direction::dual;
+  } else {
+    plan.form = hessian_form(problem);
+    if (!factorises || plan.form != HessianForm::stored) plan.direction = Direction::proximal;
+  }
+  // Standard errors are not improved by refinement. Other losses end with a Hessian for them.
+  const bool steers_only = !(problem.family.quadratic && problem.wants_inference());
+  if (plan.form == HessianForm::stored && steers_only && problem.sufficient == nullptr &&
+      (float32_gram_pays(problem) || (problem.family.quadratic && banded_gram_pays(problem))))
+    plan.hessian = Arithmetic::float32;
+  if (problem.size() > kNarrowGramTerms && !tiny(problem))
+    plan.max_gap_ratio = problem.size() > 400 ? 0.1 : 0.02;
+  return plan;
+}
+
+std::string_view name_of(Arithmetic arithmetic) {
+  constexpr std::array kNames{"float32", "float64", "double-double"};
+  return kNames.at(static_cast<std::size_t>(arithmetic));
+}
+
+}  // namespace
+
+Curvature Plan::curvature() const {
+  const bool stored = direction == Direction::cholesky ||
+                      (direction == Direction::proximal && form == HessianForm::stored);
+  return stored ? Curvature{SecondOrder::gram, hessian} : Curvature{};
+}
+
+std::string Plan::name() const {
+  constexpr std::array kDirections{"Cholesky", "dual", "conjugate gradients", "proximal Newton"};
+  constexpr std::array kForms{"", " on a working set", " by Woodbury's identity"};
+  return fmt::format(
+      "{}{} in {}, gradients in {}", kDirections.at(static_cast<std::size_t>(direction)),
+      kForms.at(static_cast<std::size_t>(form)), name_of(hessian), name_of(gradient));
+}
+
+Plan make_plan(const Problem& problem) {
+  if (conjugate_gradients_pay(problem)) return {Direction::conjugate_gradients};
+  return plan_with_hessians(problem, problem.on_path);
+}
+
+bool raise_hessian(const Problem& problem, Plan& plan) {
+  // A double-double factorisation of more terms takes many seconds, and a descent needs several.
+  constexpr Index kMaxRefactorised = 2000;
+  if (problem.sufficient != nullptr || plan.hessian == Arithmetic::double_double) return false;
+  if (plan.direction == Direction::conjugate_gradients) {
+    plan = plan_with_hessians(problem, false);
+    return true;
+  }
+  if (plan.hessian == Arithmetic::float32) {
+    plan.hessian = Arithmetic::float64;
+    return true;
+  }
+  if (plan.direction == Direction::proximal) {
+    const Plan alone = plan_with_hessians(problem, false);
+    if (alone.form == HessianForm::implicit && problem.size() > kMaxRefactorised) return false;
+    plan.form = problem.size() > kMaxRefactorised ? alone.form : HessianForm::stored;
+    plan.direction = !problem.penalty.quadratic()         ? Direction::proximal
+                     : alone.direction == Direction::dual ? Direction::dual
+                                                          : Direction::cholesky;
+  }
+  plan.hessian = plan.gradient = Arithmetic::double_double;
+  return true;
+}
+
+double max_condition(const Problem& problem, const Plan& plan) {
+  // Each leaves a step at least three digits.
+  if (plan.hessian == Arithmetic::float32) return 1e4;
+  if (!problem.family.quadratic) return 1e9;
+  // Standard errors, and the least norm of a wide fit, keep only the digits of the factor.
+  if (problem.wants_inference() || plan.direction == Direction::dual)
+    return tiny(problem) ? 1e4 : 1e7;
+  return 1e10;
+}
+
+Arithmetic gradient_arithmetic(const Problem& problem, double condition) {
+  if (problem.sufficient != nullptr) return Arithmetic::float64;
+  // Rounding errors build up in a block of rows, and average out over the blocks.
+  const double error =
+      kEpsilon *
+      (std::sqrt(condition) + 16 * condition / std::sqrt(static_cast<double>(problem.used_rows)));
+  return tiny(problem) || error > 2e-13 ? Arithmetic::double_double : Arithmetic::float64;
+}
+
+bool confirms_dependence(const Problem& problem, const Plan& plan) {
+  return plan.hessian == Arithmetic::float64 && problem.family.quadratic &&
+         problem.sufficient == nullptr && !problem.penalty.active() &&
+         !problem.design.terms.chain() && !sparse(problem) &&
+         problem.used_rows >= std::max<Index>(10'000, 4 * problem.size());
+}
+
+Index starting_sample(const Problem& problem) {
+  const Index count = std::max({problem.rows / 50, 100 * problem.size(), Index{4000}});
+  return problem.design.stream || sparse(problem) || count > problem.rows / 6 ? 0 : count;
+}
+
+bool tunes_from_grams(const Problem& whole) {
+  return whole.size() < 400 || (whole.size() <= 4000 && whole.size() <= 2 * whole.rows);
+}
+
+// Each fold's polynomials need nodes from its own rows.
+bool sums_folds_at_once(const Problem& whole, int folds) {
+  constexpr Index kMaxGramBytes = 500'000'000;
+  return whole.design.terms.linear() && folds <= 50 &&
+         16 * whole.size() * whole.size() * folds <= kMaxGramBytes;
+}
+
+bool tunes_from_kernels(const Problem& whole, Index ridges) { return whole.wide() && ridges >= 10; }
+
+Index plain_steps(const FitOptions& options) {
+  if (options.steps) return *options.steps;
+  return options.plain.stop_gradient || options.plain.stop_change ? 10'000'000'000 : 10'000;
+}
+
+bool steps_from_gram(Index rows, Index terms, const FitOptions& options) {
+  if (!family_of(options.loss).quadratic) return false;
+  if (options.plain.gradient != GradientSource::automatic)
+    return options.plain.gradient == GradientSource::gram;
+  // A step reads terms² numbers from the Gram matrix, or rows × terms twice from the rows. Making
+  // the matrix takes as long as about terms / 25 such passes.
+  return terms <= 2 * rows && (terms <= 2048 || plain_steps(options) > terms / 25);
+}
+
+Workload workload_of(const Design& design, const FitOptions& options) {
+  const MatrixView& columns = design.rows.columns;
+  const Index rows = design.row_count() / (design.ranks() != nullptr ? design.ranks()->size() : 1);
+  const bool quadratic = family_of(options.loss).quadratic;
+  Workload work{.stored_bytes = static_cast<double>(
+                    rows * (columns.columns * columns.element_bytes() + Index{sizeof(double)})),
+                .rows = static_cast<double>(rows),
+                .terms = static_cast<double>(design.terms.size()),
+                .grams = quadratic ? 1.0 : 3.0,
+                .row_steps = quadratic ? 0.0 : 8.0,
+                .sparse = columns.sparse()};
+  if (options.method == Method::plain) {
+    ++work.grams;
+    const auto steps = static_cast<double>(options.plain.fast_forward ? 0 : plain_steps(options));
+    const bool from_gram = steps_from_gram(design.row_count(), design.terms.size(), options);
+    (from_gram ? work.gram_steps : work.row_steps) += steps;
+  }
+  return work;
+}
+
+double estimated_seconds(const Workload& work, const Throughput& rates) {
+  // Work this small stays on one core, or in one block of GPU threads.
+  constexpr double kSmallEntries = 65536;
+  constexpr double kSerialMultiplyAdds = 1.6e10;
+  const auto steps = [&](double count, double entries, double multiply_adds, double bytes) {
+    const double together = work.runs * multiply_adds / rates.multiply_adds;
+    if (entries <= kSmallEntries) {
+      return count * std::max(rates.step_seconds + multiply_adds / kSerialMultiplyAdds, together);
+    }
+    return count *
+           (rates.launch_seconds + std::max(together, work.runs * bytes / rates.memory_bytes));
+  };
+  const double entries = work.rows * work.terms;
+  const double square = work.terms * work.terms;
+  const double upload = rates.upload_bytes > 0 ? work.stored_bytes / rates.upload_bytes : 0;
+  const double gram = std::max(entries * std::min(work.rows, work.terms) / 2 / rates.multiply_adds,
+                               work.stored_bytes / rates.memory_bytes);
+  return upload + work.grams * gram +
+         steps(work.row_steps, entries, 4 * entries, work.stored_bytes) +
+         steps(work.gram_steps, square, square, sizeof(double) * square);
+}
+
+Executor choose_backend(const FitOptions& options, const Workload& work) {
+  // Loading the libraries and making a context.
+  constexpr double kCudaStartSeconds = 0.5;
+  // Faster than any card, so that CUDA is started only where some card could win.
+  constexpr Throughput kBestCard{5e13, 1e13, 6e10, 5e-8, 5e-6};
+  const std::shared_ptr<Backend> cpu = open_cpu(options.threads);
+  const bool automatic = options.backend == BackendChoice::automatic;
+  const auto on = [&](std::shared_ptr<Backend> gpu, std::string reason) {
+    return Executor(cpu, std::move(gpu), automatic ? OnFault::fall_back : OnFault::fail,
+                    std::move(reason), options.on_notice);
+  };
+  if (options.backend == BackendChoice::cpu) return on(nullptr, "asked for");
+
+  const double on_cpu = estimated_seconds(work, cpu->throughput());
+  if (automatic && work.sparse && work.gram_steps == 0)
+    return on(nullptr, "only the CPU skips the zeros of many levels");
+  if (automatic && on_cpu <= kCudaStartSeconds) return on(nullptr, "too small for a GPU");
+  if (automatic && on_cpu <= kCudaStartSeconds + estimated_seconds(work, kBestCard))
+    return on(nullptr, "no GPU would finish this sooner");
+
+  std::shared_ptr<Backend> gpu;
+  try {
+    gpu = open_cuda(options.device, options.threads);
+  } catch (const BackendError& error) {
+    const std::string reason = fmt::format("CUDA is unavailable: {}", error.what());
+    return automatic ? on(nullptr, reason) : throw BackendError(reason);
+  }
+  if (!automatic) return on(gpu, "asked for");
+  const double on_gpu = estimated_seconds(work, gpu->throughput());
+  return on(
+      on_gpu < on_cpu ? gpu : nullptr,
+      fmt::format("estimated {:.2g} s on the CPU, {:.2g} s on {}", on_cpu, on_gpu, gpu->device()));
+}
+
+}  // namespace talweg

@@ -1,0 +1,75 @@
+#include "cpu/copied_rows.hpp"
+
+#include "cpu/buffer.hpp"
+#include "cpu/parallel.hpp"
+
+namespace talweg::cpu {
+namespace {
+
+struct Storage {
+  Buffer<std::byte> values;
+  Buffer<std::int32_t> places;
+  std::vector<std::int32_t> slot_of;
+  std::vector<double> target;
+  std::vector<double> weights;
+  std::vector<double> offsets;
+};
+
+/// Copies `columns` stored columns, by rows if that is how they lie. Returns true if so.
+template <class T>
+bool copy_entries(const T* from, const MatrixView& matrix, Index columns,
+                  std::span<const Index> rows, int threads, T* to) {
+  constexpr Index kStretch = 512;
+  const Index count = std::ssize(rows);
+  const Index stretches = divide_up(count, kStretch);
+  const bool by_rows = matrix.column_stride == 1 && columns > 1 && !matrix.sparse();
+  threads = useful_threads(threads, stretches, 4 * static_cast<double>(count * columns));
+  for_each_task(stretches, threads, [&](Index stretch, int) {
+    const Index first = stretch * kStretch;
+    const Index end = std::min(count, first + kStretch);
+    for (Index i = first; by_rows && i < end; ++i)
+      std::copy_n(from + rows[i] * matrix.row_stride, columns, to + i * columns);
+    for (Index j = 0; !by_rows && j < columns; ++j) {
+      for (Index i = first; i < end; ++i)
+        to[j * count + i] = from[j * matrix.column_stride + rows[i] * matrix.row_stride];
+    }
+  });
+  return by_rows;
+}
+
+std::span<const double> copy_vector(std::span<const double> values, std::span<const Index> rows,
+                                    std::vector<double>& to) {
+  to.resize(values.empty() ? 0 : rows.size());
+  for (std::size_t i = 0; i < to.size(); ++i) to[i] = values[rows[i]];
+  return to;
+}
+
+}  // namespace
+
+HeldRows copy_rows(const RowBlock& from, std::span<const Index> rows, int threads) {
+  const auto storage = std::make_shared<Storage>();
+  const MatrixView& matrix = from.columns;
+  const Index count = std::ssize(rows);
+  const Index stored = matrix.sparse() ? matrix.slots : matrix.columns;
+  storage->values = Buffer<std::byte>(count * stored * matrix.element_bytes());
+  MatrixView copy = matrix.visit([&]<class T>(const T* values) {
+    T* to = reinterpret_cast<T*>(storage->values.data());
+    return copy_entries(values, matrix, stored, rows, threads, to)
+               ? MatrixView::by_rows(to, count, matrix.columns)
+               : MatrixView::by_columns(to, count, matrix.columns);
+  });
+  if (matrix.sparse()) {
+    storage->places = Buffer<std::int32_t>(count * stored);
+    copy_entries(matrix.places, matrix, stored, rows, threads, storage->places.data());
+    storage->slot_of.assign(matrix.slot_of, matrix.slot_of + matrix.columns);
+    copy.slots = matrix.slots;
+    copy.places = storage->places.data();
+    copy.slot_of = storage->slot_of.data();
+  }
+  return {{copy, copy_vector(from.target, rows, storage->target),
+           copy_vector(from.weights, rows, storage->weights),
+           copy_vector(from.offsets, rows, storage->offsets)},
+          storage};
+}
+
+}  // namespace talweg::cpu

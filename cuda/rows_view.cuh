@@ -1,0 +1,84 @@
+#pragma once
+
+#include "cuda/device_maths.cuh"
+#include "cuda/row_store.cuh"
+
+namespace talweg::gpu {
+namespace {
+
+/// Stored rows with a basis and a loss, as kernels see them.
+struct RowsView {
+  StoredRows stored;
+  const Term* terms;
+  Index size;
+  double target_shift;
+  double target_scale;
+  LossFunction loss;
+  double* margins;  ///< Each row's, as Row has it. A pass writes them unless this is null.
+
+  /// Rows past the end have weight 0.
+  TALWEG_DEVICE double weight(Index row) const {
+    return row >= stored.rows ? 0 : stored.weights == nullptr ? 1 : stored.weights[row];
+  }
+
+  template <class T>
+  TALWEG_DEVICE const T* values_of(Index row) const {
+    return static_cast<const T*>(stored.values) +
+           (stored.places == nullptr ? row : stored.places[row]) * stored.columns;
+  }
+
+  TALWEG_DEVICE double value(Index row, Index column) const {
+    if (column == kTargetColumn) return stored.target == nullptr ? 0 : stored.target[row];
+    return stored.single ? values_of<float>(row)[column] : values_of<double>(row)[column];
+  }
+
+  /// (x − shift) × scale, which is exact in double-double.
+  template <class Number>
+  static TALWEG_DEVICE Number mapped(double x, double shift, double scale) {
+    if constexpr (std::is_same_v<Number, double>) {
+      return mul_add(x, scale, -shift * scale);
+    } else {
+      return two_sum(x * scale, -shift * scale);
+    }
+  }
+
+  /// Each thread makes its term from the stored columns, so that no term is stored.
+  template <class Number>
+  TALWEG_DEVICE Number term(Index row, Index j) const {
+    Number product{1};
+    for (Index k = j; k != kNone && terms[k].column != kNone; k = terms[k].parent) {
+      const Number factor =
+          mapped<Number>(value(row, terms[k].column), terms[k].shift, terms[k].scale);
+      if (to_double(factor) == 0) return {};  // Even if the later factors overflowed.
+      product = k == j ? factor : product * factor;
+    }
+    return product;
+  }
+
+  template <class Number = double>
+  TALWEG_DEVICE Number target(Index row) const {
+    return mapped<Number>(value(row, kTargetColumn), target_shift, target_scale);
+  }
+
+  TALWEG_DEVICE double offset(Index row) const {
+    return stored.offsets == nullptr ? 0 : stored.offsets[row] * target_scale;
+  }
+
+  /// Given the sum of a row's terms times their coefficients. One thread for each row `records` it.
+  TALWEG_DEVICE LossTerms loss_at(Index row, double sum, double weight, bool records) const {
+    if (row >= stored.rows) return {0, 0, 0};
+    const double margin = sum + offset(row);
+    const double goal = target(row);
+    if (records && margins != nullptr)
+      margins[row] = loss.kind == Loss::squared ? margin - goal : margin;
+    return weighted_loss(loss, margin, goal, weight);
+  }
+
+  /// Once the margins are written.
+  TALWEG_DEVICE Row row(Index index) const {
+    return {index, margins[index], loss.kind == Loss::squared ? 0 : target(index), weight(index)};
+  }
+};
+
+}  // namespace
+}  // namespace talweg::gpu

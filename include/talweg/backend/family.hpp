@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cmath>
+
+#include "talweg/loss.hpp"
+
+/// For the maths that both backends compile.
+#ifdef __CUDACC__
+#define TALWEG_SHARED __host__ __device__ __forceinline__
+#else
+#define TALWEG_SHARED inline __attribute__((always_inline))
+#endif
+
+// clang-format off
+/// The table of losses: each enumerator of Loss, with its struct in families.inl.
+#define TALWEG_FAMILIES(X, ...)          \
+  X(squared, SquaredLoss, __VA_ARGS__)   \
+  X(huber, HuberLoss, __VA_ARGS__)       \
+  X(logistic, LogisticLoss, __VA_ARGS__) \
+  X(poisson, PoissonLoss, __VA_ARGS__)
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `Struct` is a type.
+#define TALWEG_FAMILY_CASE(name, Struct, ...) case Loss::name: { using F = Struct; __VA_ARGS__; break; }
+
+/// Runs a statement in which F is the loss's struct. A loss that the table lacks does not compile.
+#define TALWEG_WITH_FAMILY(loss, ...) switch (loss) { TALWEG_FAMILIES(TALWEG_FAMILY_CASE, __VA_ARGS__) }
+// clang-format on
+
+namespace talweg {
+
+struct LossFunction {
+  Loss kind = Loss::squared;
+  double delta = 1;  ///< Huber's, in the units of the basis's target.
+
+  bool operator==(const LossFunction&) const = default;
+};
+
+/// They decide the metrics, and whether folds are stratified.
+enum class Targets { numbers, labels, counts };
+
+/// What the inverse Hessian is multiplied by to give the covariance.
+enum class Dispersion { one, estimated, undefined };
+
+/// A family's constants. Its struct also has these functions:
+///
+/// - `at(η, y, δ)`: the value, slope and curvature.
+/// - `admits(y)`: whether y is in `range`.
+/// - `mean(η)`, the prediction, and its inverse, `link`.
+/// - `open_side(y)`: +1 or −1 if the loss keeps falling as η goes to that infinity, or else 0.
+/// - `deviance(η, y)`: the error by which held-out rows are scored.
+struct FamilyTraits {
+  /// It depends only on η − y, so the target may be shifted and scaled.
+  bool of_residual = false;
+  bool quadratic = false;  ///< Its Hessian never changes.
+  bool has_delta = false;  ///< It has a threshold that follows the scale of the residuals.
+  double max_curvature = 1;
+  Targets targets = Targets::numbers;
+  Dispersion dispersion = Dispersion::one;
+  const char* range = "finite";
+  const char* degenerate = "";  ///< Why even the intercept alone can have no optimum.
+  const char* separated = "";   ///< What the terms separate, where they leave no optimum.
+};
+
+}  // namespace talweg

@@ -1,0 +1,84 @@
+// Problems as users bring them must converge, or truly have no optimum.
+#include <fmt/format.h>
+
+#include "tests/support/problems.hpp"
+
+namespace talweg::test {
+namespace {
+
+/// Columns in raw units, perhaps with a far outlier and a rare level.
+Case ordinary_problem(std::uint64_t seed) {
+  constexpr std::array<std::pair<double, double>, 7> kUnits{
+      {{5e4, 2e4}, {2000, 8}, {0.03, 0.01}, {40, 12}, {3e5, 1e5}, {1.7e9, 3e7}, {0, 1}}};
+  Random random(seed);
+  const Index rows = random.whole(60, 600);
+  const Index columns = random.whole(1, 7);
+  const Loss loss = std::array{Loss::squared, Loss::huber, Loss::logistic, Loss::poisson}[seed % 4];
+  const Vector effects = random.normals(columns, 0.4);
+  Sample sample(
+      rows, columns, [&](Index, Index) { return random.normal(); },
+      [&](auto x) { return std::inner_product(x.begin(), x.end(), effects.begin(), 0.5); });
+  for (double& target : sample.y) {
+    const double noisy = target + random.normal();
+    target = loss == Loss::logistic  ? (noisy > 0 ? 1 : 0)
+             : loss == Loss::poisson ? std::floor(std::exp(target + (noisy - target) / 2))
+                                     : 100 * noisy;
+  }
+  const bool rare_level = random.whole(0, 2) == 0;
+  for (Index j = 0; j < columns; ++j) {
+    const auto [centre, spread] = kUnits.at(random.whole(0, 6));
+    for (Index i = 0; i < rows; ++i) {
+      double& value = sample.x[i * columns + j];
+      value = rare_level && j == 1 ? (i < 3 ? 1 : 0) : centre + spread * value;
+    }
+  }
+  if (random.whole(0, 3) == 0) sample.x[7 * columns] *= random.whole(0, 1) == 0 ? 100 : 1e4;
+  if (random.whole(0, 3) == 0 && loss != Loss::logistic) sample.y[9] = 99'999;
+
+  constexpr std::array<std::pair<double, double>, 4> kPenalties{
+      {{2, 0}, {1, 0}, {2, 0.5}, {1.5, 0}}};
+  FitOptions options{.loss = loss, .backend = BackendChoice::cpu};
+  if (const auto kind = seed / 4 % 5; kind < 4) {
+    std::tie(options.p, options.l1_ratio) = kPenalties.at(kind);
+    options.lambda = std::pow(10, random.uniform(-5, 0));
+    options.standardize = random.whole(0, 1) == 0;
+  }
+  const int degree = columns <= 3 ? static_cast<int>(random.whole(1, 3)) : 1;
+  return {
+      fmt::format(
+          "seed {}: {} x {}, degree {}, {} loss, lambda {:.2g}, p {}, l1 ratio {}, standardize {}",
+          seed, rows, columns, degree, name_of(loss), options.lambda, options.p, options.l1_ratio,
+          options.standardize),
+      std::move(sample), options, degree};
+}
+
+/// As a ridge penalty fades, the margins of separated rows grow with its logarithm.
+bool runs_off(const Case& problem) {
+  const Design design = problem.sample.design(problem.degree);
+  const auto least_variance = [&](double lambda) {
+    const Fit ridge = fit(design, {.loss = problem.options.loss, .lambda = lambda});
+    double least = HUGE_VAL;
+    for (const double mean : predict(ridge.model, design.rows.columns))
+      least = std::min(least, problem.options.loss == Loss::logistic ? mean * (1 - mean) : mean);
+    return least;
+  };
+  return least_variance(1e-11) <= least_variance(1e-8) / 10;
+}
+
+TEST(OrdinaryProblems, ConvergeOrHaveNoOptimum) {
+  int without_optimum = 0;
+  for (std::uint64_t seed = 0; seed < 600; ++seed) {
+    const Case problem = ordinary_problem(seed);
+    const Fit result = fit(problem.sample.design(problem.degree), problem.options);
+    if (result.status == Status::no_optimum) {
+      EXPECT_TRUE(problem.options.lambda == 0 && runs_off(problem)) << problem.name;
+      ++without_optimum;
+    } else {
+      EXPECT_EQ(result.status, Status::converged) << problem.name << "; " << result.plan;
+    }
+  }
+  EXPECT_GT(without_optimum, 0);
+}
+
+}  // namespace
+}  // namespace talweg::test
