@@ -6,8 +6,10 @@
 #include <cstdio>
 
 #include "core/base/stopwatch.hpp"
+#include "core/batch/tune.hpp"
 #include "core/dataset/backends.hpp"
 #include "core/solve/fit.hpp"
+#include "core/solve/plan.hpp"
 #include "talweg/backend/large_vector.hpp"
 
 namespace {
@@ -32,14 +34,15 @@ void report(const std::string& work, double seconds) {
 }
 
 /// The best time for one step, in bursts long enough to hide their start.
-double step_seconds(Resident& resident, Index runs, Index size, double step) {
+template <class Advance>
+double step_seconds(Advance advance, Index runs, Index size, double step) {
   const std::vector<double> zeros(size);
   std::vector<Run> batch(runs, {{.step = step}, {}, zeros, zeros, zeros});
-  resident.advance(batch, 1);
+  advance(batch, 1);
   double best = HUGE_VAL;
   for (Index steps = 2, long_bursts = 0; long_bursts < 3;) {
     const Stopwatch clock;
-    resident.advance(batch, steps);
+    advance(batch, steps);
     const double seconds = clock.seconds();
     best = std::min(best, seconds / static_cast<double>(steps));
     seconds < 0.1 ? steps *= 4 : ++long_bursts;
@@ -52,27 +55,85 @@ void time_gram_steps(Backend& backend, Index size, Index runs, const std::string
   Quadratic quadratic{std::vector<double>(size * size, 0.5), scattered(size), scattered(size),
                       scattered(size)};
   for (Index j = 0; j < size; ++j) quadratic.gram[j * size + j] = 1;
-  report(work, step_seconds(*backend.load(quadratic), runs, size, 1e-9));
+  const auto resident = backend.load(quadratic);
+  const auto advance = [&](std::span<Run> batch, Index steps) { resident->advance(batch, steps); };
+  report(work, step_seconds(advance, runs, size, 1e-9));
 }
 
 void time_row_steps(Backend& backend, const Design& design, const std::string& work) {
-  const auto resident = backend.load(design.rows, design.terms, {});
-  report(work, step_seconds(*resident, 1, design.terms.size(), 1e-12));
+  const auto resident = backend.load(design.rows);
+  const auto advance = [&](std::span<Run> batch, Index steps) {
+    resident->advance(design.terms, {}, batch, steps);
+  };
+  report(work, step_seconds(advance, 1, design.terms.size(), 1e-12));
 }
 
-/// Whole fits, upload included, beside the estimate from which `--backend auto` chooses.
+template <class Work>
+void time_twice(const std::string& name, Work work) {
+  double best = HUGE_VAL;
+  for (int count = 0; count < 2; ++count) {
+    const Stopwatch clock;
+    work();
+    best = std::min(best, clock.seconds());
+  }
+  report(name, best);
+}
+
+/// The parts of a fit.
+void time_passes(Backend& backend, const Design& design, const std::string& shape) {
+  std::unique_ptr<ResidentRows> rows;
+  time_twice("load, " + shape, [&] {
+    rows = backend.load(design.rows);
+    rows->gather(std::array<Index, 1>{0}, {});  // It waits for the last copy.
+  });
+  const ExtendedVector coefficients = to_extended(scattered(design.terms.size()));
+  const auto time_pass = [&](const std::string& name, Arithmetic arithmetic, Curvature curvature) {
+    time_twice(name + ", " + shape,
+               [&] { rows->evaluate({design.terms, coefficients, {}, arithmetic}, curvature); });
+  };
+  time_pass("gradient", Arithmetic::float64, {});
+  time_pass("double-double gradient", Arithmetic::double_double, {});
+  time_pass("gradient and Gram matrix", Arithmetic::float64, {SecondOrder::gram});
+}
+
+/// Whole fits, with their upload and the CPU's check, beside the estimates from which `--backend
+/// auto` chooses.
 void time_fits(const std::shared_ptr<Backend>& backend, const std::vector<double>& values) {
+  Executor executor(open_cpu(0), backend->name() == "cpu" ? nullptr : backend, OnFault::fail);
   for (const Index columns : {10, 100, 1000, 4000}) {
     const Index rows = std::ssize(values) / 10 / columns;
     if (rows < 2 * columns) continue;
-    const Design design = make_design(MatrixView::by_rows(values.data() + rows, rows, columns),
-                                      std::span(values).first(rows));
-    Executor executor(open_cpu(0), backend, false);
-    const std::string work = fmt::format("least squares, {} x {}", rows, columns);
-    report(work,
-           std::min(fit_on(executor, design, {}).seconds, fit_on(executor, design, {}).seconds));
-    report(work + ", as estimated",
-           estimated_seconds(workload_of(design, {}), backend->throughput()));
+    const MatrixView predictors = MatrixView::by_rows(values.data(), rows, columns);
+    std::vector<double> target(values.end() - rows, values.end());
+    std::vector<double> labels(rows);
+    for (Index i = 0; i < rows; ++i) {
+      for (Index j = 0; j < 10; ++j) target[i] += 0.2 * predictors(i, j);
+      labels[i] = target[i] > 0 ? 1 : 0;
+    }
+    const std::string shape = fmt::format("{} x {}", rows, columns);
+    const auto time_fit = [&](const std::string& name, const Design& design,
+                              const FitOptions& options) {
+      time_twice(name + ", " + shape, [&] {
+        if (fit_on(executor, design, options).status != Status::converged)
+          throw BackendError(name + " did not converge");
+      });
+      report(name + ", " + shape + ", as estimated",
+             estimated_seconds(workload_of(design, options), backend->throughput()));
+    };
+    time_passes(*backend, make_design(predictors, target), shape);
+    time_fit("least squares", make_design(predictors, target), {});
+    time_fit("logistic", make_design(predictors, labels), {.loss = Loss::logistic});
+    if (columns != 100) continue;
+    time_fit("Huber", make_design(predictors, target), {.loss = Loss::huber});
+    for (const Loss loss : {Loss::squared, Loss::logistic}) {
+      const FitOptions lasso{.loss = loss, .p = 1};
+      const Index some = loss == Loss::squared ? rows : rows / 5;
+      const auto folds = matrix_folds(
+          predictors.slice(0, some), std::span(loss == Loss::squared ? target : labels).first(some),
+          {}, lasso, {});
+      time_twice(fmt::format("tune, {} lasso, {} x {}", name_of(loss), some, columns),
+                 [&] { tune_on(&executor, *folds, 1, lasso, {}); });
+    }
   }
 }
 
