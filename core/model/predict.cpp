@@ -72,7 +72,7 @@ std::string in_words(const Notation& notation) {
   using Form = Notation::Form;
   return notation.form == Form::date                                            ? "dates"
          : notation.form == Form::boolean || notation.form == Form::truth_words ? "truth values"
-         : notation.sign.empty()                                                ? "plain numbers"
+         : notation.sign.empty() ? "plain numbers"
                                  : "numbers with " + notation.sign;
 }
 

@@ -37,7 +37,7 @@ class SeparableSolver::Solve {
  private:
   static constexpr int kMaxRoundSteps = 40;
 
- bool is_ridge() const { return penalties_[0].p == 2 && penalties_[0].l1 == 0; }
+  bool is_ridge() const { return penalties_[0].p == 2 && penalties_[0].l1 == 0; }
 
   /// Returns false if the condition is too high for that.
   bool solve_quickly() {
@@ -166,7 +166,6 @@ class SeparableSolver::Solve {
   /// Solves y = prox(centre − σ × slope(y)) by Newton's method, which also minimises the round's
   /// dual. Returns the count of steps, or nothing if a system could not be factorised.
   std::optional<int> solve_round(double sigma) {
-    
     centre_ = y_;
     Vector mapped = mapped_at({}, 0, sigma);
     for (int steps = 0; steps < kMaxRoundSteps; ++steps) {
