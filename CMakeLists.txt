@@ -1,5 +1,8 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(talweg VERSION 0.1.0 LANGUAGES CXX)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "talweg needs GCC 16 or later, but this is ${CMAKE_CXX_COMPILER_VERSION}")
+endif()
 
 find_program(nvcc_program nvcc HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin)
 set(nvcc_found OFF)

@@ -1,11 +1,11 @@
-# For machines without root or apt:
+# For machines without GCC 16, CMake 4.4, root or apt:
 #   conda env create -f environment.yml && conda activate talweg && tools/test
 name: talweg
 channels:
   - conda-forge
 dependencies:
-  - cxx-compiler
-  - cmake
+  - gxx>=16
+  - cmake>=4.4
   - ninja
   - pkg-config
   - cli11

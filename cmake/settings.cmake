@@ -3,7 +3,8 @@
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -45,9 +46,6 @@ target_compile_definitions(talweg_settings INTERFACE EIGEN_DONT_PARALLELIZE)
 # Contracting a * b + c would break double-double arithmetic.
 set(host_flags -ffp-contract=off -fno-math-errno -Wall -Wextra -Werror=switch -Wpedantic -Wshadow
   -Wno-missing-field-initializers)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
-  list(APPEND host_flags -Wno-restrict)  # GCC 12 misreports "text" + std::string.
-endif()
 if(TALWEG_WARNINGS_AS_ERRORS)
   list(APPEND host_flags -Werror)
 endif()

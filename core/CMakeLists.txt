@@ -8,7 +8,7 @@ add_library(talweg SHARED ${core_sources})
 add_library(talweg::talweg ALIAS talweg)
 talweg_unite(talweg)
 target_include_directories(talweg PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_features(talweg PUBLIC cxx_std_20)
+target_compile_features(talweg PUBLIC cxx_std_23)
 target_link_libraries(talweg PRIVATE
   talweg_settings talweg_cpu Boost::headers Eigen3::Eigen FastFloat::fast_float fmt::fmt
   nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX PkgConfig::utf8proc ZLIB::ZLIB ${CMAKE_DL_LIBS})

@@ -1,6 +1,3 @@
-# CMake before 3.25.2 does not know that nvcc has C++20.
-set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   # The driver compiles the virtual one for any other card from Turing on.
   set(CMAKE_CUDA_ARCHITECTURES "75-virtual;90-real" CACHE STRING "GPU architectures")
@@ -13,6 +10,7 @@ find_package(CUDAToolkit 12 REQUIRED)
 
 file(GLOB cuda_sources CONFIGURE_DEPENDS *.cu)
 add_library(talweg_cuda MODULE ${cuda_sources} pack.cpp)
+# nvcc stops at C++20, and so must the headers that it reads.
 set_target_properties(talweg_cuda PROPERTIES
   CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
   INSTALL_RPATH_USE_LINK_PATH ON)

@@ -4,7 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${TALWEG_BUILD_DIR:-$root/build}
 
-build_packages=(g++ cmake ninja-build ccache pkg-config libboost-dev libcli11-dev libeigen3-dev
+build_packages=(ninja-build ccache pkg-config libboost-dev libcli11-dev libeigen3-dev
   libfast-float-dev libfmt-dev libhwy-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
 test_packages=(gnuplot-nox libboost-context-dev libgmock-dev libgtest-dev libopenmpi-dev openmpi-bin)
 
@@ -48,9 +48,10 @@ configure() {
     cmake -S "$root" -B "$folder" -G Ninja --log-level=NOTICE "$@" >&2; then
     cat >&2 <<TEXT
 
-talweg needs a C++20 compiler with OpenMP, CMake 3.22, Ninja, pkg-config, Boost 1.74, CLI11,
+talweg needs GCC 16 with OpenMP, CMake 4.4, Ninja, pkg-config, Boost 1.74, CLI11,
 Eigen 3.4, fast_float, fmt, Highway 1.0, nlohmann/json, utf8proc and zlib; its tests also need
-GoogleTest, Boost.Context, gnuplot and Python 3.10. environment.yml lists them for conda. Debian calls them:
+GoogleTest, Boost.Context, gnuplot and Python 3.10.
+environment.yml lists them all for conda. Debian calls all but the first two:
   ${build_packages[*]} ${test_packages[*]}
 If it is CUDA that failed, build without it: cmake -S "$root" -B "$folder" -G Ninja -DTALWEG_CUDA=OFF
 TEXT

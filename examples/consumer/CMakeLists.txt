@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(fit_a_parabola LANGUAGES CXX)
 
 find_package(talweg 0.1 REQUIRED)
