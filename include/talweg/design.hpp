@@ -24,6 +24,9 @@ struct Levels {
 /// How stored columns are made from a table's columns.
 struct Recipe;
 
+/// The groups of rows that are fitted apart.
+struct Grouping;
+
 using BlockVisitor = std::function<void(const RowBlock&)>;
 
 /// Rows that arrive in blocks, because they are too many to hold, or are shared among ranks.
@@ -54,6 +57,9 @@ struct Design {
   std::shared_ptr<const Recipe> recipe;  ///< Null if the columns were given as a matrix.
   std::shared_ptr<const void> storage;   ///< Keeps `rows` alive if they are not the caller's.
 
+  std::shared_ptr<const Grouping> grouping;  ///< Null unless the rows are labelled by group.
+  std::vector<std::string> target_names;  ///< Of `rows.targets`. The first is also `rows.target`.
+
   Index row_count() const { return stream ? stream->rows : rows.columns.rows; }
   Ranks* ranks() const { return stream ? stream->ranks.get() : nullptr; }
   void for_each_block(const BlockVisitor& visit) const {
@@ -74,6 +80,10 @@ struct MatrixTerms {
 Design make_design(const MatrixView& predictors, std::span<const double> target,
                    const MatrixTerms& terms = {});
 
+/// The same with a column for each of several targets, each of which gets a fit of its own.
+Design make_design(const MatrixView& predictors, const MatrixView& targets,
+                   const MatrixTerms& terms = {});
+
 /// Either `target`, with `degree`, or `formula`.
 struct TableTerms {
   std::string target;
@@ -87,6 +97,9 @@ struct TableTerms {
   Loss loss = Loss::squared;
   /// For `tune`: each different value in this column is a fold.
   std::string fold_column;
+  /// Each combination of values in these columns is a group, with a fit of its own.
+  std::vector<std::string> by;
+  std::vector<std::string> more_targets;  ///< Besides `target`, each with a fit of its own.
 };
 
 /// Drops the rows that miss a used column.

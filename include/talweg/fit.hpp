@@ -45,6 +45,10 @@ struct PassCounts {
   double cuda = 0;
 };
 
+// These are in many_fits.hpp.
+struct FitSet;
+struct Bootstrap;
+
 struct Fit {
   /// Without the callbacks.
   FitOptions options;
@@ -81,6 +85,10 @@ struct Fit {
   double seconds = 0;
   double read_seconds = 0;  ///< For the caller to set, if it is to be printed.
   Model model;
+
+  /// With groups or several targets, this has their fits, and the coefficients here are empty.
+  std::shared_ptr<const FitSet> set;
+  std::shared_ptr<const Bootstrap> bootstrap;
 
   /// The value of the metric with this name, if it has one.
   std::optional<double> metric(std::string_view name) const;

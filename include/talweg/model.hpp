@@ -8,6 +8,9 @@
 
 namespace talweg {
 
+/// One function for each group or target.
+struct ModelSet;
+
 /// A fitted function. It predicts from a stable basis: at a high degree, even correctly rounded
 /// coefficients of the terms as written would mispredict.
 struct Model {
@@ -16,7 +19,8 @@ struct Model {
   std::vector<std::string> column_names;
   std::shared_ptr<const Recipe> recipe;
   Loss loss = Loss::squared;
-  Levels labels;  ///< Of a logistic model: what 0 and 1 stand for.
+  Levels labels;                        ///< Of a logistic model: what 0 and 1 stand for.
+  std::shared_ptr<const ModelSet> set;  ///< In place of the basis and weights, if there are many.
 };
 
 /// One prediction for each row of the model's stored columns: a probability for logistic loss, and

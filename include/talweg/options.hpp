@@ -54,6 +54,8 @@ struct FitOptions {
 
   /// Also fills Fit::inference, where there is no penalty.
   bool standard_errors = false;
+  /// Resamples of the rows, by `seed`, from which to take standard errors and intervals.
+  Index bootstrap = 0;
   /// Also fills Fit::history.
   bool history = false;
 

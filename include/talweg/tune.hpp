@@ -32,6 +32,9 @@ struct TuneOptions {
   std::vector<Split> splits;      ///< In place of either, for a matrix.
   Rule rule = Rule::least_error;
   bool keep_fold_models = false;
+  bool leave_one_out = false;  ///< In place of folds.
+  /// With several targets, each has a winner of its own. Otherwise their mean error picks one.
+  bool per_target = true;
 };
 
 struct Candidate {
@@ -55,6 +58,7 @@ struct Tuning {
   std::vector<Candidate> candidates;
   std::optional<std::size_t> best;
   int folds = 0;
+  bool leave_one_out = false;  ///< The folds are the rows, and candidates have no `fold_errors`.
   /// The winner's metrics on held-out rows. The fit's own are on the rows that it was trained on.
   std::vector<Metric> held_out;
 };
@@ -65,6 +69,9 @@ Tuning tune(const Table& table, const TableTerms& terms, const FitOptions& optio
 Tuning tune(const MatrixView& predictors, std::span<const double> target,
             const MatrixTerms& terms = {}, const FitOptions& options = {},
             const TuneOptions& tune_options = {});
+
+Tuning tune(const MatrixView& predictors, const MatrixView& targets, const MatrixTerms& terms = {},
+            const FitOptions& options = {}, const TuneOptions& tune_options = {});
 
 /// Throws InputError, naming the option, its value and the rule.
 void validate(const FitOptions& options, const TuneOptions& tune_options);

@@ -18,6 +18,8 @@ inline DoubleDouble dot(const ExtendedVector& a, const ExtendedVector& b) {
   return dot(a.data(), b.data(), std::ssize(a));
 }
 
+double dot(const double* a, const double* b, Index count);
+
 /// y += factor × x
 void add_scaled(DoubleDouble* y, DoubleDouble factor, const DoubleDouble* x, Index count);
 void add_scaled(double* y, double factor, const double* x, Index count);
@@ -29,6 +31,15 @@ inline void add_scaled(ExtendedVector& y, double factor, const ExtendedVector& x
 /// Overwrites the upper triangle of a column-major matrix with R, where matrix = RᵀR.
 /// Returns false if it is not positive definite.
 bool cholesky(std::span<double> matrix, Index size, int threads);
+
+/// result += factor × left × right. The result and `left` are stored by columns, in float64.
+void add_product(double* result, double factor, const MatrixView& left, const MatrixView& right,
+                 int threads);
+
+/// One step of a reduction to tridiagonal form, in one read of the lower triangle of a column-major
+/// matrix: matrix −= u wᵀ + w uᵀ, and then product = matrix × vector.
+void update_and_multiply(double* matrix, Index size, Index stride, const double* u, const double* w,
+                         const double* vector, double* product);
 
 /// The shared step rule, for a caller that has the loss and its gradient at the run's coefficients.
 void step_once(Run& run, double loss, std::span<const double> gradient);

@@ -13,13 +13,15 @@ struct RowBlock {
   std::span<const double> target;   ///< Empty means all zero.
   std::span<const double> weights;  ///< Empty means all one.
   std::span<const double> offsets;  ///< Added to the predictions. Empty means all zero.
-  std::span<const int> folds;       ///< For `tune`: the fold that holds out each row, or −1.
+  std::span<const int> folds;       ///< Each row's group, or the fold that holds it out, or −1.
+  MatrixView targets;               ///< A column for each, if there are several.
 
   RowBlock slice(Index first, Index count) const {
     const auto part = [&](auto values) {
       return values.empty() ? values : values.subspan(first, count);
     };
-    return {columns.slice(first, count), part(target), part(weights), part(offsets), part(folds)};
+    return {columns.slice(first, count), part(target), part(weights), part(offsets), part(folds),
+            targets.slice(first, count)};
   }
 
   double weight(Index row) const { return weights.empty() ? 1 : weights[row]; }
