@@ -127,7 +127,7 @@ std::pair<std::vector<double>, std::vector<std::string>> predict_files(
   return all;
 }
 
-/// Raises `Error` with the options in its message spelt as in Python.
+/// Raises `Error`, even if its message quotes bytes that are not UTF-8.
 template <class Error>
 void bind_error(nb::module_& module, const char* name, nb::handle base) {
   const nb::exception<Error> type(module, name, base);
@@ -136,9 +136,8 @@ void bind_error(nb::module_& module, const char* name, nb::handle base) {
         try {
           std::rethrow_exception(thrown);
         } catch (const Error& error) {
-          const nb::object reword = nb::module_::import_("talweg._messages").attr("reworded");
           PyErr_SetObject(static_cast<PyObject*>(raised),
-                          reword(nb::bytes(error.what()).attr("decode")("utf-8", "replace")).ptr());
+                          nb::bytes(error.what()).attr("decode")("utf-8", "replace").ptr());
         }
       },
       type.ptr());

@@ -1,6 +1,7 @@
 #include "core/compare/exact_objective.hpp"
 
 #include "core/base/moments.hpp"
+#include "core/base/option.hpp"
 #include "core/compare/exact_rows.hpp"
 #include "core/objective/family.hpp"
 #include "core/solve/plain/plain.hpp"
@@ -160,7 +161,8 @@ std::vector<Check> ExactObjective::optimality(const Fit& fit) const {
   const double bulk =
       std::abs(static_cast<double>(objective)) +
       1e-3 * spread_ * std::min(spread_, delta_) * problem_.total_weight / problem_.divisor();
-  return {{"optimality conditions", worst, tolerance, "a gap of --tol, and float64 weights"},
+  return {{"optimality conditions", worst, tolerance,
+           fmt::format("a gap of {}, and float64 weights", Option::tol)},
           {"objective",
            std::abs(fit.objective.value_or(HUGE_VAL) - static_cast<double>(objective)) / bulk,
            tolerance, "the same"}};

@@ -405,7 +405,7 @@ void note_signs(const SignCounts& signs, const ColumnStore& store, Column& colum
                                column.name, sign, sign != other ? other : "no sign");
   } else {
     table.notices.push_back(
-        fmt::format("column {}: read its numbers without their sign, so {} is 10", column.name,
+        fmt::format("column {}: read its numbers without their symbol, so {} is 10", column.name,
                     sign == "%" ? "10%" : sign + "10"));
   }
 }

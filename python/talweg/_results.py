@@ -11,7 +11,6 @@ import numpy as np
 from . import _core
 from ._columns import Values
 from ._inputs import as_matrix, as_table, is_table
-from ._messages import reworded
 
 
 class FitWarning(UserWarning):
@@ -158,7 +157,7 @@ class TuneResult(Result):
 
 def warn_of(remarks: list[str], stacklevel: int) -> None:
     for remark in remarks:
-        warnings.warn(reworded(remark), FitWarning, stacklevel=stacklevel + 1)
+        warnings.warn(remark, FitWarning, stacklevel=stacklevel + 1)
 
 
 def check(result: Result, stacklevel: int) -> None:
@@ -166,4 +165,4 @@ def check(result: Result, stacklevel: int) -> None:
     if remarks := result._fit.remarks:
         warn_of(remarks, stacklevel + 1)
     if not result._fit.usable:
-        raise FitError(reworded(result._fit.message), result)
+        raise FitError(result._fit.message, result)
