@@ -14,6 +14,7 @@ add_library(talweg_cpu OBJECT
   plain_steps.cpp
   row_kernel.cpp
   row_passes.cpp
+  row_terms.cpp
   sparse_passes.cpp
   kernels/cross.cpp
   kernels/extended.cpp

@@ -13,6 +13,7 @@ struct Storage {
   std::vector<double> target;
   std::vector<double> weights;
   std::vector<double> offsets;
+  std::array<std::vector<int>, kMaxClusterings> clusters;
 };
 
 /// Copies `columns` stored columns, by rows if that is how they lie. Returns true if so.
@@ -37,8 +38,9 @@ bool copy_entries(const T* from, const MatrixView& matrix, Index columns,
   return by_rows;
 }
 
-std::span<const double> copy_vector(std::span<const double> values, std::span<const Index> rows,
-                                    std::vector<double>& to) {
+template <class T>
+std::span<const T> copy_vector(std::span<const T> values, std::span<const Index> rows,
+                               std::vector<T>& to) {
   to.resize(values.empty() ? 0 : rows.size());
   for (std::size_t i = 0; i < to.size(); ++i) to[i] = values[rows[i]];
   return to;
@@ -66,10 +68,12 @@ HeldRows copy_rows(const RowBlock& from, std::span<const Index> rows, int thread
     copy.places = storage->places.data();
     copy.slot_of = storage->slot_of.data();
   }
-  return {{copy, copy_vector(from.target, rows, storage->target),
-           copy_vector(from.weights, rows, storage->weights),
-           copy_vector(from.offsets, rows, storage->offsets)},
-          storage};
+  RowBlock block{copy, copy_vector(from.target, rows, storage->target),
+                 copy_vector(from.weights, rows, storage->weights),
+                 copy_vector(from.offsets, rows, storage->offsets)};
+  for (std::size_t way = 0; way < kMaxClusterings; ++way)
+    block.clusters.at(way) = copy_vector(from.clusters.at(way), rows, storage->clusters.at(way));
+  return {block, storage};
 }
 
 }  // namespace talweg::cpu

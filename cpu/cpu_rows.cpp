@@ -10,6 +10,7 @@
 #include "cpu/passes.hpp"
 #include "cpu/plain_steps.hpp"
 #include "cpu/row_kernel.hpp"
+#include "cpu/row_terms.hpp"
 
 namespace talweg::cpu {
 namespace {
@@ -82,6 +83,56 @@ class CpuRows final : public ResidentRows {
       if (bin < counts.size()) counts[bin] += digit.count(rows_.weight(i));
     }
     return counts;
+  }
+
+  Likelihood likelihood(const Point& point, LikelihoodRule rule) override {
+    const double* margins = margins_at(point);
+    return reduce<Likelihood>(1, 200, [&](Index i) {
+      return Likelihood::of(point.loss.kind, rule, row(point, margins, i));
+    })[0];
+  }
+
+  /// It is the Gram matrix of the same terms under other weights.
+  Meat meat(const Point& point, const MeatRequest& request) override {
+    std::vector<double> weights =
+        request.root.rank > 0 ? leverages(point, request.root) : large_vector<double>(rows());
+    const double* margins = margins_at(point);
+    const LeverageSummary summary = reduce<LeverageSummary>(1, 40, [&](Index i) {
+      const Row here = row(point, margins, i);
+      const double leverage = weights[i];
+      weights[i] = request.rule.weight(point.loss, here, leverage);
+      return LeverageSummary::of(request.rule, here, leverage);
+    })[0];
+    const RowBlock weighted{rows_.columns, {}, weights};
+    if (!request.vector.empty())
+      return {
+          sweep(weighted, {point.basis, request.vector, {}, request.arithmetic, true}, {}, nullptr),
+          summary};
+    if (request.arithmetic != Arithmetic::double_double)
+      return {sweep(weighted, {point.basis, {}, {}}, {SecondOrder::gram}, nullptr), summary};
+    count_read(point.basis);
+    return {passes_over(machine_, weighted, point.basis)->extended_curvature(SecondOrder::gram),
+            summary};
+  }
+
+  void add_cluster_scores(const Point& point, ClusterRange range, std::span<double> sums) override {
+    const double* margins = margins_at(point);
+    std::vector<double> slopes = large_vector<double>(rows());
+    for (Index i = 0; i < rows(); ++i) {
+      const Row here = row(point, margins, i);
+      slopes[i] = scalar::weighted_loss(point.loss, here.margin, here.target, 1).slope;
+    }
+    count_read(point.basis);
+    add_by_cluster(
+        machine_,
+        {{.columns = rows_.columns, .weights = rows_.weights, .clusters = rows_.clusters},
+         point.basis},
+        slopes, range, sums);
+  }
+
+  std::vector<double> leverages(const Point& point, InverseRoot root) override {
+    count_read(point.basis);
+    return weighted_forms(machine_, {{rows_.columns, {}, curvatures_at(point)}, point.basis}, root);
   }
 
   std::vector<double> margins(const Point& point) override {

@@ -30,6 +30,11 @@ struct OnSide {
   TALWEG_SHARED bool operator()(int label) const { return (label == fold) == held_out; }
 };
 
+__global__ void pick_labels(const int* all, Index count, const Index* rows, int* picked) {
+  const Index at = thread_in_grid();
+  if (at < count) picked[at] = all[rows[at]];
+}
+
 /// Turns each of `places` from a row of the whole into its place among the stored values.
 __global__ void pick_rows(StoredRows whole, Index count, Index* places, double* target,
                           double* weights, double* offsets) {
@@ -59,6 +64,8 @@ RowStore::RowStore(Card& card, const RowBlock& rows) : values_(std::make_shared<
              nullptr,     target,
              weights,     offsets,
              folds};
+  for (std::size_t way = 0; way < kMaxClusterings; ++way)
+    stored_.clusters.at(way) = card.upload(rows.clusters.at(way), clusters_.at(way));
 
   for (Index first = 0; first < matrix.rows; first += piece_rows) {
     const Index count = std::min(piece_rows, matrix.rows - first);
@@ -103,8 +110,15 @@ RowStore::RowStore(Card& card, const RowStore& whole, const Selection& selection
   auto* target = target_.hold<double>(all.target == nullptr ? 0 : count);
   auto* weights = weights_.hold<double>(all.weights == nullptr ? 0 : count);
   auto* offsets = offsets_.hold<double>(all.offsets == nullptr ? 0 : count);
+  std::array<const int*, kMaxClusterings> clusters{};
+  for (std::size_t way = 0; way < kMaxClusterings && all.clusters.at(way) != nullptr; ++way) {
+    int* picked = clusters_.at(way).hold<int>(count);
+    launch_each(pick_labels, count, all.clusters.at(way), count, places, picked);
+    clusters.at(way) = picked;
+  }
   launch_each(pick_rows, count, all, count, places, target, weights, offsets);
   stored_ = {all.values, all.single, count, all.columns, places, target, weights, offsets};
+  stored_.clusters = clusters;
 }
 
 }  // namespace talweg::gpu

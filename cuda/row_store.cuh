@@ -15,6 +15,7 @@ struct StoredRows {
   const double* weights = nullptr;  ///< Null for all one.
   const double* offsets = nullptr;  ///< Null for all zero.
   const int* folds = nullptr;
+  std::array<const int*, kMaxClusterings> clusters{};
 };
 
 /// Owns such rows.
@@ -36,6 +37,7 @@ class RowStore {
   DeviceBuffer weights_;
   DeviceBuffer offsets_;
   DeviceBuffer folds_;
+  std::array<DeviceBuffer, kMaxClusterings> clusters_;
 };
 
 }  // namespace talweg::gpu

@@ -5,6 +5,7 @@
 #include "cuda/gram.cuh"
 #include "cuda/residents.cuh"
 #include "cuda/row_kernels.cuh"
+#include "cuda/sandwich.cuh"
 #include "cuda/summands.cuh"
 
 namespace talweg::gpu {
@@ -109,6 +110,39 @@ class GpuRows final : public ResidentRows {
       launch_each(count_digits, rows(), view, digit, counts);
       return download(counts, bins);
     });
+  }
+
+  Likelihood likelihood(const Point& point, LikelihoodRule rule) override {
+    return card_.run(
+        [&] { return reduce(card_, LikelihoodOf{view_with_margins(point), rule}, 1, rows())[0]; });
+  }
+
+  /// It is the Gram matrix of the same terms under other weights.
+  Meat meat(const Point& point, const MeatRequest& request) override {
+    return card_.run([&] {
+      RowsView view = view_with_margins(point);
+      double* weights = leverages_at(point, request.root);
+      Meat found{{}, reduce(card_, LeverageSummaryOf{view, request.rule, weights}, 1, rows())[0]};
+      launch_each(write_meat_weights, rows(), view, request.rule, weights);
+      view.stored.weights = weights;
+      if (!request.vector.empty()) {
+        found.sums = sweep(least_squares_view(view, nullptr),
+                           {point.basis, request.vector, {}, request.arithmetic});
+        return found;
+      }
+      count_read(point.basis);
+      found.sums = gram_of(card_, TermSource{view}, rows(), view.size, request.arithmetic);
+      return found;
+    });
+  }
+
+  void add_cluster_scores(const Point& point, ClusterRange range, std::span<double> sums) override {
+    count_read(point.basis);
+    card_.run([&] { add_scores_by_cluster(card_, view_with_margins(point), range, sums); });
+  }
+
+  std::vector<double> leverages(const Point& point, InverseRoot root) override {
+    return card_.run([&] { return download(leverages_at(point, root), rows()); });
   }
 
   std::vector<double> margins(const Point& point) override {
@@ -216,6 +250,15 @@ class GpuRows final : public ResidentRows {
     return view;
   }
 
+  /// All zero for an empty root.
+  double* leverages_at(const Point& point, InverseRoot root) {
+    auto* values = leverages_.hold<double>(rows());
+    if (root.rank == 0) return zeroed(values, rows());
+    count_read(point.basis);
+    enqueue_forms(card_, weighted_by_curvature(point), root, values);
+    return values;
+  }
+
   /// The margins, the totals and the gradient.
   Sums sweep(const RowsView& view, const Point& point) {
     Sums sums;
@@ -314,6 +357,7 @@ class GpuRows final : public ResidentRows {
   DeviceBuffer margins_;
   std::optional<SavedPoint> curvatures_point_;
   DeviceBuffer curvatures_;
+  DeviceBuffer leverages_;
   RunBatch batch_;
 };
 

@@ -48,7 +48,10 @@ double least_curvature(const ExtendedMatrix& moments, std::span<const double> ri
   const PivotedFactor factor(std::move(hessian), negligible, 0, threads);
   if (factor.rank() < size) return 0;
   double inverse_trace = 0;
-  for (Index j = 0; j < size; ++j) inverse_trace += factor.inverse_form({{{j, to_extended(1.0)}}});
+  for (Index j = 0; j < size; ++j) {
+    for (const double entry : factor.whiten({{{j, to_extended(1.0)}}}))
+      inverse_trace += entry * entry;
+  }
   return 1 / inverse_trace;
 }
 

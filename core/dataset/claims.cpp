@@ -1,5 +1,7 @@
 #include "core/dataset/claims.hpp"
 
+#include <ranges>
+
 #include "core/base/across_ranks.hpp"
 #include "core/base/rounding.hpp"
 #include "core/dataset/parts.hpp"
@@ -259,6 +261,64 @@ void MedianClaim::recompute(const Point& point, ResidentRows& slice, Index) {
 bool MedianClaim::holds(const Point&, const Reference&, Ranks* ranks) const {
   const std::vector<double> all = added(ranks, weights);
   return std::max(all[0], all[1]) <= (0.5 + 1e-9) * all[2];
+}
+
+void LikelihoodClaim::recompute(const Point& point, ResidentRows& slice, Index) {
+  found += slice.likelihood(point, rule);
+}
+
+bool LikelihoodClaim::holds(const Point&, const Reference& reference, Ranks* ranks) const {
+  const Likelihood all = merged(ranks, found);
+  const double weight = reference.here.totals.weight;
+  const double margins = reference.curved_margin_error();
+  return agree(claimed.pearson, all.pearson,
+               (kTranscendentalError + reference.margin_error()) * all.pearson +
+                   margins * (2 * std::sqrt(all.pearson) + margins)) &&
+         agree(
+             claimed.saturated, all.saturated,
+             kTranscendentalError * (std::abs(all.saturated) + std::min(weight, reference.rows())));
+}
+
+void MeatClaim::recompute(const Point& point, ResidentRows& slice, Index) {
+  found += slice.meat(point, {rule,
+                              {root, std::ssize(root) / point.basis.size()},
+                              Arithmetic::float64,
+                              to_extended(vector)});
+}
+
+bool MeatClaim::holds(const Point&, const Reference& reference, Ranks* ranks) const {
+  const Meat all = merged(ranks, found);
+  // The rule's limit is the rounding of a leverage, and dividing by 1 − h magnifies all rounding.
+  const double freedom = all.leverages.min_freedom;
+  const double relative = kTranscendentalError + rule.min_freedom / freedom;
+  const auto error = [&](Index j) {
+    return relative * norms[j] + reference.gradient_error(j) / freedom;
+  };
+  double size = 0;
+  double size_error = 0;
+  for (Index j = 0; j < std::ssize(vector); ++j) {
+    size += std::abs(vector[j]) * norms[j];
+    size_error += std::abs(vector[j]) * error(j);
+  }
+  const auto sound = [&](Index j) {  // A claim that is not finite would make its own tolerance so.
+    return std::isfinite(norms[j]) || !std::isfinite(all.sums.gradient[j].hi);
+  };
+  return claimed.leverages.exact_rows == all.leverages.exact_rows &&
+         std::ranges::all_of(std::views::iota(Index{0}, std::ssize(norms)), sound) &&
+         all_agree(claimed.sums.gradient, all.sums.gradient,
+                   [&](Index j) { return error(j) * (size + size_error) + norms[j] * size_error; });
+}
+
+void ClusterClaim::recompute(const Point& point, ResidentRows& slice, Index) {
+  slice.add_cluster_scores(point, range, found);
+}
+
+bool ClusterClaim::holds(const Point& point, const Reference& reference, Ranks* ranks) const {
+  const std::vector<double> all = added(ranks, found);
+  for (Index k = 0; k < std::ssize(all); ++k) {
+    if (!agree(claimed[k], all[k], reference.gradient_error(k % point.basis.size()))) return false;
+  }
+  return true;
 }
 
 bool StepClaim::holds(const Point&, const Reference& reference, Ranks*) const {

@@ -22,7 +22,10 @@ class Reference {
   double relative_error(Arithmetic arithmetic = Arithmetic::float64) const;
   /// Of the margins, in the weighted 2-norm.
   double margin_error() const { return margin_error_; }
+  /// The same, weighted by w ℓ″.
+  double curved_margin_error() const { return curved_margin_error_; }
   double gradient_error(Index j) const;
+  double rows() const { return static_cast<double>(rows_); }
 
   /// Of term j over the rows, weighted by w, and by w ℓ″.
   double norm(Index j) const { return std::sqrt(at_zero.term_squares[j].hi); }
@@ -139,6 +142,40 @@ struct MedianClaim {
   bool holds(const Point& point, const Reference& reference, Ranks* ranks) const;
 };
 
+struct LikelihoodClaim {
+  static constexpr const char* kQuantity = "the likelihood";
+  LikelihoodRule rule;
+  Likelihood claimed;
+  Likelihood found;
+
+  void recompute(const Point& point, ResidentRows& slice, Index first_row);
+  bool holds(const Point& point, const Reference& reference, Ranks* ranks) const;
+};
+
+/// The meat's product with a random vector.
+struct MeatClaim {
+  static constexpr const char* kQuantity = "the sums of the robust errors";
+  MeatRule rule;
+  std::vector<double> root;
+  std::vector<double> vector;
+  std::vector<double> norms;  ///< The roots of the meat's diagonal.
+  Meat claimed;
+  Meat found;
+
+  void recompute(const Point& point, ResidentRows& slice, Index first_row);
+  bool holds(const Point& point, const Reference& reference, Ranks* ranks) const;
+};
+
+struct ClusterClaim {
+  static constexpr const char* kQuantity = "a cluster's sum";
+  ClusterRange range;
+  std::vector<double> claimed;
+  std::vector<double> found = std::vector<double>(claimed.size());
+
+  void recompute(const Point& point, ResidentRows& slice, Index first_row);
+  bool holds(const Point& point, const Reference& reference, Ranks* ranks) const;
+};
+
 /// One plain step, from the point.
 struct StepClaim {
   static constexpr const char* kQuantity = "a plain step";
@@ -157,7 +194,8 @@ struct Claim {
   std::shared_ptr<const Selection> selection;  ///< Null for all rows.
   SavedPoint point;
   std::variant<CensusClaim, SumsClaim, ProductClaim, TransposedClaim, KernelClaim, ByRowClaim,
-               ScoreClaim, ExtremesClaim, MedianClaim, StepClaim>
+               ScoreClaim, ExtremesClaim, MedianClaim, LikelihoodClaim, MeatClaim, ClusterClaim,
+               StepClaim>
       content;
 
   template <class Content>

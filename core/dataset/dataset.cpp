@@ -323,6 +323,30 @@ double Dataset::median(const Point& point, MedianOf kind) {
   return value;
 }
 
+Likelihood Dataset::likelihood(const Point& point, LikelihoodRule rule) {
+  const Likelihood sums = ask_all([&](ResidentRows& part) { return part.likelihood(point, rule); });
+  if (checks()) verifier().note_likelihood(selection_, point, rule, sums);
+  return sums;
+}
+
+Meat Dataset::meat(const Point& point, const MeatRequest& request) {
+  Meat meat = ask_all([&](ResidentRows& part) { return part.meat(point, request); });
+  if (checks()) verifier().note_meat(selection_, point, request, meat);
+  return meat;
+}
+
+std::vector<double> Dataset::cluster_scores(const Point& point, ClusterRange range) {
+  const Index entries = range.count * point.basis.size();
+  auto sums = over_parts<std::vector<double>>([&](auto& total, ResidentRows& part, Index) {
+    total.resize(entries);
+    part.add_cluster_scores(point, range, total);
+  });
+  sums.resize(entries);
+  sums = added(ranks(), std::move(sums));
+  if (checks()) verifier().note_cluster_scores(selection_, point, range, sums);
+  return sums;
+}
+
 std::vector<double> Dataset::margins(const Point& point) {
   std::vector<double> values = join_all([&](ResidentRows& part) { return part.margins(point); });
   if (checks()) verifier().note_by_row(selection_, point, &ResidentRows::margins, values);

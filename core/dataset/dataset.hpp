@@ -69,6 +69,11 @@ class Dataset {
   /// memory.
   double median(const Point& point, MedianOf kind);
 
+  Likelihood likelihood(const Point& point, LikelihoodRule rule);
+  Meat meat(const Point& point, const MeatRequest& request);
+  /// Σ w ℓ′ φ over each cluster's rows, one cluster after another.
+  std::vector<double> cluster_scores(const Point& point, ClusterRange range);
+
   // These four need all the rows in this process's memory.
   std::vector<double> margins(const Point& point);
   std::vector<double> curvatures(const Point& point);

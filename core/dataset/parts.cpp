@@ -56,4 +56,8 @@ Sums merged(Ranks* ranks, Sums sums) {
   return sums;
 }
 
+Meat merged(Ranks* ranks, Meat meat) {
+  return {merged(ranks, std::move(meat.sums)), merged(ranks, meat.leverages)};
+}
+
 }  // namespace talweg

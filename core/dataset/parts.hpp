@@ -23,5 +23,6 @@ std::unique_ptr<ResidentRows> select_from(ResidentRows& part, Index first_row,
 
 /// Over all ranks. A rank with no rows has empty sums.
 Sums merged(Ranks* ranks, Sums sums);
+Meat merged(Ranks* ranks, Meat meat);
 
 }  // namespace talweg

@@ -146,6 +146,28 @@ void Verifier::note_median(const Rows& rows, const Point& point, MedianOf kind, 
   pinned_.push_back({rows, SavedPoint(point), MedianClaim{kind, median}});
 }
 
+void Verifier::note_likelihood(const Rows& rows, const Point& point, LikelihoodRule rule,
+                               Likelihood sums) {
+  pinned_.push_back({rows, SavedPoint(point), LikelihoodClaim{rule, sums}});
+}
+
+void Verifier::note_meat(const Rows& rows, const Point& point, const MeatRequest& request,
+                         const Meat& meat) {
+  MeatClaim claim{request.rule, {request.root.entries.begin(), request.root.entries.end()}};
+  for (Index j = 0; j < point.basis.size(); ++j) {
+    const double squares = meat.sums.entry(j, j).hi;
+    claim.norms.push_back(std::sqrt(squares));
+    claim.vector.push_back(draw() * inverse_root(squares));
+  }
+  claim.claimed = {{.gradient = gram_times(meat.sums, claim.vector)}, meat.leverages};
+  pinned_.push_back({rows, SavedPoint(point), std::move(claim)});
+}
+
+void Verifier::note_cluster_scores(const Rows& rows, const Point& point, ClusterRange range,
+                                   std::vector<double> sums) {
+  pinned_.push_back({rows, SavedPoint(point), ClusterClaim{range, std::move(sums)}});
+}
+
 void Verifier::note_step(const Rows& rows, const Basis& basis, LossFunction loss,
                          std::span<const Run> before, std::span<const Run> after) {
   const std::size_t first = mixed(++bursts_) % before.size();

@@ -31,6 +31,11 @@ class Verifier {
   void note_score(const Rows& rows, const Point& point, const Score& score);
   void note_extremes(const Rows& rows, const Point& point, const Extremes& extremes);
   void note_median(const Rows& rows, const Point& point, MedianOf kind, double median);
+  void note_likelihood(const Rows& rows, const Point& point, LikelihoodRule rule, Likelihood sums);
+  void note_meat(const Rows& rows, const Point& point, const MeatRequest& request,
+                 const Meat& meat);
+  void note_cluster_scores(const Rows& rows, const Point& point, ClusterRange range,
+                           std::vector<double> sums);
   /// The last step of a burst. Of bursts 1, 2, 4, 8, … and the last, one run each is checked.
   void note_step(const Rows& rows, const Basis& basis, LossFunction loss,
                  std::span<const Run> before, std::span<const Run> after);

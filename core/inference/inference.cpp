@@ -25,7 +25,9 @@ double spread_of(const Factor& factor, Functional& a, double noise, int exponent
   for (const auto& entry : a) largest = std::max(largest, std::abs(entry.value.hi));
   const int size = std::ilogb(largest);
   for (auto& entry : a) entry.value = times_power_of_two(entry.value, -size);
-  return std::ldexp(noise * std::sqrt(factor.inverse_form(a)), exponent + size);
+  double squares = 0;
+  for (const double entry : factor.whiten(a)) squares += entry * entry;
+  return std::ldexp(noise * std::sqrt(squares), exponent + size);
 }
 
 }  // namespace
@@ -35,7 +37,7 @@ std::vector<std::optional<Inference>> infer(const Optimum& optimum,
   const Objective& objective = *optimum.objective;
   const Problem& problem = objective.problem;
   const Factor* factor = optimum.solver->gram_factor();
-  const auto freedom = static_cast<double>(problem.used_rows - optimum.solver->rank);
+  const double freedom = problem.observations - static_cast<double>(optimum.solver->rank);
   const bool estimated = problem.family.dispersion == Dispersion::estimated;
   if (factor == nullptr || (estimated && freedom <= 0)) return {};
 

@@ -17,7 +17,8 @@ Problem::Problem(const Design& fitted, const FitOptions& chosen, Dataset& datase
       rows(census.rows),
       used_rows(census.used_rows),
       total_weight(census.total_weight()),
-      min_weight(std::min(census.min_weight, 1.0)) {
+      min_weight(std::min(census.min_weight, 1.0)),
+      observations(talweg::observations(fitted, census)) {
   if (used_rows == 0) throw InputError("every row has weight zero");
   if (!(total_weight >= 1e-100 && total_weight <= 1e100)) {
     throw InputError(

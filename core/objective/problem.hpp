@@ -9,6 +9,11 @@
 
 namespace talweg {
 
+/// The rows, or all the copies that they stand for.
+inline double observations(const Design& design, const Census& census) {
+  return design.counts ? census.total_weight() : static_cast<double>(census.used_rows);
+}
+
 /// One fit's terms, options and rows.
 struct Problem {
   /// The design gives the terms and their names; the dataset has its rows, or some of them. Throws
@@ -30,6 +35,7 @@ struct Problem {
   Index used_rows;  ///< Those with a weight above zero.
   double total_weight;
   double min_weight;
+  double observations;
 
   Index size() const { return design.terms.size(); }
   int threads() const;

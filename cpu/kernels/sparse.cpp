@@ -224,7 +224,12 @@ void extended_sweep(const SparsePass<DoubleDouble>& pass, Index begin, Index end
   }
 }
 
-constexpr SparseKernels kKernels{sweep, extended_sweep};
+void make_terms(const SparsePass<double>& pass, Index first, Index count,
+                SparseSpace<double>& space) {
+  const SparseTile<double> tile(pass, first, count, space);
+}
+
+constexpr SparseKernels kKernels{sweep, extended_sweep, make_terms};
 
 }  // namespace
 }  // namespace talweg::cpu::HWY_NAMESPACE

@@ -37,6 +37,9 @@ struct SparseKernels {
   void (*sweep)(const SparsePass<double>& pass, Index begin, Index end, SparseSpace<double>& space);
   void (*extended_sweep)(const SparsePass<DoubleDouble>& pass, Index begin, Index end,
                          SparseSpace<DoubleDouble>& space);
+  /// Only leaves one tile's terms in the space.
+  void (*make_terms)(const SparsePass<double>& pass, Index first, Index count,
+                     SparseSpace<double>& space);
 };
 
 const SparseKernels& sparse_kernels(InstructionSet set);

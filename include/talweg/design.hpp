@@ -27,6 +27,19 @@ struct Recipe;
 /// The groups of rows that are fitted apart.
 struct Grouping;
 
+/// One way in which the rows fall into clusters.
+struct Clustering {
+  std::string name;
+  Index count = 0;  ///< Of clusters, each with a row of weight above zero.
+};
+
+/// The values that a numeric column took in the training rows.
+struct TrainingRange {
+  std::string column;
+  double min = 0;
+  double max = 0;
+};
+
 using BlockVisitor = std::function<void(const RowBlock&)>;
 
 /// Rows that arrive in blocks, because they are too many to hold, or are shared among ranks.
@@ -60,6 +73,11 @@ struct Design {
   std::shared_ptr<const Grouping> grouping;  ///< Null unless the rows are labelled by group.
   std::vector<std::string> target_names;  ///< Of `rows.targets`. The first is also `rows.target`.
 
+  bool counts = false;  ///< A row of weight w stands for w rows, in the standard errors too.
+  /// None, one, or two and then their intersection.
+  std::vector<Clustering> clusterings;
+  std::vector<TrainingRange> ranges;  ///< Of a table's numeric predictors.
+
   Index row_count() const { return stream ? stream->rows : rows.columns.rows; }
   Ranks* ranks() const { return stream ? stream->ranks.get() : nullptr; }
   void for_each_block(const BlockVisitor& visit) const {
@@ -74,6 +92,9 @@ struct MatrixTerms {
   std::vector<std::string> names;   ///< The default is c1, c2, …
   std::span<const double> offsets;  ///< Added to each row's η.
   std::vector<std::string> labels;  ///< What a logistic target's 0 and 1 stand for.
+  std::span<const double> counts;   ///< In place of `weights`: how many rows each stands for.
+  /// For clustered errors, one or two lists of each row's label.
+  std::vector<std::span<const double>> clusters;
 };
 
 /// Borrows the caller's memory, which is never copied whole and never changed.
@@ -90,7 +111,7 @@ struct TableTerms {
   int degree = 1;
   std::string formula;
   std::vector<std::string> ignore;
-  std::string weights;
+  std::string weights;  ///< The column of precision weights, as in R.
   /// Drops rows over this many deviations from the mean in a numeric predictor column.
   std::optional<double> drop_outliers;
   /// The loss that the design is for. A logistic target may have any two labels.
@@ -100,6 +121,8 @@ struct TableTerms {
   /// Each combination of values in these columns is a group, with a fit of its own.
   std::vector<std::string> by;
   std::vector<std::string> more_targets;  ///< Besides `target`, each with a fit of its own.
+  std::string counts;  ///< In place of `weights`: the column of how many rows each stands for.
+  std::vector<std::string> cluster;  ///< For clustered errors, one or two columns.
 };
 
 /// Drops the rows that miss a used column.

@@ -33,6 +33,24 @@ struct Inference {
   double upper = 0;
 };
 
+/// Wald's test that all the terms of a category, polynomial or spline are zero.
+struct TermTest {
+  std::string name;
+  Index df = 0;
+  /// F, or χ² where Fit::degrees_of_freedom is unset. Unset if the data cannot decide, as with more
+  /// terms than clusters.
+  std::optional<double> statistic;
+  std::optional<double> p_value;
+};
+
+/// An odds ratio or a rate ratio: e to the power of a coefficient and of its interval's ends. Each
+/// is unset where it is unknown, or overflows.
+struct Ratio {
+  std::optional<double> value;
+  std::optional<double> lower;
+  std::optional<double> upper;
+};
+
 /// How far a descent was from the optimum after some steps.
 struct Milestone {
   Index steps = 0;
@@ -90,9 +108,25 @@ struct Fit {
   std::shared_ptr<const FitSet> set;
   std::shared_ptr<const Bootstrap> bootstrap;
 
+  std::vector<TermTest> term_tests;
+  /// Of the t and F distributions behind the p-values. Unset where they are normal and χ².
+  std::optional<double> degrees_of_freedom;
+  std::vector<Clustering> clusters;  ///< Those that the standard errors allow for.
+  Index observations = 0;            ///< The rows, or the sum of their counts.
+  /// R² compares with predicting zero, not the mean, since the terms span no constant.
+  bool uncentred_r2 = false;
+
   /// The value of the metric with this name, if it has one.
   std::optional<double> metric(std::string_view name) const;
 };
+
+/// "odds" or "rate", or else empty, as are the ratios then. They are parallel to the terms.
+std::string_view ratio_name(const Fit& fit);
+std::vector<Ratio> ratios(const Fit& fit);
+
+/// The coefficients' covariance matrix, with NaN for those that have no standard error. Throws
+/// InputError, saying why, if the model does not hold it.
+std::vector<double> covariance(const Fit& fit);
 
 /// Throws InputError for unusable data or options, and BackendError if a backend that was asked
 /// for by name is unavailable or fails.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,16 @@ namespace talweg {
 
 /// One function for each group or target.
 struct ModelSet;
+
+/// The uncertainty of a model's weights.
+struct Covariance;
+
+/// Duan's correction for a target such as log(y): two means over the residuals e. For a logarithm
+/// to base b they are of bᵉ and 0, and for a square root, of e and e².
+struct Smearing {
+  double first = 0;
+  double second = 0;
+};
 
 /// A fitted function. It predicts from a stable basis: at a high degree, even correctly rounded
 /// coefficients of the terms as written would mispredict.
@@ -21,6 +32,9 @@ struct Model {
   Loss loss = Loss::squared;
   Levels labels;                        ///< Of a logistic model: what 0 and 1 stand for.
   std::shared_ptr<const ModelSet> set;  ///< In place of the basis and weights, if there are many.
+  std::shared_ptr<const Covariance> covariance;  ///< Null without standard errors.
+  std::optional<Smearing> smearing;
+  std::vector<TrainingRange> ranges;
 };
 
 /// One prediction for each row of the model's stored columns: a probability for logistic loss, and

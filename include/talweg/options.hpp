@@ -16,6 +16,9 @@ enum class Reduction { mean, sum };
 enum class GradientSource { automatic, rows, gram };
 enum class BackendChoice { automatic, cpu, cuda };
 
+/// The covariance: the inverse Hessian, or White's sandwich with one of two small-sample factors.
+enum class Errors { classical, hc1, hc3 };
+
 struct Progress {
   Index steps = 0;
   Index total_steps = 0;  ///< Zero if it is not known.
@@ -52,8 +55,10 @@ struct FitOptions {
   std::uint64_t seed = 0;
   PlainOptions plain;
 
-  /// Also fills Fit::inference, where there is no penalty.
+  /// Where there is no penalty, also fills Fit::inference and all that goes with it: the joint
+  /// tests, the metrics of the likelihood, and what a model needs for intervals.
   bool standard_errors = false;
+  Errors errors = Errors::classical;  ///< Of those. A design with clusters has clustered ones.
   /// Resamples of the rows, by `seed`, from which to take standard errors and intervals.
   Index bootstrap = 0;
   /// Also fills Fit::history.

@@ -4,11 +4,31 @@
 
 namespace talweg {
 
+/// For the mean, or for one new row.
+enum class Interval { none, confidence, prediction };
+
+struct PredictOptions {
+  /// With one, each row has three numbers: its prediction, and the lower and upper ends.
+  Interval interval = Interval::none;
+  double level = 0.95;
+  /// Undoes a logarithm or square root of the target, with Duan's smearing for the mean.
+  bool original_units = false;
+  std::optional<double> threshold;  ///< The probability above which the label is 1. It is 0.5.
+  bool residuals = false;           ///< Gives the target less each prediction.
+};
+
+/// As `predict` in model.hpp. Throws InputError for an option that the model cannot serve.
+std::vector<double> predict(const Model& model, const MatrixView& columns,
+                            const PredictOptions& options, int threads = 0,
+                            std::span<const double> offsets = {});
+
 /// Applies a model to a table, or to one piece of it after another, finding columns by name.
 class Predictor {
  public:
   /// Borrows the model. Zero threads means all. Unless it is `scored`, the target is left unread.
   explicit Predictor(const Model& model, int threads = 0, bool scored = true);
+  /// Throws InputError for an option that the model cannot serve.
+  Predictor(const Model& model, const PredictOptions& options, int threads = 0, bool scored = true);
   Predictor(const Predictor&) = delete;
   Predictor& operator=(const Predictor&) = delete;
   ~Predictor();
@@ -30,6 +50,8 @@ class Predictor {
   std::vector<Metric> metrics() const;
   /// Why there are no metrics, if the target is there but cannot be used.
   const std::string& target_fault() const;
+  /// What to know of the rows so far, such as how many lay outside the training range.
+  std::vector<std::string> notices() const;
 
  private:
   struct State;

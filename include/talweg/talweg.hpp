@@ -5,6 +5,7 @@
 #include "talweg/devices.hpp"
 #include "talweg/error.hpp"
 #include "talweg/explore.hpp"
+#include "talweg/export.hpp"
 #include "talweg/fit.hpp"
 #include "talweg/minimize.hpp"
 #include "talweg/model.hpp"

@@ -146,6 +146,18 @@ class Faulty : public Backend {
     std::vector<std::uint64_t> histogram(const Point& at, const RadixDigit& digit) override {
       return inner->histogram(at, digit);
     }
+    Likelihood likelihood(const Point& at, LikelihoodRule rule) override {
+      return inner->likelihood(at, rule);
+    }
+    Meat meat(const Point& at, const MeatRequest& request) override {
+      return inner->meat(at, request);
+    }
+    void add_cluster_scores(const Point& at, ClusterRange range, std::span<double> sums) override {
+      inner->add_cluster_scores(at, range, sums);
+    }
+    Vector leverages(const Point& at, InverseRoot root) override {
+      return inner->leverages(at, root);
+    }
     Vector margins(const Point& at) override { return inner->margins(at); }
     Vector curvatures(const Point& at) override { return inner->curvatures(at); }
     ExtendedVector transposed_product(const Basis& basis, std::span<const double> u,

@@ -134,6 +134,7 @@ class CholeskySolver final : public DirectionSolver {
     for (const ExtendedVector& vector : free_directions) note_undetermined(vector);
     std::ranges::sort(undetermined);
     undetermined.erase(std::unique(undetermined.begin(), undetermined.end()), undetermined.end());
+    null_space = std::move(free_directions);
   }
 
   /// Notes the terms whose part in a null vector stands out from the data's rounding.

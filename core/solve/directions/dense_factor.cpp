@@ -26,17 +26,18 @@ class DenseFactor final : public Factor {
     return solution;
   }
 
-  double inverse_form(std::span<const SparseColumns::Entry> a) const override {
+  std::vector<double> whiten(std::span<const SparseColumns::Entry> a) const override {
     // Forward substitution leaves leading zeros as they are.
     const Index first = std::ranges::min(a, {}, &SparseColumns::Entry::row).row;
     const Index count = scales_.size() - first;
-    Eigen::VectorXd x = Eigen::VectorXd::Zero(count);
+    std::vector<double> whitened(scales_.size());
+    Eigen::Map<Eigen::VectorXd> x(&whitened[first], count);
     for (const auto& entry : a) x[entry.row - first] = entry.value.hi * scales_[entry.row];
     factor_.bottomRightCorner(count, count)
         .transpose()
         .triangularView<Eigen::Lower>()
         .solveInPlace(x);
-    return x.squaredNorm();
+    return whitened;
   }
 
   double condition() const override { return condition_; }

@@ -48,6 +48,8 @@ class DirectionSolver {
   Index rank = 0;
   /// Terms whose coefficients the data do not determine.
   std::vector<Index> undetermined;
+  /// Changes of the coefficients that change no prediction, besides those of constant terms.
+  std::vector<ExtendedVector> null_space;
 };
 
 // The four solvers. Each is null if its plan is not sure enough for the problem, which is never so

@@ -65,11 +65,10 @@ ExtendedVector PivotedFactor::solve(const ExtendedVector& right) const {
   return backward(forward(right));
 }
 
-double PivotedFactor::inverse_form(std::span<const SparseColumns::Entry> a) const {
+std::vector<double> PivotedFactor::whiten(std::span<const SparseColumns::Entry> a) const {
   ExtendedVector dense(size());
   for (const auto& entry : a) dense[entry.row] = entry.value;
-  const ExtendedVector y = forward(dense);
-  return dot(y.data(), y.data(), rank_).hi;
+  return to_double(forward(dense));
 }
 
 std::vector<ExtendedVector> PivotedFactor::null_vectors() const {

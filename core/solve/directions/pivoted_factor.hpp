@@ -14,7 +14,7 @@ class PivotedFactor final : public Factor {
                 int threads);
 
   ExtendedVector solve(const ExtendedVector& right) const override;
-  double inverse_form(std::span<const SparseColumns::Entry> a) const override;
+  std::vector<double> whiten(std::span<const SparseColumns::Entry> a) const override;
   double condition() const override { return condition_; }
 
   Index size() const { return std::ssize(order_); }

@@ -8,6 +8,7 @@
 #include "talweg/backend/reductions.hpp"
 #include "talweg/backend/run.hpp"
 #include "talweg/backend/sums.hpp"
+#include "talweg/backend/uncertainty.hpp"
 
 namespace talweg {
 
@@ -54,6 +55,14 @@ class ResidentRows {
   virtual Score score(const Point& point) = 0;
   virtual Extremes extremes(const Point& point) = 0;
   virtual std::vector<std::uint64_t> histogram(const Point& point, const RadixDigit& digit) = 0;
+
+  virtual Likelihood likelihood(const Point& point, LikelihoodRule rule) = 0;
+  virtual Meat meat(const Point& point, const MeatRequest& request) = 0;
+  /// Adds Σ w ℓ′ φ over each cluster's rows to its stretch of `sums`.
+  virtual void add_cluster_scores(const Point& point, ClusterRange range,
+                                  std::span<double> sums) = 0;
+  /// Each row's w ℓ″ ‖R φ‖².
+  virtual std::vector<double> leverages(const Point& point, InverseRoot root) = 0;
 
   /// Each row's, as Row has it. Only the dual form brings these and the next to the host.
   virtual std::vector<double> margins(const Point& point) = 0;

@@ -11,6 +11,21 @@ struct LossTerms {
   Real curvature;  ///< ∂²ℓ/∂η²
 };
 
+inline constexpr double kTwoPi = 6.283185307179586;
+
+/// log Γ(x + 1) − x log x + x, for x above 0. Stirling's series has none of that cancellation.
+TALWEG_SHARED double log_factorial_excess(double x) {
+  double raised = x;
+  double product = 1;
+  while (raised < 16) product *= ++raised;
+  const double u = 1 / (raised * raised);
+  const double series =
+      (1.0 / 12 - u * (1.0 / 360 - u * (1.0 / 1260 - u * (1.0 / 1680 - u / 1188)))) / raised;
+  if (raised == x) return log(kTwoPi * x) / 2 + series;
+  return (raised + 0.5) * log(raised) - x * log(x) - (raised - x) + log(sqrt(kTwoPi) / product) +
+         series;
+}
+
 /// What the losses of the residual η − y have in common.
 struct ResidualLoss {
   static TALWEG_SHARED bool admits(double) { return true; }
@@ -19,6 +34,12 @@ struct ResidualLoss {
   static TALWEG_SHARED int open_side(double) { return 0; }
   static TALWEG_SHARED double deviance(double margin, double target) {
     return (margin - target) * (margin - target);
+  }
+  static TALWEG_SHARED double pearson(double margin, double target) {
+    return deviance(margin, target);
+  }
+  static TALWEG_SHARED double saturated(double, double weight, double dispersion) {
+    return -log(kTwoPi * dispersion / weight) / 2;
   }
 };
 
@@ -54,7 +75,8 @@ struct LogisticLoss {
       .targets = Targets::labels,
       .range = "0 or 1",
       .degenerate = "every row has the same label",
-      .separated = "some rows of one label from all rows of the other"};
+      .separated = "some rows of one label from all rows of the other",
+      .ratio = "odds"};
 
   static TALWEG_SHARED LossTerms at(Real margin, Real target, double = 0) {
     const Real one = constant(1);
@@ -76,6 +98,10 @@ struct LogisticLoss {
   static TALWEG_SHARED double deviance(double margin, double target) {
     return 2 * ((margin > 0 ? 1 - target : target) * fabs(margin) + log1p(exp(-fabs(margin))));
   }
+  static TALWEG_SHARED double pearson(double margin, double target) {
+    return exp(target == 1 ? -margin : margin);
+  }
+  static TALWEG_SHARED double saturated(double, double, double) { return 0; }
 };
 
 struct PoissonLoss {
@@ -84,7 +110,8 @@ struct PoissonLoss {
       .targets = Targets::counts,
       .range = "0 or more",
       .degenerate = "every count is 0",
-      .separated = "some rows whose counts are all 0 from the rest"};
+      .separated = "some rows whose counts are all 0 from the rest",
+      .ratio = "rate"};
 
   static TALWEG_SHARED LossTerms at(Real margin, Real target, double = 0) {
     const Real mean = exponential(margin);
@@ -97,6 +124,13 @@ struct PoissonLoss {
   static TALWEG_SHARED int open_side(double target) { return target == 0 ? -1 : 0; }
   static TALWEG_SHARED double deviance(double margin, double target) {
     return 2 * fmax(0.0, exp(margin) - target + (target > 0 ? target * (log(target) - margin) : 0));
+  }
+  static TALWEG_SHARED double pearson(double margin, double target) {
+    const double mean = exp(margin);
+    return target == 0 ? mean : (target - mean) * (target - mean) / mean;
+  }
+  static TALWEG_SHARED double saturated(double target, double weight, double) {
+    return target > 0 ? -weight * log_factorial_excess(target) : 0;
   }
 };
 

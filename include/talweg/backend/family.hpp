@@ -48,6 +48,8 @@ enum class Dispersion { one, estimated, undefined };
 /// - `mean(η)`, the prediction, and its inverse, `link`.
 /// - `open_side(y)`: +1 or −1 if the loss keeps falling as η goes to that infinity, or else 0.
 /// - `deviance(η, y)`: the error by which held-out rows are scored.
+/// - `pearson(η, y)`: (y − μ)² / V(μ), where V is the variance function.
+/// - `saturated(y, w, dispersion)`: the log-likelihood of a row of weight w, were its mean y.
 struct FamilyTraits {
   /// It depends only on η − y, so the target may be shifted and scaled.
   bool of_residual = false;
@@ -59,6 +61,7 @@ struct FamilyTraits {
   const char* range = "finite";
   const char* degenerate = "";  ///< Why even the intercept alone can have no optimum.
   const char* separated = "";   ///< What the terms separate, where they leave no optimum.
+  const char* ratio = "";       ///< What e^β is a ratio of, under a log or logit link.
 };
 
 }  // namespace talweg

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
 #include "talweg/matrix_view.hpp"
 
 namespace talweg {
+
+/// Two-way clustered errors need the clusters of each way, and those of their intersection.
+inline constexpr std::size_t kMaxClusterings = 3;
 
 /// Borrowed rows of a design.
 struct RowBlock {
@@ -15,13 +19,20 @@ struct RowBlock {
   std::span<const double> offsets;  ///< Added to the predictions. Empty means all zero.
   std::span<const int> folds;       ///< Each row's group, or the fold that holds it out, or −1.
   MatrixView targets;               ///< A column for each, if there are several.
+  /// For each of Design::clusterings, each row's cluster, from 0. It is the same on every rank.
+  std::array<std::span<const int>, kMaxClusterings> clusters{};
 
   RowBlock slice(Index first, Index count) const {
     const auto part = [&](auto values) {
       return values.empty() ? values : values.subspan(first, count);
     };
-    return {columns.slice(first, count), part(target), part(weights), part(offsets), part(folds),
-            targets.slice(first, count)};
+    return {columns.slice(first, count),
+            part(target),
+            part(weights),
+            part(offsets),
+            part(folds),
+            targets.slice(first, count),
+            {part(clusters[0]), part(clusters[1]), part(clusters[2])}};
   }
 
   double weight(Index row) const { return weights.empty() ? 1 : weights[row]; }
