@@ -200,6 +200,7 @@ TableTerms take_table_terms(Options& options) {
   if (const nb::object ignore = options.take("ignore"))
     convert_list("ignore", ignore, terms.ignore);
   options.take("weights", terms.weights);
+  options.take("counts", terms.counts);
   options.take("drop_outliers", terms.drop_outliers);
   options.take("fold_column", terms.fold_column);
   return terms;

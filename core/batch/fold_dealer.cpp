@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cmath>
+#include <random>
 
 #include "core/base/hashing.hpp"
 #include "core/base/option.hpp"
@@ -28,6 +29,12 @@ Index shuffled(Index place, Index count, std::uint64_t key) {
 }
 
 }  // namespace
+
+Index copies_of(double count, Index so_far) {
+  if (!(count + static_cast<double>(so_far) <= 1e15))
+    throw InputError("the counts add up to over 1e15, which is too many copies to deal into folds");
+  return static_cast<Index>(count);
+}
 
 FoldDealer::FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t seed)
     : counts_(counts),
@@ -54,6 +61,24 @@ int FoldDealer::fold_of(std::size_t row_class, Index place) const {
   const Index dealt = shuffled(place, counts_.at(row_class), seed_ + 8 * row_class);
   if (holdout_) return dealt < held_.at(row_class) ? 0 : 1;
   return static_cast<int>((dealt + (row_class == 1 ? counts_[0] : 0)) % folds_);
+}
+
+Index FoldDealer::copies_in(int fold, std::size_t row_class, Index place, Index copies) const {
+  constexpr Index kMaxDealtSingly = 256;
+  Index held = 0;
+  if (copies <= kMaxDealtSingly) {
+    for (Index k = 0; k < copies; ++k) held += fold_of(row_class, place + k) == fold ? 1 : 0;
+    return held;
+  }
+  // A multinomial draw. Equal shares would make every fold a copy of the whole.
+  std::mt19937_64 random(mixed(seed_ + row_class) ^ static_cast<std::uint64_t>(place));
+  for (int k = 0; k <= fold; ++k) {
+    const double share = holdout_ ? static_cast<double>(held_.at(row_class)) /
+                                        static_cast<double>(counts_.at(row_class))
+                                  : 1.0 / (folds_ - k);
+    held = std::binomial_distribution<Index>(copies -= held, share)(random);
+  }
+  return held;
 }
 
 }  // namespace talweg

@@ -6,6 +6,9 @@
 
 namespace talweg {
 
+/// A count, as the dealer takes it. Throws InputError if counts so large could add up to too many.
+Index copies_of(double count, Index so_far);
+
 /// Deals rows into folds of even size at random. A row's fold follows from its class and its place
 /// in that class, so no list of rows is held, and ranks agree.
 class FoldDealer {
@@ -18,6 +21,8 @@ class FoldDealer {
   /// A holdout is one fold, and its other rows get the fold 1, which is never held out.
   int folds() const { return holdout_ ? 1 : folds_; }
   int fold_of(std::size_t row_class, Index place) const;
+  /// How many a fold holds out of a row's copies, which take the places from `place` on.
+  Index copies_in(int fold, std::size_t row_class, Index place, Index copies) const;
 
  private:
   Counts counts_;

@@ -237,7 +237,7 @@ void FoldRunner::score(Candidate& candidate, int index, Fold& fold, Model model)
   candidate.fold_errors[index] = std::isnan(mean) ? HUGE_VAL : mean / scale / scale;
   if (folds_.count() == 1) {
     const double variance = std::max(score.squares / score.weight - mean * mean, 0.0);
-    const auto freedom = static_cast<double>(fold.held_out->census().used_rows - 1);
+    const double freedom = observations(whole_.design, fold.held_out->census()) - 1;
     candidate.error_se = if_finite(std::sqrt(variance / freedom) / scale / scale);
   }
   if (!keep_models_) return;

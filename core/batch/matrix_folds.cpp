@@ -16,7 +16,8 @@ class MatrixFolds final : public Folds {
       : terms_(std::move(terms)),
         whole_(make_design(predictors, target, terms_)),
         splits_(tune_options.splits),
-        count_(static_cast<int>(splits_.size())) {
+        count_(static_cast<int>(splits_.size())),
+        stratified_(family_of(options.loss).targets == Targets::labels) {
     splits_.empty() ? deal(options, tune_options) : check_splits();
   }
 
@@ -41,18 +42,50 @@ class MatrixFolds final : public Folds {
     return {held_out ? splits_[fold].held_out : splits_[fold].training};
   }
 
+  /// The copies that a row stands for go to their folds one by one, as if each were a row.
+  bool have_own_designs() const override { return copy_dealer_.has_value(); }
+
+  Designs own_designs(int fold) const override {
+    const std::span<const double> counts = whole_.rows.weights;
+    const auto sides = std::make_shared<std::array<std::vector<double>, 2>>();
+    auto& [kept, held] = *sides;
+    FoldDealer::Counts places{};
+    for (Index row = 0; row < std::ssize(counts) && copy_dealer_; ++row) {
+      const std::size_t k = class_of(row);
+      const auto copies = static_cast<Index>(counts[row]);
+      held.push_back(static_cast<double>(copy_dealer_->copies_in(fold, k, places.at(k), copies)));
+      kept.push_back(counts[row] - held.back());
+      places.at(k) += copies;
+    }
+    const auto weighted_by = [&](const std::vector<double>& weights) {
+      Design design = whole_;
+      design.rows.weights = weights;
+      design.rows.clusters = {};
+      design.clusterings = {};
+      design.storage = sides;
+      return design;
+    };
+    return {weighted_by(kept), weighted_by(held)};
+  }
+
  private:
+  std::size_t class_of(Index row) const {
+    return stratified_ && whole_.rows.target[row] == 1 ? 1 : 0;
+  }
+
   void deal(const FitOptions& options, const TuneOptions& tune_options) {
     const RowBlock& rows = whole_.rows;
-    const bool stratified = family_of(options.loss).targets == Targets::labels;
-    const auto class_of = [&](Index row) -> std::size_t {
-      return stratified && rows.target[row] == 1 ? 1 : 0;
-    };
     FoldDealer::Counts counts{};
-    for (Index row = 0; row < rows.columns.rows; ++row)
-      counts.at(class_of(row)) += rows.weight(row) > 0 ? 1 : 0;
+    for (Index row = 0; row < rows.columns.rows; ++row) {
+      Index& count = counts.at(class_of(row));
+      if (rows.weight(row) > 0) count += whole_.counts ? copies_of(rows.weight(row), count) : 1;
+    }
     const FoldDealer dealer(counts, tune_options, options.seed);
     count_ = dealer.folds();
+    if (whole_.counts) {
+      copy_dealer_ = dealer;
+      return;
+    }
     labels_.assign(rows.columns.rows, kNone);
     counts = {};
     for (Index row = 0; row < rows.columns.rows; ++row) {
@@ -84,6 +117,8 @@ class MatrixFolds final : public Folds {
   Design whole_;
   std::vector<Split> splits_;
   int count_;
+  bool stratified_;
+  std::optional<FoldDealer> copy_dealer_;
   std::vector<int> labels_;  ///< The fold that holds out each row, if they are a partition.
 };
 

@@ -32,7 +32,7 @@ class TableFolds final : public Folds {
 
   Design whole() const override {
     Design design = designer_->design();
-    if (!own_designs_) own_designs_ = !serves_every_fold(*design.recipe);
+    if (!own_designs_) own_designs_ = deals_copies() || !serves_every_fold(*design.recipe);
     if (*own_designs_) return design;
     if (!design.storage) {
       label_stream(design);
@@ -60,12 +60,38 @@ class TableFolds final : public Folds {
   bool have_own_designs() const override { return own_designs_.value_or(true); }
 
   Designs own_designs(int fold) const override {
+    if (deals_copies()) return designs_of_copies(fold);
     Design training = designer_->design(filter(fold, false));
     Design held_out = designer_->design_like(training, filter(fold, true));
     return {std::move(training), std::move(held_out)};
   }
 
  private:
+  /// The copies that a row stands for go to their folds one by one, as if each were a row.
+  bool deals_copies() const { return dealer_ && !terms_.counts.empty(); }
+
+  Designs designs_of_copies(int fold) const {
+    std::vector<double> kept(table_.rows);
+    std::vector<double> held(table_.rows);
+    FoldDealer::Counts places = before_rank_;
+    const auto deal_rows = [&](Index, const std::vector<Index>& rows) {
+      const RowSelection selection(table_, names_, rows);
+      const std::vector<double> counts = designer_->weights(selection);
+      const std::vector<double> row_classes = classes(selection);
+      for (std::size_t i = 0; i < rows.size() && dealer_; ++i) {
+        const auto k = static_cast<std::size_t>(row_classes[i]);
+        const auto copies = static_cast<Index>(counts[i]);
+        held[rows[i]] = static_cast<double>(dealer_->copies_in(fold, k, places.at(k), copies));
+        kept[rows[i]] = counts[i] - held[rows[i]];
+        places.at(k) += copies;
+      }
+    };
+    designer_->for_each_stretch(deal_rows, [](Index, const RowSelection&) {});
+    Design training = designer_->reweighted(std::move(kept))->design();
+    Design held_out = designer_->reweighted(std::move(held))->design_like(training, {});
+    return {std::move(training), std::move(held_out)};
+  }
+
   void label_stream(Design& design) const {
     RowStream labelled = *design.stream;
     labelled.for_each = [this, designer = designer_,
@@ -117,7 +143,13 @@ class TableFolds final : public Folds {
     FoldDealer::Counts counts{};
     designer_->for_each_stretch({}, [&](Index stretch, const RowSelection& rows) {
       first_places_[stretch] = counts;
-      for (const double row_class : classes(rows)) ++counts.at(static_cast<std::size_t>(row_class));
+      const std::vector<double> copies =
+          terms_.counts.empty() ? std::vector<double>() : designer_->weights(rows);
+      std::size_t next = 0;
+      for (const double row_class : classes(rows)) {
+        Index& count = counts.at(static_cast<std::size_t>(row_class));
+        count += copies.empty() ? 1 : copies_of(copies[next++], count);
+      }
     });
     const std::vector<FoldDealer::Counts> by_rank = joined(table_.ranks.get(), std::vector{counts});
     counts = {};

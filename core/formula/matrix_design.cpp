@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include "core/base/option.hpp"
+#include "core/formula/clusters.hpp"
 #include "core/formula/monomial.hpp"
 #include "talweg/error.hpp"
 
@@ -10,6 +12,35 @@ void require_length(std::string_view what, Index length, std::string_view unit, 
   if (length == wanted) return;
   throw InputError(
       fmt::format("there are {} {}, but the predictors have {} {}", length, what, wanted, unit));
+}
+
+void attach_counts(std::span<const double> counts, Design& design) {
+  require_length("counts", std::ssize(counts), "rows", design.row_count());
+  if (!design.rows.weights.empty())
+    throw InputError(fmt::format("give {} or {}, not both", Option::weights, Option::counts));
+  const auto bad = std::ranges::find_if_not(
+      counts, [](double count) { return count >= 0 && count == std::floor(count); });
+  if (bad != counts.end()) {
+    throw InputError(
+        fmt::format("the count of row {} is {}, but it must be a whole number, 0 or more",
+                    bad - counts.begin() + 1, *bad));
+  }
+  design.rows.weights = counts;
+  design.counts = true;
+}
+
+void attach_clusters(const ClusterNumbering::Labels& labels, Design& design) {
+  std::vector<std::string> names;
+  for (const std::span<const double> way : labels) {
+    require_length("cluster labels", std::ssize(way), "rows", design.row_count());
+    names.push_back(labels.size() == 1 ? "cluster" : fmt::format("cluster{}", names.size() + 1));
+  }
+  const ClusterNumbering numbering(
+      names, [&](const auto& visit) { visit(labels, design.rows.weights); }, nullptr);
+  const auto numbers = std::make_shared<ClusterNumbering::Numbers>(numbering.numbers(labels));
+  design.rows.clusters = spans_of(*numbers);
+  design.clusterings = numbering.clusterings();
+  design.storage = numbers;
 }
 
 }  // namespace
@@ -28,6 +59,8 @@ Design make_design(const MatrixView& predictors, std::span<const double> target,
 
   Design design;
   design.rows = {predictors, target, terms.weights, terms.offsets};
+  if (!terms.counts.empty()) attach_counts(terms.counts, design);
+  if (!terms.clusters.empty()) attach_clusters(terms.clusters, design);
   if (!terms.labels.empty() && terms.labels.size() != 2)
     throw InputError("a target has two labels, or none");
   design.labels.names = terms.labels;

@@ -9,6 +9,7 @@
 #include "core/base/option.hpp"
 #include "core/formula/split_levels.hpp"
 #include "core/formula/stored_columns.hpp"
+#include "core/formula/training_ranges.hpp"
 #include "core/table/limits.hpp"
 #include "core/table/stretches.hpp"
 #include "talweg/backend/large_vector.hpp"
@@ -66,6 +67,7 @@ TableDesigner::TableDesigner(Table table, const TableTerms& terms)
   count_usable_rows();
   if (terms.loss == Loss::logistic && formula_.target.kind == Expression::Kind::name)
     learn_labels();
+  if (!terms.cluster.empty()) number_clusters();
 }
 
 void TableDesigner::check_columns() {
@@ -79,11 +81,20 @@ void TableDesigner::check_columns() {
         (!variable.declared || column.levels.empty() || std::ssize(column.levels) > kMaxLevels))
       throw InputError(column.fault);
   }
-  if (!terms_.weights.empty()) {
-    const Column& column = table_.columns[names_.at(*used.insert(terms_.weights).first)];
+  if (!terms_.weights.empty() && !terms_.counts.empty())
+    throw InputError(fmt::format("give {} or {}, not both", Option::weights, Option::counts));
+  if (const std::string name = terms_.weights + terms_.counts; !name.empty()) {
+    const Column& column = weights_.emplace(table_.columns[names_.at(*used.insert(name).first)]);
     if (!column.fault.empty()) throw InputError(column.fault);
-    if (column.kind != ColumnKind::number)
-      throw InputError(fmt::format("the weights in column {} must be numbers", column.name));
+    if (column.kind != ColumnKind::number) {
+      throw InputError(fmt::format("the {} in column {} must be numbers",
+                                   terms_.counts.empty() ? "weights" : "counts", column.name));
+    }
+  }
+  for (const std::string& name : terms_.cluster) {
+    const Column& column = table_.columns[names_.at(*used.insert(name).first)];
+    if (!column.fault.empty() && (column.levels.empty() || std::ssize(column.levels) > kMaxLevels))
+      throw InputError(column.fault);
   }
   if (!terms_.fold_column.empty()) used.insert(terms_.fold_column);
   for (const std::string& name : used)
@@ -123,10 +134,51 @@ void TableDesigner::count_usable_rows() {
     notices_.push_back(fmt::format("dropped {} with missing values ({})",
                                    in_words(all_rows_ - complete), fmt::join(gaps, ", ")));
 
-  usable_rows_ = terms_.weights.empty() ? complete : count_rows({});
+  usable_rows_ = weights_ ? count_rows({}) : complete;
   if (usable_rows_ == 0) throw InputError("every row has weight zero");
   if (usable_rows_ < complete)
-    notices_.push_back(fmt::format("dropped {} of weight 0", in_words(complete - usable_rows_)));
+    notices_.push_back(fmt::format("dropped {} of {} 0", in_words(complete - usable_rows_),
+                                   terms_.counts.empty() ? "weight" : "count"));
+}
+
+void TableDesigner::check_weights(const std::vector<Index>& rows) const {
+  const bool counts = !terms_.counts.empty();
+  const auto bad = std::ranges::find_if(rows, [&](Index row) {
+    const double weight = weights_->values(row, 0);
+    return weight < 0 || (counts && weight != std::floor(weight));
+  });
+  if (bad == rows.end()) return;
+  RowSelection(table_, names_, rows)
+      .fail(bad - rows.begin(), Expression::column(weights_->name),
+            counts ? "a count must be a whole number, 0 or more, and it is not"
+                   : "a weight cannot be negative, as it is");
+}
+
+std::vector<std::vector<double>> TableDesigner::cluster_labels(const RowSelection& rows) const {
+  std::vector<std::vector<double>> labels;
+  for (const std::string& name : terms_.cluster) labels.push_back(rows.values(rows.column(name)));
+  return labels;
+}
+
+void TableDesigner::number_clusters() {
+  const RowFilter kept = terms_.drop_outliers ? without_outliers({}) : RowFilter();
+  const auto for_each = [&](const ClusterNumbering::Visitor& visit) {
+    for_each_stretch(kept, [&](Index, const RowSelection& rows) {
+      const auto labels = cluster_labels(rows);
+      visit({labels.begin(), labels.end()}, {});
+    });
+  };
+  clusters_ = std::make_shared<ClusterNumbering>(terms_.cluster, for_each, ranks());
+}
+
+std::shared_ptr<TableDesigner> TableDesigner::reweighted(std::vector<double> weights) const {
+  const auto held = std::make_shared<const std::vector<double>>(std::move(weights));
+  auto other = std::make_shared<TableDesigner>(*this);
+  other->own_weights_ = held;
+  other->weights_ = {.kind = ColumnKind::number,
+                     .values = MatrixView::by_columns(held->data(), table_.rows, 1)};
+  other->usable_rows_ = other->count_rows({});
+  return other;
 }
 
 /// The two commonest values. A row with any other is then an error that names it.
@@ -156,16 +208,9 @@ void TableDesigner::for_each_stretch(
   Index stretch = 0;
   in_stretches(table_, [&](Index first, Index count) {
     std::vector<Index> rows = complete_rows(table_, used_columns_, first, count);
-    if (!terms_.weights.empty()) {
-      const MatrixView& row_weights = table_.columns[names_.at(terms_.weights)].values;
-      const auto negative =
-          std::ranges::find_if(rows, [&](Index row) { return row_weights(row, 0) < 0; });
-      if (negative != rows.end()) {
-        RowSelection(table_, names_, rows)
-            .fail(negative - rows.begin(), Expression::column(terms_.weights),
-                  "a weight cannot be negative, as it is");
-      }
-      std::erase_if(rows, [&](Index row) { return row_weights(row, 0) == 0; });
+    if (weights_) {
+      check_weights(rows);
+      std::erase_if(rows, [&](Index row) { return weights_->values(row, 0) == 0; });
     }
     if (filter && !rows.empty()) filter(stretch, rows);
     if (!rows.empty()) visit(stretch, {table_, names_, rows});
@@ -180,7 +225,7 @@ Index TableDesigner::count_rows(const RowFilter& filter) const {
 }
 
 std::vector<double> TableDesigner::weights(const RowSelection& rows) const {
-  return terms_.weights.empty() ? std::vector<double>() : rows.values(rows.column(terms_.weights));
+  return weights_ ? rows.values(*weights_) : std::vector<double>();
 }
 
 RowFilter TableDesigner::without_outliers(const RowFilter& filter) const {
@@ -234,6 +279,9 @@ Design TableDesigner::design(RowFilter filter) const {
   design.labels = labels_;
   design.target_name = spell(formula_.target, Spelling::label);
   design.input_precision = input_precision();
+  design.counts = !terms_.counts.empty();
+  const bool whole = !filter && !own_weights_;
+  if (whole && clusters_) design.clusterings = clusters_->clusterings();
   Index count = filter ? count_rows(filter) : usable_rows_;
   if (terms_.drop_outliers) {
     const Index before = std::exchange(count, count_rows(filter = without_outliers(filter)));
@@ -249,6 +297,7 @@ Design TableDesigner::design(RowFilter filter) const {
 
   const auto recipe = std::make_shared<Recipe>(learn_recipe(formula_, training_rows(filter)));
   recipe->terms = terms_;
+  if (whole) design.ranges = training_ranges(*recipe, training_rows(filter));
   std::map<std::string, Notation>& notations = recipe->notations.emplace();
   for (const Index j : used_columns_) {
     const Column& column = table_.columns[j];
@@ -308,14 +357,22 @@ struct TableDesigner::OwnedBlock {
   std::vector<double> weights;
   std::vector<double> offsets;
   std::shared_ptr<const void> table;
+  ClusterNumbering::Numbers clusters;
 
-  RowBlock view() const { return {columns.view, target, weights, offsets}; }
+  RowBlock view() const {
+    RowBlock block{columns.view, target, weights, offsets};
+    block.clusters = spans_of(clusters);
+    return block;
+  }
 };
 
 TableDesigner::OwnedBlock TableDesigner::make_block(const ColumnLayout& layout,
                                                     const RowSelection& rows) const {
-  return {layout.store(rows, table_.threads), targets(rows), weights(rows),
-          rows.offsets(layout.recipe()), table_.storage};
+  OwnedBlock block{layout.store(rows, table_.threads), targets(rows), weights(rows),
+                   rows.offsets(layout.recipe()), table_.storage};
+  if (const auto labels = cluster_labels(rows); clusters_)
+    block.clusters = clusters_->numbers({labels.begin(), labels.end()});
+  return block;
 }
 
 double TableDesigner::budget_for(const ColumnLayout& layout) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/formula/clusters.hpp"
 #include "core/formula/recipe.hpp"
 #include "core/formula/stored_columns.hpp"
 
@@ -40,6 +41,11 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   /// dropped.
   Design design_like(const Design& trained, RowFilter filter) const;
 
+  /// The same table with other weights or counts, one for each of its rows.
+  std::shared_ptr<TableDesigner> reweighted(std::vector<double> weights) const;
+  /// Empty if there are no weights or counts.
+  std::vector<double> weights(const RowSelection& rows) const;
+
   /// Levels are all that a design learns from its rows.
   bool learns_only_levels() const;
 
@@ -57,7 +63,9 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   Precision input_precision() const;
   RowFilter without_outliers(const RowFilter& filter) const;
   Index count_rows(const RowFilter& filter) const;
-  std::vector<double> weights(const RowSelection& rows) const;
+  void check_weights(const std::vector<Index>& rows) const;
+  void number_clusters();
+  std::vector<std::vector<double>> cluster_labels(const RowSelection& rows) const;
   struct OwnedBlock;
   OwnedBlock make_block(const ColumnLayout& layout, const RowSelection& rows) const;
   double budget_for(const ColumnLayout& layout) const;
@@ -68,6 +76,9 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   ColumnNames names_;
   Formula formula_;
   std::vector<Index> used_columns_;
+  std::optional<Column> weights_;  ///< Or counts.
+  std::shared_ptr<const void> own_weights_;
+  std::shared_ptr<const ClusterNumbering> clusters_;
   Levels labels_;
   Index all_rows_ = 0;  ///< On all ranks.
   Index usable_rows_ = 0;

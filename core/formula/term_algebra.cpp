@@ -89,7 +89,8 @@ class Binder {
         takes_labels_(terms.loss == Loss::logistic),
         reserved_(table.columns.size()) {
     for (const std::string& name : terms.ignore) reserved_[names_.at(name)] = true;
-    for (const std::string& name : {terms.weights, terms.fold_column}) {
+    for (const std::string& name : terms.cluster) reserved_[names_.at(name)] = true;
+    for (const std::string& name : {terms.weights, terms.counts, terms.fold_column}) {
       if (!name.empty()) reserved_[names_.at(name)] = true;
     }
   }
@@ -414,6 +415,8 @@ std::vector<ColumnUse> columns_used(const TableTerms& terms,
   });
   if (!terms.fold_column.empty()) use(Expression::column(terms.fold_column), ColumnUse::label);
   if (!terms.weights.empty()) use(Expression::column(terms.weights), ColumnUse::number);
+  if (!terms.counts.empty()) use(Expression::column(terms.counts), ColumnUse::number);
+  for (const std::string& name : terms.cluster) use(Expression::column(name), ColumnUse::category);
   return uses;
 }
 

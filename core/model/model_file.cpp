@@ -80,6 +80,8 @@ Json recipe_to_json(const Recipe& recipe) {
             {"formula", terms.formula},
             {"ignore", terms.ignore},
             {"weights", terms.weights},
+            {"counts", terms.counts},
+            {"cluster", terms.cluster},
             {"drop_outliers", or_null(terms.drop_outliers)},
             {"fold_column", terms.fold_column},
             {"missing", recipe.missing},
@@ -116,7 +118,9 @@ Recipe recipe_from_json(const Json& json, Loss loss) {
                   loss,
                   asked.at("fold_column")};
   asked.at("missing").get_to(recipe.missing);
-  // Format 1 has neither of these.
+  // Format 1 has none of these.
+  recipe.terms.counts = asked.value("counts", "");
+  recipe.terms.cluster = asked.value("cluster", std::vector<std::string>());
   recipe.not_missing = asked.value("not_missing", std::vector<std::string>());
   if (const Json notations = json.value("notations", Json()); !notations.is_null())
     recipe.notations = notations_from_json(notations);
@@ -218,6 +222,8 @@ Json results_to_json(const Fit& fit) {
           {"huber_delta", or_null(fit.huber_delta)},
           {"rows", fit.rows},
           {"rows_dropped", fit.rows_dropped},
+          {"observations", fit.observations},
+          {"uncentred_r2", fit.uncentred_r2},
           {"objective", or_null(fit.objective)},
           {"gap", or_null(fit.gap)},
           {"distance", or_null(fit.distance)},
@@ -235,6 +241,9 @@ void read_results(const Json& json, Fit& fit) {
   json.at("steps").get_to(fit.steps);
   json.at("rows").get_to(fit.rows);
   json.at("rows_dropped").get_to(fit.rows_dropped);
+  fit.observations = json.value("observations", fit.rows);
+  fit.uncentred_r2 =
+      json.value("uncentred_r2", fit.options.loss == Loss::squared && !fit.model.basis.intercept());
   json.at("warnings").get_to(fit.warnings);
   for (const auto& [key, member] : {std::pair{"step", &Fit::step},
                                     {"stable_step", &Fit::stable_step},

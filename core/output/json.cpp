@@ -62,6 +62,7 @@ Json fit_json(const Fit& fit) {
       {"stable_step", or_null(fit.stable_step)},
       {"rows", fit.rows},
       {"rows_dropped", fit.rows_dropped},
+      {"observations", fit.observations},
       {"terms", fit.terms},
       {"coefficients", fit.coefficients},
       {"centred_form", centred_json(fit)},
@@ -75,6 +76,7 @@ Json fit_json(const Fit& fit) {
       {"gap", or_null(fit.gap)},
       {"distance", or_null(fit.distance)},
       {"metrics", metrics_json(fit.metrics)},
+      {"uncentred_r2", fit.uncentred_r2},
       {"warnings", fit.warnings},
       {"notices", fit.notices},
       {"seconds", {{"read", fit.read_seconds}, {"solve", fit.seconds}}}};

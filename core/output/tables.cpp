@@ -110,6 +110,9 @@ TextTable fact_table(const Fit& fit, bool with_message, const std::string& metri
   TextTable table =
       metric_table(answered(fit) ? fit.metrics : std::vector<Metric>(), metric_prefix);
   auto& rows = table.rows;
+  for (auto& row : rows) {
+    if (fit.uncentred_r2 && row[0].ends_with("R²")) row[0] += " (uncentred)";
+  }
   rows.insert(rows.begin(),
               {"status", describe_status(fit.status, with_message ? fit.message : "")});
   if (fit.terms.empty()) return table;
@@ -123,6 +126,8 @@ TextTable fact_table(const Fit& fit, bool with_message, const std::string& metri
   rows.push_back({"rows", fit.rows_dropped > 0
                               ? fmt::format("{} ({} dropped)", fit.rows, fit.rows_dropped)
                               : std::to_string(fit.rows)});
+  if (fit.observations != fit.rows)
+    rows.push_back({"observations", std::to_string(fit.observations)});
   rows.push_back({"steps", describe_steps(fit)});
   rows.push_back({"backend", fmt::format("{} ({})", fit.backend, fit.backend_reason)});
   if (!fit.plan.empty()) rows.push_back({"plan", fit.plan});

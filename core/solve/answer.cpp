@@ -4,6 +4,7 @@
 
 #include "core/base/if_finite.hpp"
 #include "core/base/option.hpp"
+#include "core/inference/constant_span.hpp"
 #include "core/inference/inference.hpp"
 #include "core/model/scorer.hpp"
 
@@ -116,12 +117,22 @@ std::string stop_message(const Optimum& optimum) {
          (problem.penalty.active() ? fmt::format("a larger {}", Option::lambda) : "a penalty");
 }
 
+/// Σ w (t − mean)², in the units of the basis's target.
+double target_variation(const Optimum& optimum) {
+  const Basis& basis = optimum.objective->basis;
+  RowTotals totals = optimum.iterate.sums.totals;
+  if (!basis.intercept()) {  // The target was not shifted, so its sums would cancel.
+    const Basis level{
+        {Term{}}, totals.target / totals.weight / basis.target_scale, basis.target_scale};
+    totals = optimum.objective->problem.data.evaluate({level, {}, {}}).totals;
+  }
+  return totals.target_squares - totals.target * totals.target / totals.weight;
+}
+
 std::vector<Metric> metrics_of(const Optimum& optimum) {
   const Objective& objective = *optimum.objective;
   const Problem& problem = objective.problem;
   const Iterate& last = optimum.iterate;
-  if (problem.family.quadratic)
-    return least_squares_metrics(optimum, objective.basis, last.sums.totals);
   // Only the objective is flat at the optimum, so any other metric feels the last step.
   const bool flat = problem.family.may_lack_optimum() && !problem.penalty.active();
   if (flat || optimum.gap <= 1e-22 * (std::abs(last.sums.totals.loss) + optimum.penalty))
@@ -171,24 +182,23 @@ double as_objective(const Problem& problem, const Basis& basis, double sum) {
   return sum / problem.divisor() / basis.target_scale / basis.target_scale;
 }
 
-std::vector<Metric> least_squares_metrics(const Optimum& optimum, const Basis& basis,
-                                          const RowTotals& totals) {
+void describe_least_squares(const Optimum& optimum, const Basis& basis, const RowTotals& totals,
+                            bool centred, Fit& fit) {
   const Problem& problem = optimum.objective->problem;
   const Basis& stable = optimum.objective->basis;
-  const RowTotals& target = optimum.iterate.sums.totals;
-  // Without an intercept, R² compares with predicting zero.
-  const double explained_by_mean =
-      stable.intercept() ? target.target * target.target / target.weight : 0;
-  const double variation = target.target_squares - explained_by_mean;
+  const double variation =
+      centred ? target_variation(optimum) : optimum.iterate.sums.totals.target_squares;
   const double units = stable.target_scale / basis.target_scale;
   const double unexplained = 2 * totals.loss * units * units / variation;
-  const auto freedom = static_cast<double>(problem.used_rows - optimum.solver->rank);
-  const auto null_freedom = static_cast<double>(problem.used_rows - stable.first_slope());
-  return {{"mae", if_finite(totals.absolute / totals.weight / basis.target_scale)},
-          {"rmse", if_finite(std::sqrt(2 * totals.loss / totals.weight) / basis.target_scale)},
-          {"r2", if_finite(1 - unexplained)},
-          {"adjusted_r2",
-           freedom > 0 ? if_finite(1 - unexplained * null_freedom / freedom) : std::nullopt}};
+  const double freedom = problem.observations - static_cast<double>(optimum.solver->rank);
+  const double null_freedom = problem.observations - (centred ? 1 : 0);
+  fit.uncentred_r2 = !centred;
+  fit.metrics = {
+      {"mae", if_finite(totals.absolute / totals.weight / basis.target_scale)},
+      {"rmse", if_finite(std::sqrt(2 * totals.loss / totals.weight) / basis.target_scale)},
+      {"r2", if_finite(1 - unexplained)},
+      {"adjusted_r2",
+       freedom > 0 ? if_finite(1 - unexplained * null_freedom / freedom) : std::nullopt}};
 }
 
 std::vector<Metric> scored_metrics(const Problem& problem, const Point& point) {
@@ -221,7 +231,12 @@ void describe_optimum(Optimum& optimum, Fit& fit) {
   fit.objective = if_finite(in_units(optimum.iterate.sums.totals.loss + optimum.penalty));
   if (fit.status != Status::no_optimum) fit.gap = if_finite(in_units(optimum.gap));
   fit.model = model_of(optimum);
-  fit.metrics = metrics_of(optimum);
+  if (problem.family.quadratic) {
+    describe_least_squares(optimum, objective.basis, optimum.iterate.sums.totals,
+                           !constant_combination(optimum).empty(), fit);
+  } else {
+    fit.metrics = metrics_of(optimum);
+  }
   if (problem.family.has_delta)
     fit.huber_delta = objective.loss.delta / objective.basis.target_scale;
   for (Index k = 0; k < std::ssize(optimum.gaps) && problem.options.history; ++k)

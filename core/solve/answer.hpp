@@ -14,10 +14,10 @@ std::vector<double> penalty_scales(const Objective& objective);
 /// A sum over rows in the basis's units, as a part of J.
 double as_objective(const Problem& problem, const Basis& basis, double sum);
 
-/// The training metrics of squared loss, given totals in the units of `basis`. The optimum supplies
-/// the target's variance and the rank.
-std::vector<Metric> least_squares_metrics(const Optimum& optimum, const Basis& basis,
-                                          const RowTotals& totals);
+/// Sets the training metrics of squared loss, given totals in the units of `basis`. The optimum
+/// supplies the target's variance and the rank. R² is `centred` if the terms span a constant.
+void describe_least_squares(const Optimum& optimum, const Basis& basis, const RowTotals& totals,
+                            bool centred, Fit& fit);
 
 /// Those of any other loss. With a GPU, they come from the CPU's pass that checks it.
 std::vector<Metric> scored_metrics(const Problem& problem, const Point& point);

@@ -54,10 +54,12 @@ Fit fit_dataset(Dataset& data, const Design& design, const FitOptions& options,
     describe_optimum(optimum, fit);
   }
   fit.rows = problem.used_rows;
+  fit.observations = static_cast<Index>(std::min(problem.observations, 9e18));
   fit.rows_dropped = design.rows_dropped + design.row_count() - problem.used_rows;
   fit.terms = design.term_names;
   fit.model.column_names = design.column_names;
   fit.model.recipe = design.recipe;
+  fit.model.ranges = design.ranges;
   if (problem.family.targets == Targets::labels)
     fit.model.labels = design.labels.names.empty() ? Levels{{"0", "1"}, {0, 1}} : design.labels;
   fit.notices = design.notices;

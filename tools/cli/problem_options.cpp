@@ -76,7 +76,8 @@ void declare_terms(Arguments& arguments, TableTerms& terms, TuneOptions* lists) 
   arguments.text("--formula", "F", terms.formula, "Such as 'y ~ poly(x, 3) + log(a) - 1'");
   arguments.list("--ignore", "A,B", "Leave these columns out",
                  [&](Text name) { terms.ignore.push_back(name); });
-  arguments.text("--weights", "NAME", terms.weights, "The column of row weights");
+  arguments.text("--weights", "NAME", terms.weights, "Each row's precision: 1 / its variance");
+  arguments.text("--counts", "NAME", terms.counts, "How many copies each row stands for");
   arguments.option("--drop-outliers", "Z", "Drop rows over Z deviations from a predictor's mean",
                    [&](Text value) { terms.drop_outliers = to_number(value); });
 }

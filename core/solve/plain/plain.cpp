@@ -9,6 +9,7 @@
 
 #include "core/base/if_finite.hpp"
 #include "core/base/option.hpp"
+#include "core/inference/constant_span.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/plain/bursts.hpp"
 #include "core/solve/plain/checkpoint.hpp"
@@ -201,10 +202,13 @@ class PlainFit {
     fit_.plan = fit_.fast_forward   ? "plain steps in closed form, from a double-double Gram matrix"
                 : runs_.from_gram() ? "plain steps in float64, from the Gram matrix"
                                     : "plain steps in float64, from the rows";
-    fit_.metrics =
-        problem_.family.quadratic
-            ? least_squares_metrics(optimum, written, totals)
-            : scored_metrics(problem_, {written, to_extended(run_.coefficients), runs_.loss()});
+    if (problem_.family.quadratic) {
+      describe_least_squares(optimum, written, totals, !constant_combination(optimum).empty(),
+                             fit_);
+    } else {
+      fit_.metrics =
+          scored_metrics(problem_, {written, to_extended(run_.coefficients), runs_.loss()});
+    }
     if (problem_.family.has_delta) fit_.huber_delta = runs_.loss().delta;
   }
 

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "talweg/design.hpp"
+
+namespace talweg {
+
+/// Numbers some labels from 0, in the order in which they first come.
+class Numbering {
+ public:
+  /// Gives a new label the next number.
+  int add(double label);
+  /// 0 for a label that was never added.
+  int find(double label) const;
+  /// Leaves every rank with all the labels, and the same numbers.
+  void share(Ranks* ranks);
+  Index size() const { return std::ssize(labels_); }
+
+ private:
+  std::size_t slot_of(double label) const;
+
+  std::vector<double> labels_;
+  std::vector<int> slots_ = std::vector<int>(64, kNone);  ///< Open addressing, at most half full.
+};
+
+/// Turns the labels of one or two ways of clustering into RowBlock::clusters.
+class ClusterNumbering {
+ public:
+  using Labels = std::vector<std::span<const double>>;  ///< For each way, of some rows.
+  using Numbers = std::array<std::vector<int>, kMaxClusterings>;
+  using Visitor = std::function<void(const Labels&, std::span<const double> weights)>;
+
+  /// `for_each` visits all of this rank's rows. Throws InputError unless there are one or two ways,
+  /// each with two clusters or more.
+  ClusterNumbering(const std::vector<std::string>& names,
+                   const std::function<void(const Visitor&)>& for_each, Ranks* ranks);
+
+  const std::vector<Clustering>& clusterings() const { return clusterings_; }
+  Numbers numbers(const Labels& labels) const;
+
+ private:
+  double pair_of(int first, int second) const {
+    return first * static_cast<double>(ways_[1].size()) + second;
+  }
+
+  std::array<Numbering, kMaxClusterings> ways_;
+  std::vector<Clustering> clusterings_;
+};
+
+inline std::array<std::span<const int>, kMaxClusterings> spans_of(
+    const ClusterNumbering::Numbers& numbers) {
+  return {numbers[0], numbers[1], numbers[2]};
+}
+
+}  // namespace talweg
