@@ -5,8 +5,7 @@
 namespace talweg {
 
 /// Coefficients, in the basis, that make the terms add up to 1 in every row: the intercept's, or
-/// those of all the levels of a category. Empty if there are none, or if only a Gram matrix of many
-/// terms could tell, and the fit made none.
+/// those of all the levels of a category. Empty if none were found.
 std::vector<double> constant_combination(const Optimum& optimum);
 
 }  // namespace talweg

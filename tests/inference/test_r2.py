@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import talweg
 from program import close, fit, run, write
 
 TWO_LEVELS = "g,y\na,10\na,12\nb,11\nb,13\n"
@@ -40,6 +41,14 @@ def test_one_row_that_breaks_the_span_is_found(random):
     a, y = random.random(5000), random.normal(size=5000)
     b = 1 - a + 0.5 * (np.arange(5000) == 1234)
     assert fit(write({"a": a, "b": b, "y": y}), "--formula", "y ~ a + b - 1")["uncentred_r2"]
+
+
+def test_levels_are_found_among_many_columns(random):
+    x, y = random.normal(size=(600, 450)), 9 + random.normal(size=600)
+    model = talweg.Regressor(fit_intercept=False, alpha=0.1, p=1)
+    assert model.fit(x, y).result_.uncentred_r2
+    x[:, 200:203] = np.eye(3)[np.arange(600) % 3]
+    assert model.fit(x, y).result_.metrics["r2"] == close(model.score(x, y))
 
 
 def test_a_target_far_from_zero_keeps_its_digits():
