@@ -146,6 +146,8 @@ FitOptions take_fit_options(Options& options) {
   if (std::filesystem::path path; options.take("checkpoint", path))
     fit.plain.checkpoint = path.string();
   options.take("standard_errors", fit.standard_errors);
+  take_choice(options, "errors", fit.errors, {"classical", "hc1", "hc3"});
+  if (fit.errors != Errors::classical) fit.standard_errors = true;
   take_choice(options, "backend", fit.backend, {"auto", "cpu", "cuda"});
   options.take("device", fit.device);
   options.take("threads", fit.threads);
@@ -201,6 +203,8 @@ TableTerms take_table_terms(Options& options) {
     convert_list("ignore", ignore, terms.ignore);
   options.take("weights", terms.weights);
   options.take("counts", terms.counts);
+  if (const nb::object cluster = options.take("cluster"))
+    convert_list("cluster", cluster, terms.cluster);
   options.take("drop_outliers", terms.drop_outliers);
   options.take("fold_column", terms.fold_column);
   return terms;
@@ -224,6 +228,16 @@ CompareOptions take_compare_options(Options& options) {
   CompareOptions compare;
   options.take("require_cuda", compare.require_cuda);
   return compare;
+}
+
+PredictOptions take_predict_options(Options& options) {
+  PredictOptions predict;
+  take_choice(options, "interval", predict.interval, {"none", "confidence", "prediction"});
+  options.take("level", predict.level);
+  options.take("original_units", predict.original_units);
+  options.take("threshold", predict.threshold);
+  options.take("residuals", predict.residuals);
+  return predict;
 }
 
 Table table_of(nb::handle data, const ReadOptions& options) {

@@ -29,7 +29,11 @@ struct MatrixProblem {
         terms(take_matrix_terms(options)),
         predictors(view_of(x)),
         target(span_of(y)) {
-    terms.weights = span_of(weights);
+    bool counts = false;
+    options.take("weights_are_counts", counts);
+    (counts ? terms.counts : terms.weights) = span_of(weights);
+    if (options.take("clusters", clusters)) fit.standard_errors = true;
+    for (const Values& labels : clusters) terms.clusters.push_back(span_of(labels));
     options.require_all_taken();
   }
 
@@ -39,6 +43,7 @@ struct MatrixProblem {
   MatrixTerms terms;
   MatrixView predictors;
   std::span<const double> target;
+  std::vector<Values> clusters;
 };
 
 /// Empty if there is to be none. It is checked before any work.
@@ -162,6 +167,8 @@ void bind_fit(nb::module_& module) {
                    })
       .def_prop_ro("from_table", [](const Fit& fit) { return fit.model.recipe != nullptr; })
       .def("coefficients", [](const Fit& fit) { return array_of(fit.coefficients); })
+      .def("covariance",
+           [](const Fit& fit) { return array_of(unlocked([&] { return covariance(fit); })); })
       .def("model_text", model_text)
       .def("save", save_model)
       .def("predict_matrix",
@@ -174,21 +181,35 @@ void bind_fit(nb::module_& module) {
              const MatrixView view = view_of(x);
              return array_of(unlocked([&] { return predict(model, view, fit.options.threads); }));
            })
+      .def("predict_matrix_with",
+           [](const Fit& fit, const Matrix& x, const nb::dict& given) {
+             Options options(given);
+             const PredictOptions wanted = take_predict_options(options);
+             options.require_all_taken();
+             const MatrixView view = view_of(x);
+             return array_of(
+                 unlocked([&] { return predict(fit.model, view, wanted, fit.options.threads); }));
+           })
       .def("predict_table", [](const Fit& fit, nb::handle data, const nb::dict& given) {
         Options options(given);
         ReadOptions read = take_read_options(options);
+        const PredictOptions wanted = take_predict_options(options);
         options.require_all_taken();
         read.threads = fit.options.threads;
-        Predictor predictor(fit.model, fit.options.threads, false);
+        Predictor predictor(fit.model, wanted, fit.options.threads, false);
         predictor.prepare(read);
-        if (!nb::isinstance<nb::list>(data)) {
+        std::vector<double> predictions;
+        std::vector<std::string> notices;
+        if (nb::isinstance<nb::list>(data)) {
+          const auto paths = nb::cast<std::vector<std::string>>(data);
+          std::tie(predictions, notices) =
+              unlocked([&] { return predict_files(predictor, paths, read); });
+        } else {
           const Table table = table_of(data, read);
-          return std::pair(array_of(unlocked([&] { return predictor.predict(table); })),
-                           table.notices);
+          predictions = unlocked([&] { return predictor.predict(table); });
+          notices = table.notices;
         }
-        const auto paths = nb::cast<std::vector<std::string>>(data);
-        auto [predictions, notices] =
-            unlocked([&] { return predict_files(predictor, paths, read); });
+        notices.append_range(predictor.notices());
         return std::pair(array_of(std::move(predictions)), notices);
       });
   module.def("load_model", load_model);

@@ -1,74 +1,176 @@
 #include "core/inference/inference.hpp"
 
-#include <algorithm>
-#include <boost/math/distributions/students_t.hpp>
-#include <cmath>
+#include <boost/math/distributions/chi_squared.hpp>
+#include <numeric>
+
+#include "core/base/option.hpp"
+#include "core/base/threads.hpp"
+#include "core/inference/likelihood.hpp"
+#include "core/inference/sandwich.hpp"
+#include "core/inference/term_sets.hpp"
+#include "core/inference/wald.hpp"
 
 namespace talweg {
 namespace {
 
-using Functional = std::vector<SparseColumns::Entry>;
+/// Below this many terms, waking threads costs more than it saves.
+constexpr Index kThreadedTerms = 200;
 
-/// For each monomial coefficient, the combination of the basis's coefficients that gives it.
-std::vector<Functional> coefficient_functionals(const SparseColumns& expansions) {
-  std::vector<Functional> functionals(expansions.size());
-  for (Index j = 0; j < expansions.size(); ++j) {
-    for (const auto& entry : expansions.column(j))
-      functionals[entry.row].push_back({j, entry.value});
-  }
-  return functionals;
+Eigen::VectorXd whitened_by(const Factor& factor, const Functional& functional) {
+  const std::vector<double> entries = factor.whiten(functional);
+  return Eigen::Map<const Eigen::VectorXd>(entries.data(), std::ssize(entries));
 }
 
-/// √(aᵀ H⁻¹ a) × 2^exponent, with no overflow on the way.
-double spread_of(const Factor& factor, Functional& a, double noise, int exponent) {
-  double largest = 0;
-  for (const auto& entry : a) largest = std::max(largest, std::abs(entry.value.hi));
-  const int size = std::ilogb(largest);
-  for (auto& entry : a) entry.value = times_power_of_two(entry.value, -size);
-  double squares = 0;
-  for (const double entry : factor.whiten(a)) squares += entry * entry;
-  return std::ldexp(noise * std::sqrt(squares), exponent + size);
+Eigen::MatrixXd inverse_root(const Factor& factor, Index size, int threads) {
+  const auto column = [&](Index j) { return whitened_by(factor, {{j, to_extended(1.0)}}); };
+  Eigen::MatrixXd root(column(size - 1).size(), size);
+  for_each_index(size, size > kThreadedTerms ? threads : 1,
+                 [&](Index j) { root.col(j) = column(j); });
+  return root;
+}
+
+/// NaN where two-way clustering makes a variance negative.
+std::vector<double> standard_errors(const Optimum& optimum, const Covariance& covariance) {
+  constexpr Index kBlock = 256;
+  const Objective& objective = *optimum.objective;
+  const Index size = objective.size();
+  const int threads = size > kThreadedTerms ? objective.problem.threads() : 1;
+  const bool definite = objective.problem.design.clusterings.size() < 2;
+  std::vector<Functional> functionals = coefficient_functionals(objective.coordinates.expansions());
+  std::vector<int> exponents(size);
+  std::vector<double> errors(size);
+  for (Index first = 0; first < size; first += kBlock) {
+    Eigen::MatrixXd columns(covariance.root.rows(), std::min(kBlock, size - first));
+    for_each_index(columns.cols(), threads, [&](Index k) {
+      Functional& functional = functionals[first + k];
+      exponents[first + k] = normalise(functional) + objective.coordinates.exponent(first + k) -
+                             std::ilogb(objective.basis.target_scale);
+      // A sum of the root's columns may cancel, and the factor may have more digits.
+      columns.col(k) = functional.size() == 1
+                           ? whitened(covariance.root, functional)
+                           : whitened_by(*optimum.solver->gram_factor(), functional);
+    });
+    const Eigen::MatrixXd scaled = covariance.middle_times(columns, threads);
+    for (Index k = 0; k < columns.cols(); ++k) {
+      const double variance = columns.col(k).dot(scaled.col(k));
+      errors[first + k] = std::ldexp(std::sqrt(definite ? std::max(variance, 0.0) : variance),
+                                     exponents[first + k]);
+    }
+  }
+  return errors;
+}
+
+void describe_coefficients(const Optimum& optimum, const Covariance& covariance, Fit& fit) {
+  const std::vector<double> errors = standard_errors(optimum, covariance);
+  const double critical = covariance.critical_value(0.95);
+  fit.inference.resize(errors.size());
+  Index negative = 0;
+  for (Index j = 0; j < std::ssize(errors); ++j) {
+    if (std::ranges::binary_search(optimum.solver->undetermined, j)) continue;
+    const double coefficient = fit.coefficients[j];
+    const double margin = critical * errors[j];
+    negative += std::isnan(errors[j]) && !fit.clusters.empty() ? 1 : 0;
+    if (!std::isfinite(std::abs(coefficient) + margin)) continue;
+    Inference& result = fit.inference[j].emplace();
+    result = {errors[j], {}, {}, coefficient - margin, coefficient + margin};
+    if (const double statistic = coefficient / errors[j]; std::isfinite(statistic)) {
+      result.statistic = statistic;
+      result.p_value = covariance.p_value(statistic);
+    }
+  }
+  if (negative == 0) return;
+  fit.warnings.push_back(fmt::format(
+      "two-way clustering gives {} of the terms a negative variance, and so no standard "
+      "error; cluster in one way",
+      negative));
+}
+
+/// Returns the overall F, that the fit is no better than a constant.
+std::vector<Metric> test_terms(const Optimum& optimum, const Covariance& covariance,
+                               std::span<const double> constant, Fit& fit) {
+  const Problem& problem = optimum.objective->problem;
+  const WaldTests wald(optimum, covariance);
+  for (TermSet& set : term_sets(problem.design))
+    fit.term_tests.push_back(wald.test(std::move(set.name), std::move(set.terms)));
+  if (!problem.family.of_residual) return {};
+  const Basis& basis = optimum.objective->basis;
+  std::vector<Index> slopes(basis.size() - basis.first_slope());
+  std::iota(slopes.begin(), slopes.end(), basis.first_slope());
+  const TermTest all = wald.test("", std::move(slopes), constant);
+  if (all.df == 0) return {};
+  return {
+      {"f", all.statistic}, {"df_model", static_cast<double>(all.df)}, {"f_p_value", all.p_value}};
+}
+
+void warn_of_overdispersion(const Goodness& goodness, Fit& fit) {
+  constexpr double kFarOverOne = 1.5;
+  constexpr double kChance = 0.001;
+  if (!(goodness.dispersion > kFarOverOne && std::isfinite(goodness.dispersion))) return;
+  const boost::math::chi_squared distribution(goodness.freedom);
+  if (goodness.dispersion * goodness.freedom < quantile(distribution, 1 - kChance)) return;
+  fit.warnings.push_back(fmt::format(
+      "the dispersion is {:.3g}, where {} loss takes it to be 1, so the standard errors are about "
+      "{:.2g} times too small; use {}",
+      goodness.dispersion, name_of(fit.options.loss), std::sqrt(goodness.dispersion),
+      spelt(Option::errors, "hc3")));
+}
+
+std::optional<double> degrees_of_freedom(const Problem& problem, const Goodness& goodness) {
+  const std::vector<Clustering>& ways = problem.design.clusterings;
+  if (!ways.empty())
+    return static_cast<double>(std::ranges::min(ways, {}, &Clustering::count).count - 1);
+  if (problem.family.dispersion == Dispersion::estimated) return goodness.freedom;
+  return std::nullopt;
 }
 
 }  // namespace
 
-std::vector<std::optional<Inference>> infer(const Optimum& optimum,
-                                            std::span<const double> coefficients) {
+std::vector<Metric> infer(const Optimum& optimum, std::span<const double> constant, Fit& fit) {
   const Objective& objective = *optimum.objective;
   const Problem& problem = objective.problem;
+  const std::vector<Clustering>& ways = problem.design.clusterings;
+  if (!ways.empty() && problem.options.errors == Errors::hc3) {
+    throw InputError(fmt::format("give {} or {}, not both: clustered errors have Stata's factor",
+                                 Option::cluster, spelt(Option::errors, "hc3")));
+  }
+  problem.data.verifier().pin();
+  const Point point{objective.basis, optimum.coefficients, objective.loss,
+                    optimum.iterate.arithmetic};
+  const Goodness goodness = goodness_of(optimum, point, !constant.empty());
+  std::vector<Metric> metrics = likelihood_metrics(optimum, goodness);
+
   const Factor* factor = optimum.solver->gram_factor();
-  const double freedom = problem.observations - static_cast<double>(optimum.solver->rank);
   const bool estimated = problem.family.dispersion == Dispersion::estimated;
-  if (factor == nullptr || (estimated && freedom <= 0)) return {};
+  const bool robust = problem.options.errors != Errors::classical || !ways.empty();
+  if (factor == nullptr || optimum.solver->rank == 0 ||
+      ((estimated || robust) && goodness.freedom <= 0))
+    return metrics;
 
-  const double noise = estimated ? std::sqrt(2 * optimum.iterate.sums.totals.loss / freedom) : 1;
-  const int target_exponent = std::ilogb(objective.basis.target_scale);
-
-  std::vector<Functional> functionals = coefficient_functionals(objective.coordinates.expansions());
-  std::vector<double> errors(problem.size());
-#pragma omp parallel for schedule(dynamic) num_threads(problem.threads()) if (problem.size() > 200)
-  for (Index j = 0; j < problem.size(); ++j) {
-    errors[j] = spread_of(*factor, functionals[j], noise,
-                          objective.coordinates.exponent(j) - target_exponent);
+  const auto covariance = std::make_shared<Covariance>(
+      Covariance{.root = inverse_root(*factor, problem.size(), problem.threads()),
+                 .dispersion = estimated ? goodness.dispersion : 1,
+                 .degrees_of_freedom = degrees_of_freedom(problem, goodness)});
+  if (robust && !(estimated && goodness.deviance == 0)) {
+    Sandwich sandwich = make_sandwich(optimum, point, covariance->root);
+    covariance->middle = std::move(sandwich.middle);
+    if (sandwich.exact_rows > 0) {
+      fit.warnings.push_back(fmt::format(
+          "HC3 leaves out the rows of leverage 1, such as a level's only row ({} here), so the "
+          "errors of the terms that rest on them are too small",
+          sandwich.exact_rows));
+    }
+  } else if (!estimated && problem.family.targets == Targets::counts) {
+    warn_of_overdispersion(goodness, fit);
   }
 
-  const boost::math::students_t distribution(estimated ? freedom : HUGE_VAL);
-  const double critical = boost::math::quantile(distribution, 0.975);
-  std::vector<std::optional<Inference>> inference(problem.size());
-  for (Index j = 0; j < problem.size(); ++j) {
-    const double margin = critical * errors[j];
-    if (std::ranges::binary_search(optimum.solver->undetermined, j) ||
-        !std::isfinite(std::abs(coefficients[j]) + margin)) {
-      continue;
-    }
-    Inference& result = inference[j].emplace();
-    result = {errors[j], {}, {}, coefficients[j] - margin, coefficients[j] + margin};
-    if (const double statistic = coefficients[j] / errors[j]; std::isfinite(statistic)) {
-      result.statistic = statistic;
-      result.p_value = 2 * boost::math::cdf(distribution, -std::abs(statistic));
-    }
-  }
-  return inference;
+  fit.clusters.assign(ways.begin(), ways.size() > 2 ? ways.begin() + 2 : ways.end());
+  fit.degrees_of_freedom = covariance->degrees_of_freedom;
+  describe_coefficients(optimum, *covariance, fit);
+  const auto after_freedom = std::ranges::find(metrics, "df_residual", &Metric::name) + 1;
+  metrics.insert_range(after_freedom, test_terms(optimum, *covariance, constant, fit));
+  if (covariance->root.allFinite() && covariance->middle.allFinite())
+    fit.model.covariance = covariance;
+  return metrics;
 }
 
 }  // namespace talweg

@@ -4,8 +4,9 @@
 
 namespace talweg {
 
-/// Fit::inference, for an unpenalised optimum. Empty if no rows are left to estimate the noise.
-std::vector<std::optional<Inference>> infer(const Optimum& optimum,
-                                            std::span<const double> coefficients);
+/// For an unpenalised optimum whose coefficients the fit has: fills in the standard errors, the
+/// joint tests and the model's covariance, and returns the metrics that go with them. `constant` is
+/// from `constant_combination`.
+std::vector<Metric> infer(const Optimum& optimum, std::span<const double> constant, Fit& fit);
 
 }  // namespace talweg

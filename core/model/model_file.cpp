@@ -6,6 +6,7 @@
 #include "core/formula/functions.hpp"
 #include "core/formula/recipe.hpp"
 #include "core/model/sealed_json.hpp"
+#include "core/model/uncertainty_json.hpp"
 #include "core/table/source.hpp"
 #include "talweg/error.hpp"
 
@@ -161,13 +162,15 @@ Json model_to_json(const Model& model) {
                      {"scale", term.scale},
                      {"weight", model.weights[j]}});
   }
-  return {{"labels", model.labels.names},
-          {"numeric_labels", model.labels.numbers},
-          {"columns", model.column_names},
-          {"recipe", model.recipe ? recipe_to_json(*model.recipe) : Json()},
-          {"target_shift", model.basis.target_shift},
-          {"target_scale", model.basis.target_scale},
-          {"basis", terms}};
+  Json json{{"labels", model.labels.names},
+            {"numeric_labels", model.labels.numbers},
+            {"columns", model.column_names},
+            {"recipe", model.recipe ? recipe_to_json(*model.recipe) : Json()},
+            {"target_shift", model.basis.target_shift},
+            {"target_scale", model.basis.target_scale},
+            {"basis", terms}};
+  json.update(model_uncertainty_json(model));
+  return json;
 }
 
 Model model_from_json(const Json& json, Loss loss) {
@@ -190,6 +193,7 @@ Model model_from_json(const Json& json, Loss loss) {
               (model.labels.numbers.empty() ||
                model.labels.numbers.size() == model.labels.names.size()),
           "labels");
+  read_model_uncertainty(json, model);
   if (json.at("recipe").is_null()) return model;
   model.recipe = std::make_shared<Recipe>(recipe_from_json(json.at("recipe"), loss));
   require(model.recipe->columns.size() == model.column_names.size(), "columns");
@@ -212,24 +216,26 @@ Json results_to_json(const Fit& fit) {
   }
   Json metrics = Json::object();
   for (const Metric& metric : fit.metrics) metrics[metric.name] = or_null(metric.value);
-  return {{"status", name_of(fit.status)},
-          {"message", fit.message},
-          {"backend", fit.backend},
-          {"backend_reason", fit.backend_reason},
-          {"steps", fit.steps},
-          {"step", or_null(fit.step)},
-          {"stable_step", or_null(fit.stable_step)},
-          {"huber_delta", or_null(fit.huber_delta)},
-          {"rows", fit.rows},
-          {"rows_dropped", fit.rows_dropped},
-          {"observations", fit.observations},
-          {"uncentred_r2", fit.uncentred_r2},
-          {"objective", or_null(fit.objective)},
-          {"gap", or_null(fit.gap)},
-          {"distance", or_null(fit.distance)},
-          {"metrics", metrics},
-          {"warnings", fit.warnings},
-          {"terms", terms}};
+  Json json{{"status", name_of(fit.status)},
+            {"message", fit.message},
+            {"backend", fit.backend},
+            {"backend_reason", fit.backend_reason},
+            {"steps", fit.steps},
+            {"step", or_null(fit.step)},
+            {"stable_step", or_null(fit.stable_step)},
+            {"huber_delta", or_null(fit.huber_delta)},
+            {"rows", fit.rows},
+            {"rows_dropped", fit.rows_dropped},
+            {"observations", fit.observations},
+            {"uncentred_r2", fit.uncentred_r2},
+            {"objective", or_null(fit.objective)},
+            {"gap", or_null(fit.gap)},
+            {"distance", or_null(fit.distance)},
+            {"metrics", metrics},
+            {"warnings", fit.warnings},
+            {"terms", terms}};
+  json.update(fit_uncertainty_json(fit));
+  return json;
 }
 
 void read_results(const Json& json, Fit& fit) {
@@ -244,6 +250,7 @@ void read_results(const Json& json, Fit& fit) {
   fit.observations = json.value("observations", fit.rows);
   fit.uncentred_r2 =
       json.value("uncentred_r2", fit.options.loss == Loss::squared && !fit.model.basis.intercept());
+  read_fit_uncertainty(json, fit);
   json.at("warnings").get_to(fit.warnings);
   for (const auto& [key, member] : {std::pair{"step", &Fit::step},
                                     {"stable_step", &Fit::stable_step},

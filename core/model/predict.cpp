@@ -3,6 +3,8 @@
 
 #include "core/formula/stored_columns.hpp"
 #include "core/formula/table_design.hpp"
+#include "core/model/extrapolation.hpp"
+#include "core/model/outputs.hpp"
 #include "core/model/scorer.hpp"
 #include "core/objective/family.hpp"
 #include "core/table/cells.hpp"
@@ -113,16 +115,21 @@ void drop_spelt_gaps(const Column& column, const Levels& levels, std::vector<Ind
 
 std::vector<double> predict(const Model& model, const MatrixView& columns, int threads,
                             std::span<const double> offsets) {
+  return predict(model, columns, PredictOptions(), threads, offsets);
+}
+
+std::vector<double> predict(const Model& model, const MatrixView& columns,
+                            const PredictOptions& options, int threads,
+                            std::span<const double> offsets) {
+  if (options.residuals) throw InputError("residuals need a table, with the target in it");
   if (columns.columns != std::ssize(model.column_names)) {
     throw InputError(fmt::format("the model takes {} columns, but there are {}",
                                  model.column_names.size(), columns.columns));
   }
   if (!offsets.empty() && std::ssize(offsets) != columns.rows)
     throw InputError("there must be one offset for each row");
-  std::vector<double> predictions = margins_of(model, {columns, {}, {}, offsets}, threads);
-  if (!family_of(model.loss).of_residual)
-    std::ranges::transform(predictions, predictions.begin(), family_of(model.loss).mean);
-  return predictions;
+  const Outputs outputs(model, options, threads);
+  return outputs.of(columns, margins_of(model, {columns, {}, {}, offsets}, threads), {}, threads);
 }
 
 std::optional<TableTerms> terms_of(const Model& model) {
@@ -143,12 +150,25 @@ std::vector<std::string> not_missing_of(const Model& model) {
 }
 
 struct Predictor::State {
-  /// How well some rows were predicted.
+  /// How some rows fared.
   struct Score {
     Scorer scorer;
+    Extrapolation outside;
     std::string target_fault;
+    Index open_intervals = 0;
+    bool lacked_weights = false;
+
+    Score& operator+=(const Score& other) {
+      scorer += other.scorer;
+      outside += other.outside;
+      if (target_fault.empty()) target_fault = other.target_fault;
+      open_intervals += other.open_intervals;
+      lacked_weights = lacked_weights || other.lacked_weights;
+      return *this;
+    }
   };
   const Model& model;
+  Outputs outputs;
   int threads;
   bool scored;
   Recipe recipe = recipe_of(model);
@@ -156,7 +176,16 @@ struct Predictor::State {
   std::map<std::string, ColumnUse> needs = needs_of(recipe);
   std::set<std::string> target_names =
       scored && model.recipe ? names_in(recipe.target) : std::set<std::string>();
-  Score total{{model.loss, threads}};
+  /// The column of the weights that a prediction interval goes by, if there is one.
+  std::string weights =
+      outputs.options().interval == Interval::prediction ? recipe.terms.weights : "";
+  Score total = no_rows(threads);
+
+  Score no_rows(int team) const {
+    Score score{{model.loss, team}, Extrapolation(model.ranges)};
+    score.scorer.set_threshold(outputs.options().threshold.value_or(0.5));
+    return score;
+  }
 
   bool has_target(const ColumnNames& names) const {
     return !target_names.empty() && std::ranges::all_of(target_names, [&](const std::string& name) {
@@ -166,25 +195,55 @@ struct Predictor::State {
 
   std::vector<double> predict(const Table& table, int team, Score& score) const;
 
-  void add_rows(const Table& table, const ColumnNames& names, std::vector<Index> rows,
-                std::vector<double> margins, Scorer& scorer) const {
+  /// Each row's, in the units of the predictions. It is NaN where it is missing.
+  std::vector<double> targets(const Table& table, const ColumnNames& names,
+                              std::span<const Index> rows) const {
+    std::vector<double> all(rows.size(), NAN);
+    std::vector<Index> known(rows.begin(), rows.end());
     for (const std::string& name : target_names) {
       const Column& column = table.columns[names.at(name)];
-      if (column.kind == ColumnKind::unread) return;
+      if (column.kind == ColumnKind::unread) return all;
       if (model.labels.names.empty() || !model.labels.numbers.empty()) require_numbers(column);
-      if (column.complete) continue;
-      std::size_t next = 0;
-      std::erase_if(margins, [&](double) { return std::isnan(column.values(rows[next++], 0)); });
-      std::erase_if(rows, [&](Index row) { return std::isnan(column.values(row, 0)); });
+      if (!column.complete)
+        std::erase_if(known, [&](Index row) { return std::isnan(column.values(row, 0)); });
     }
-    const std::vector<double> target =
-        RowSelection(table, names, rows).targets(recipe.target, model.loss, model.labels);
+    const auto& transform = outputs.transform();
+    const std::vector<double> found =
+        RowSelection(table, names, known)
+            .targets(transform ? *transform->argument : recipe.target, model.loss, model.labels);
+    for (std::size_t i = 0, k = 0; k < known.size(); ++i) {
+      if (rows[i] == known[k]) all[i] = found[k++];
+    }
+    return all;
+  }
+
+  std::vector<double> row_weights(const RowSelection& rows, const ColumnNames& names,
+                                  Score& score) const {
+    if (weights.empty()) return {};
+    if (!names.find(weights) || rows.column(weights).kind == ColumnKind::unread) {
+      score.lacked_weights = true;
+      return {};
+    }
+    require_numbers(rows.column(weights));
+    return rows.values(rows.column(weights));
+  }
+
+  /// For the metrics. `numbers` are the outputs.
+  void add_rows(std::vector<double> target, std::vector<double> margins,
+                std::span<const double> numbers, Scorer& scorer) const {
+    for (Index i = 0; i < std::ssize(margins) && outputs.transform(); ++i)
+      margins[i] = numbers[i * outputs.width()];
+    std::size_t next = 0;
+    std::erase_if(margins, [&](double) { return std::isnan(target[next++]); });
+    std::erase_if(target, [](double value) { return std::isnan(value); });
     scorer.add({{}, target}, margins);
   }
 };
 
 Predictor::Predictor(const Model& model, int threads, bool scored)
-    : state_(new State{model, threads, scored}) {}
+    : Predictor(model, PredictOptions(), threads, scored) {}
+Predictor::Predictor(const Model& model, const PredictOptions& options, int threads, bool scored)
+    : state_(new State{model, {model, options, threads}, threads, scored || options.residuals}) {}
 Predictor::~Predictor() = default;
 
 void Predictor::prepare(ReadOptions& options) const {
@@ -198,6 +257,8 @@ void Predictor::prepare(ReadOptions& options) const {
       if (state.has_target(names))
         uses[names.at(name)] = use_for(state.recipe, name, state.model.labels);
     }
+    if (const auto place = state.weights.empty() ? std::nullopt : names.find(state.weights))
+      uses[*place] = ColumnUse::number;
     std::vector<std::string> absent;
     for (const auto& need : state.needs) {
       if (!names.find(need.first)) absent.push_back(need.first);
@@ -222,7 +283,11 @@ std::vector<double> Predictor::State::predict(const Table& table, int team, Scor
     require_numbers(column);
     require_notation(table, column, notation_of(recipe, name));
   }
-  std::vector<double> predictions(table.rows, NAN);
+  const bool residuals = outputs.options().residuals;
+  if (residuals && !has_target(names))
+    throw InputError("residuals need the target's columns, which the table lacks");
+  const Index width = outputs.width();
+  std::vector<double> predictions(table.rows * width, NAN);
   // Interactions can make the stored columns far larger than the table.
   const Index stretch = std::max<Index>(256, static_cast<Index>(32e6 / (layout.row_bytes() + 8)));
   for (Index first = 0; first < table.rows; first += stretch) {
@@ -238,14 +303,22 @@ std::vector<double> Predictor::State::predict(const Table& table, int team, Scor
     const StoredColumns stored = layout.store(selection, team);
     const std::vector<double> offsets = selection.offsets(recipe);
     const std::vector<double> margins = margins_of(model, {stored.view, {}, {}, offsets}, team);
+    std::vector<double> numbers =
+        outputs.of(stored.view, margins, row_weights(selection, names, score), team);
+    const std::vector<double> actual =
+        residuals ? targets(table, names, rows) : std::vector<double>();
     for (Index i = 0; i < std::ssize(rows); ++i) {
-      predictions[rows[i]] = family_of(model.loss).mean(margins[i]);
-      if (!std::isfinite(predictions[rows[i]]))
+      double* own = &numbers[i * width];
+      if (!std::isfinite(*own))
         throw InputError(table.place(rows[i]) + ": the prediction overflows");
+      if (std::isnan(own[width - 1])) ++score.open_intervals;
+      if (residuals) *own = actual[i] - *own;
+      for (Index k = 0; k < width; ++k) predictions[rows[i] * width + k] = own[k];
     }
+    score.outside.add(table, names, rows);
     try {
-      if (score.target_fault.empty() && has_target(names))
-        add_rows(table, names, rows, margins, score.scorer);
+      if (score.target_fault.empty() && !residuals && has_target(names))
+        add_rows(targets(table, names, rows), margins, numbers, score.scorer);
     } catch (const InputError& error) {
       score.target_fault = error.what();
     }
@@ -261,12 +334,11 @@ std::vector<double> Predictor::predict(const Table& table) {
 void Predictor::predict_file(const std::string& path, const ReadOptions& options,
                              const PieceWork& work) {
   stream_in_parallel(path, options, state_->model.basis.size(), [&](const Table& table) {
-    State::Score score{{state_->model.loss, table.threads}};
+    State::Score score = state_->no_rows(table.threads);
     auto finish = work(table, state_->predict(table, table.threads, score));
     return [&total = state_->total, score = std::move(score),
             finish = std::move(finish)](std::span<const std::string> notices) {
-      total.scorer += score.scorer;
-      if (total.target_fault.empty()) total.target_fault = score.target_fault;
+      total += score;
       finish(notices);
     };
   });
@@ -276,6 +348,23 @@ std::vector<Metric> Predictor::metrics() const {
   if (!state_->total.target_fault.empty() || state_->total.scorer.errors(nullptr).weight == 0)
     return {};
   return state_->total.scorer.metrics(nullptr);
+}
+
+std::vector<std::string> Predictor::notices() const {
+  const State::Score& total = state_->total;
+  std::vector<std::string> all;
+  if (std::string outside = total.outside.notice(); !outside.empty())
+    all.push_back(std::move(outside));
+  if (total.lacked_weights) {
+    all.push_back(fmt::format(
+        "the table has no column {}, so each interval is for a row of weight 1", state_->weights));
+  }
+  if (total.open_intervals > 0) {
+    all.push_back(fmt::format("{} of the rows have no interval, for want of a {} above 0",
+                              total.open_intervals,
+                              state_->weights.empty() ? "variance" : "weight or a variance"));
+  }
+  return all;
 }
 
 const std::string& Predictor::target_fault() const { return state_->total.target_fault; }

@@ -81,7 +81,7 @@ void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
       if (family_of(loss_).of_residual)
         absolute_ += rows.weight(i) * std::abs(margins[i] - rows.target[i]);
       if (loss_ != Loss::logistic) continue;
-      correct_ += (margins[i] > 0) == (rows.target[i] == 1) ? rows.weight(i) : 0;
+      correct_ += (margins[i] > cut_) == (rows.target[i] == 1) ? rows.weight(i) : 0;
       ranking_.add(margins[i], rows.target[i] == 1, rows.weight(i));
     }
 #pragma omp for schedule(dynamic)

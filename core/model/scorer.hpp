@@ -35,6 +35,9 @@ class Scorer {
   Scorer(Loss loss, int threads, bool all_metrics = true)
       : loss_(loss), threads_(threads), all_metrics_(all_metrics) {}
 
+  /// The accuracy is then of giving the label 1 above this probability.
+  void set_threshold(double probability) { cut_ = std::log(probability / (1 - probability)); }
+
   /// `margins` are each row's η, in the data's units.
   void add(const RowBlock& rows, std::span<const double> margins);
   Scorer& operator+=(const Scorer& other);
@@ -47,6 +50,7 @@ class Scorer {
   Loss loss_;
   int threads_;
   bool all_metrics_;
+  double cut_ = 0;
   Moments errors_;
   Moments targets_;
   double absolute_ = 0;

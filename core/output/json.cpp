@@ -1,4 +1,5 @@
 #include "core/model/sealed_json.hpp"
+#include "core/model/uncertainty_json.hpp"
 #include "core/output/tables.hpp"
 #include "talweg/text.hpp"
 
@@ -41,8 +42,19 @@ Json metrics_json(const std::vector<Metric>& metrics) {
   return json;
 }
 
+/// Each is null unless the loss has ratios of that kind.
+Json ratios_json(const Fit& fit) {
+  Json json{{"odds_ratios", {}}, {"rate_ratios", {}}, {"ratio_intervals", {}}};
+  for (const Ratio& ratio : ratios(fit)) {
+    json[std::string(ratio_name(fit)) + "_ratios"].push_back(or_null(ratio.value));
+    json["ratio_intervals"].push_back(ratio.lower ? Json{*ratio.lower, or_null(ratio.upper)}
+                                                  : Json());
+  }
+  return json;
+}
+
 Json fit_json(const Fit& fit) {
-  return {
+  Json json{
       {"status", name_of(fit.status)},
       {"message", fit.message},
       {"backend", fit.backend},
@@ -80,6 +92,9 @@ Json fit_json(const Fit& fit) {
       {"warnings", fit.warnings},
       {"notices", fit.notices},
       {"seconds", {{"read", fit.read_seconds}, {"solve", fit.seconds}}}};
+  json.update(fit_uncertainty_json(fit));
+  json.update(ratios_json(fit));
+  return json;
 }
 
 Json candidate_json(const Candidate& candidate) {

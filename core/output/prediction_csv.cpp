@@ -1,5 +1,6 @@
 #include "core/output/prediction_csv.hpp"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -26,6 +27,16 @@ void append_field(std::string& line, std::string_view text) {
 
 }  // namespace
 
+PredictionCsv::PredictionCsv(const Model& model, const ReadOptions& read,
+                             const PredictOptions& options)
+    : labels_(model.labels.names),
+      kept_(read.verbatim),
+      threshold_(options.threshold.value_or(0.5)) {
+  if (options.interval != Interval::none) headings_.insert(headings_.end(), {"lower", "upper"});
+  width_ = std::ssize(headings_);
+  if (!labels_.empty()) headings_.emplace_back("label");
+}
+
 std::vector<const Column*> PredictionCsv::kept_columns(const Table& table) const {
   if (kept_.empty()) return {};
   const ColumnNames names(table);
@@ -41,7 +52,7 @@ std::string PredictionCsv::rows(const Table& table, std::span<const double> pred
   for_each_index(std::ssize(parts), table.threads, [&](Index part) {
     std::string text;
     for (Index row = part * kPart; row < std::min(table.rows, (part + 1) * kPart); ++row)
-      append_row(text, columns, row, predictions[row]);
+      append_row(text, columns, row, predictions.subspan(row * width_, width_));
     parts[part] = std::move(text);
   });
   std::string text;
@@ -52,30 +63,34 @@ std::string PredictionCsv::rows(const Table& table, std::span<const double> pred
 std::string PredictionCsv::header(const Table& table) const {
   std::string line;
   for (const Column* column : kept_columns(table)) {
-    const bool taken =
-        column->name == "prediction" || (column->name == "label" && !labels_.empty());
+    const bool taken = std::ranges::contains(headings_, column->name);
     append_field(line, taken ? column->name + "_kept" : column->name);
     line += ',';
   }
-  return line + (labels_.empty() ? "prediction\n" : "prediction,label\n");
+  for (const std::string& heading : headings_) line += heading + ',';
+  line.back() = '\n';
+  return line;
 }
 
 void PredictionCsv::append_row(std::string& text, std::span<const Column* const> columns, Index row,
-                               double prediction) const {
+                               std::span<const double> numbers) const {
   for (const Column* column : columns) {
     append_field(text, column->verbatim[row]);
     text += ',';
   }
-  if (!std::isnan(prediction)) {
+  for (const double& number : numbers) {
+    if (&number != numbers.data()) text += ',';
+    if (std::isnan(number)) continue;
     std::array<char, 32> digits{};
     text.append(digits.data(),
-                std::to_chars(digits.data(), digits.data() + digits.size(), prediction).ptr);
-  } else if (columns.empty() && labels_.empty()) {
-    text += "\"\"";  // Most readers would skip an empty line, and lose count of the rows.
+                std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
   }
+  const double prediction = numbers[0];
+  // Most readers would skip an empty line, and lose count of the rows.
+  if (std::isnan(prediction) && columns.empty() && headings_.size() == 1) text += "\"\"";
   if (!labels_.empty()) text += ',';
   if (!labels_.empty() && !std::isnan(prediction))
-    append_field(text, labels_[prediction > 0.5 ? 1 : 0]);
+    append_field(text, labels_[prediction > threshold_ ? 1 : 0]);
   text += '\n';
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "talweg/model.hpp"
+#include "talweg/predictor.hpp"
 #include "talweg/table.hpp"
 
 namespace talweg {
@@ -8,8 +8,7 @@ namespace talweg {
 /// Turns predictions into CSV, beside the columns that the table kept verbatim.
 class PredictionCsv {
  public:
-  PredictionCsv(const Model& model, const ReadOptions& read)
-      : labels_(model.labels.names), kept_(read.verbatim) {}
+  PredictionCsv(const Model& model, const ReadOptions& read, const PredictOptions& options);
 
   std::string header(const Table& table) const;
 
@@ -18,10 +17,13 @@ class PredictionCsv {
  private:
   std::vector<const Column*> kept_columns(const Table& table) const;
   void append_row(std::string& text, std::span<const Column* const> columns, Index row,
-                  double prediction) const;
+                  std::span<const double> numbers) const;
 
   const std::vector<std::string>& labels_;
   const std::vector<std::string>& kept_;
+  std::vector<std::string> headings_{"prediction"};
+  Index width_ = 1;  ///< The numbers in a row.
+  double threshold_;
 };
 
 }  // namespace talweg

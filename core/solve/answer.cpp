@@ -7,6 +7,7 @@
 #include "core/inference/constant_span.hpp"
 #include "core/inference/inference.hpp"
 #include "core/model/scorer.hpp"
+#include "core/model/target_transform.hpp"
 
 namespace talweg {
 namespace {
@@ -129,6 +130,26 @@ double target_variation(const Optimum& optimum) {
   return totals.target_squares - totals.target * totals.target / totals.weight;
 }
 
+/// Unset if it overflows.
+std::optional<Smearing> smearing_of(const Problem& problem, const Model& model,
+                                    const TargetTransform& transform) {
+  std::vector<double> sums(2);
+  // Squared loss's margins are η − t.
+  problem.data.visit_margins({model.basis, to_extended(model.weights), {}},
+                             [&](const RowBlock& rows, const std::vector<double>& margins) {
+                               for (Index i = 0; i < std::ssize(margins); ++i) {
+                                 if (rows.weight(i) == 0) continue;
+                                 const Smearing part =
+                                     transform.smear(-margins[i] / model.basis.target_scale);
+                                 sums[0] += rows.weight(i) * part.first;
+                                 sums[1] += rows.weight(i) * part.second;
+                               }
+                             });
+  sums = added(problem.design.ranks(), std::move(sums));
+  if (!std::isfinite(sums[0] + sums[1])) return std::nullopt;
+  return Smearing{sums[0] / problem.total_weight, sums[1] / problem.total_weight};
+}
+
 std::vector<Metric> metrics_of(const Optimum& optimum) {
   const Objective& objective = *optimum.objective;
   const Problem& problem = objective.problem;
@@ -218,6 +239,26 @@ Model model_of(const Optimum& optimum) {
           .loss = objective.loss.kind};
 }
 
+void finish_fit(const Problem& problem, Fit& fit) {
+  const FitOptions& options = problem.options;
+  const bool clustered = !problem.design.clusterings.empty();
+  if (!usable(fit.status)) return;
+  fit.model.recipe = problem.design.recipe;
+  if ((clustered || options.errors != Errors::classical) && fit.inference.empty() &&
+      options.bootstrap == 0) {
+    fit.warnings.push_back(fmt::format("{} has no effect: there are no standard errors {}",
+                                       clustered ? Option::cluster : Option::errors,
+                                       problem.penalty.active()          ? "with a penalty"
+                                       : options.method == Method::plain ? "after plain steps"
+                                       : problem.family.dispersion == Dispersion::undefined
+                                           ? fmt::format("for {} loss", problem.family.name)
+                                       : options.standard_errors ? "without more rows than terms"
+                                                                 : "unless they are asked for"));
+  }
+  if (const std::optional<TargetTransform> transform = TargetTransform::of(fit.model))
+    fit.model.smearing = smearing_of(problem, fit.model, *transform);
+}
+
 void describe_optimum(Optimum& optimum, Fit& fit) {
   if (has_extended_digits(optimum)) zero_negligible(optimum);
   const Objective& objective = *optimum.objective;
@@ -231,19 +272,27 @@ void describe_optimum(Optimum& optimum, Fit& fit) {
   fit.objective = if_finite(in_units(optimum.iterate.sums.totals.loss + optimum.penalty));
   if (fit.status != Status::no_optimum) fit.gap = if_finite(in_units(optimum.gap));
   fit.model = model_of(optimum);
+  const bool infers = problem.wants_inference() && usable(fit.status);
+  const std::vector<double> constant =
+      problem.family.quadratic || infers ? constant_combination(optimum) : std::vector<double>();
+  // Before the other metrics, whose pass checks all that a GPU has said by then.
+  std::vector<Metric> inferred = infers ? infer(optimum, constant, fit) : std::vector<Metric>();
   if (problem.family.quadratic) {
-    describe_least_squares(optimum, objective.basis, optimum.iterate.sums.totals,
-                           !constant_combination(optimum).empty(), fit);
+    describe_least_squares(optimum, objective.basis, optimum.iterate.sums.totals, !constant.empty(),
+                           fit);
   } else {
     fit.metrics = metrics_of(optimum);
+  }
+  for (Metric& metric : inferred) {
+    if (!std::ranges::contains(fit.metrics, metric.name, &Metric::name))
+      fit.metrics.push_back(std::move(metric));
   }
   if (problem.family.has_delta)
     fit.huber_delta = objective.loss.delta / objective.basis.target_scale;
   for (Index k = 0; k < std::ssize(optimum.gaps) && problem.options.history; ++k)
     fit.history.push_back({k, in_units(optimum.gaps[k])});
-  if (problem.wants_inference() && usable(fit.status))
-    fit.inference = infer(optimum, fit.coefficients);
   warn_of_dependence(optimum, fit);
+  finish_fit(problem, fit);
 }
 
 }  // namespace talweg

@@ -28,4 +28,8 @@ Model model_of(const Optimum& optimum);
 /// Fills in all that the automatic method found.
 void describe_optimum(Optimum& optimum, Fit& fit);
 
+/// For either method, once there is a model: adds the smearing, and warns of standard
+/// errors that were asked for in vain.
+void finish_fit(const Problem& problem, Fit& fit);
+
 }  // namespace talweg

@@ -43,6 +43,31 @@ def _weights(sample_weight: Any, y: Values) -> Values | None:
     return as_values(np.broadcast_to(weights, y.shape))
 
 
+def _row_options(
+    y: Values, sample_weight: Any, counts: Any, cluster: Any
+) -> tuple[Values | None, dict[str, Any]]:
+    """The weights, and the options that say what else is known of each row."""
+    options: dict[str, Any] = {}
+    if counts is not None:
+        if sample_weight is not None:
+            raise ValueError("give sample_weight or counts, not both")
+        sample_weight, options["weights_are_counts"] = counts, True
+    if cluster is not None:
+        ways = np.asarray(unmasked(cluster))
+        if ways.shape not in (y.shape, (len(y), 1), (len(y), 2)):
+            raise ValueError(f"cluster has the shape {ways.shape}, but y has {y.shape}")
+        options["clusters"] = [_numbered(way) for way in ways.reshape(len(y), -1).T]
+    return _weights(sample_weight, y), options
+
+
+def _numbered(labels: NDArray[Any]) -> Values:
+    if labels.dtype.kind == "f" or (labels.dtype.kind in "iub" and np.abs(labels).max() < 2**53):
+        return as_values(labels)
+    if (labels != labels).any() or (labels.dtype == object and None in labels):
+        raise ValueError("cluster has a missing label")
+    return as_values(np.unique(labels, return_inverse=True)[1])
+
+
 @dataclass(repr=False, eq=False, kw_only=True)
 class _Linear(BaseEstimator):
     fit_intercept: bool = True
@@ -58,6 +83,7 @@ class _Linear(BaseEstimator):
     tol: float = 1e-12
     seed: int = 0
     standard_errors: bool = False
+    errors: str = "classical"
     backend: str = "auto"
     device: int = 0
     threads: int = 0
@@ -136,10 +162,17 @@ class Regressor(_Regression, _OneCandidate):
     alpha: float = 0.0
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        counts: ArrayLike | None = None,
+        cluster: ArrayLike | None = None,
     ) -> "Regressor":
         matrix, target = self._validate(X, y, numeric=True)
-        return self._fit(matrix, as_values(target), _weights(sample_weight, target))
+        weights, rows = _row_options(target, sample_weight, counts, cluster)
+        return self._fit(matrix, as_values(target), weights, **rows)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -164,6 +197,9 @@ class RegressorCV(_Regression):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        *,
+        counts: ArrayLike | None = None,
+        cluster: ArrayLike | None = None,
     ) -> "RegressorCV":
         matrix, target = self._validate(X, y, numeric=True)
         if len(target) < 2:
@@ -174,7 +210,8 @@ class RegressorCV(_Regression):
             folds = {
                 "splits": [[np.require(rows, np.int64, "C") for rows in split] for split in splits]
             }
-        self._fit(matrix, as_values(target), _weights(sample_weight, target), **folds)
+        weights, rows = _row_options(target, sample_weight, counts, cluster)
+        self._fit(matrix, as_values(target), weights, **rows, **folds)
         best = self.result_.best
         self.alpha_: float = best["lambda"]
         self.p_: float = best["p"]
@@ -198,7 +235,13 @@ class Classifier(ClassifierMixin, _OneCandidate):
     alpha: float = 1e-4
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        counts: ArrayLike | None = None,
+        cluster: ArrayLike | None = None,
     ) -> "Classifier":
         matrix, labels = self._validate(X, y, numeric=False)
         if labels.dtype.kind in "fiub" and ((labels == 0) | (labels == 1)).all():
@@ -212,11 +255,12 @@ class Classifier(ClassifierMixin, _OneCandidate):
                 f"Only binary classification is supported. y has {len(classes)} classes."
             )
         target = as_values(labels == classes[-1])
-        weights = _weights(sample_weight, target)
+        weights, rows = _row_options(target, sample_weight, counts, cluster)
         counted = target if weights is None else target[weights > 0]
         if counted.size > 0 and counted.min() == counted.max():
             raise ValueError("y has only one class, and two are needed")
-        self._fit(matrix, target, weights, loss="logistic", labels=[str(c) for c in classes])
+        names = [str(label) for label in classes]
+        self._fit(matrix, target, weights, loss="logistic", labels=names, **rows)
         self.classes_: NDArray[Any] = classes
         self.coef_ = self.coef_[None, :]
         self.intercept_ = np.array([self.intercept_])

@@ -4,13 +4,14 @@ import json
 import os
 import warnings
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _core
-from ._columns import Values
-from ._inputs import as_matrix, as_table, is_table
+from ._columns import Values, as_values
+from ._inputs import as_matrix, as_numbers, as_table, is_table
 
 
 class FitWarning(UserWarning):
@@ -92,6 +93,7 @@ class Result(_Report):
     objective: float
     gap: float
     metrics: dict[str, float]
+    term_tests: list[dict[str, Any]]
 
     def __init__(self, fit: _core.Fit) -> None:
         self._model: _core.Fit | None = fit
@@ -123,13 +125,52 @@ class Result(_Report):
         """Parallel to `terms`, and NaN where there is none."""
         return np.array(self._fields["standard_errors"], np.float64)
 
-    def predict(self, data: Any, **file_options: Any) -> Values:
-        """One prediction for each row of a frame, a file, or for a model of arrays, an array."""
-        if is_table(data) or self._fit.from_table:
-            predictions, notices = self._fit.predict_table(as_table(data), file_options)
-            warn_of(notices, stacklevel=2)
-            return predictions
-        return self._fit.predict_matrix(as_matrix(data), False)
+    @property
+    def covariance(self) -> Values:
+        """Of the coefficients, with NaN for those that have no standard error."""
+        return self._fit.covariance().reshape(len(self.terms), -1)
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        interval: Literal["confidence", "prediction"] | None = None,
+        level: float = 0.95,
+        original_units: bool = False,
+        threshold: float | None = None,
+        **file_options: Any,
+    ) -> NDArray[Any]:
+        """One prediction for each row of a frame, a file, or for a model of arrays, an array.
+
+        With an `interval`, each row has its prediction and the lower and upper ends. With a
+        `threshold`, a logistic model gives labels, as texts, and None where it has no prediction.
+        """
+        if interval not in (None, "confidence", "prediction"):
+            raise _core.InputError("interval must be 'confidence' or 'prediction'")
+        if interval and threshold is not None:
+            raise _core.InputError("labels have no interval; give interval or threshold, not both")
+        options = {"interval": interval, "level": level, "original_units": original_units}
+        found = self._apply(data, options | {"threshold": threshold} | file_options)
+        if threshold is None:
+            return found.reshape(-1, 3) if interval else found
+        labels = np.array([*self.labels, None], object)
+        return labels[np.where(np.isnan(found), 2, found > threshold)]
+
+    def residuals(self, data: Any, y: Any = None, **options: Any) -> Values:
+        """The target less each prediction. A model of arrays takes the target as `y`."""
+        if y is None:
+            return self._apply(data, options | {"residuals": True})
+        target, predictions = as_values(as_numbers(y)), self._apply(data, options)
+        if target.shape != predictions.shape:
+            raise _core.InputError(f"y has {len(target)} values, for {len(predictions)} rows")
+        return target - predictions
+
+    def _apply(self, data: Any, options: dict[str, Any]) -> Values:
+        if not is_table(data) and not self._fit.from_table:
+            return self._fit.predict_matrix_with(as_matrix(data), options)
+        predictions, notices = self._fit.predict_table(as_table(data), options)
+        warn_of(notices, stacklevel=3)
+        return predictions
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a model file, which `talweg predict` reads too."""

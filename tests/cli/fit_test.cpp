@@ -34,7 +34,8 @@ TEST(FitCommand, PrintsTheContractsJson) {
   }
   EXPECT_EQ(fit["terms"], Json({"(intercept)", "x", "x^2"}));
   EXPECT_GT(fit["standard_errors"][2], 0);
-  EXPECT_EQ(fit["metrics"].size(), 4);
+  for (const char* key : {"mae", "rmse", "r2", "adjusted_r2", "residual_se", "f", "aic"})
+    EXPECT_TRUE(fit["metrics"].at(key).is_number()) << key;
   EXPECT_GT(fit["seconds"]["read"], 0);
   EXPECT_GT(fit["seconds"]["solve"], 0);
   EXPECT_EQ(on_curve("fit", {"--lambda", "1", "--json"}).json()["standard_errors"],

@@ -71,6 +71,30 @@ TEST_P(WrongOutputs, ChangeNoFit) {
   }
 }
 
+TEST_P(WrongOutputs, ChangeNoStandardError) {
+  Vector firms;
+  Vector years;
+  Vector weights;
+  for (Index i = 0; i < 60; ++i) {
+    firms.push_back(static_cast<double>(i % 13));
+    years.push_back(std::floor(static_cast<double>(i) / 15));
+    weights.push_back(static_cast<double>(1 + i % 3));
+  }
+  for (const Loss loss : {Loss::squared, Loss::poisson}) {
+    const Sample sample = for_loss(Sample::random(60, 2, 1), loss);
+    for (const MatrixTerms& terms :
+         {MatrixTerms{.weights = weights, .offsets = years}, {.clusters = {firms, years}}}) {
+      const FitOptions options{.loss = loss,
+                               .standard_errors = true,
+                               .errors = terms.clusters.empty() ? Errors::hc3 : Errors::hc1};
+      const auto command = [&](Executor& executor) {
+        return numbers_of(fit_on(executor, make_design(sample.view(), sample.y, terms), options));
+      };
+      EXPECT_GT(expect_no_effect(Fault::wrong_output, command), 0);
+    }
+  }
+}
+
 TEST_P(WrongOutputs, ChangeNoRanking) {
   const Sample tall = Sample::random(60, 3, 1);
   for (const Case& each :

@@ -107,6 +107,15 @@ void declare_objective(Arguments& arguments, FitOptions& fit, TuneOptions* lists
                    "Average or add the rows' losses (mean)");
 }
 
+void declare_uncertainty(Arguments& arguments, FitOptions& fit, TableTerms& terms) {
+  arguments.group("Standard errors");
+  arguments.choice("--errors", fit.errors,
+                   {{"classical", Errors::classical}, {"hc1", Errors::hc1}, {"hc3", Errors::hc3}},
+                   "HC1 and HC3 allow for unequal variances (classical)");
+  arguments.list("--cluster", "A[,B]", "Allow for rows that are alike within these columns' groups",
+                 [&](Text name) { terms.cluster.push_back(name); });
+}
+
 void declare_method(Arguments& arguments, FitOptions& fit, TuneOptions* lists) {
   arguments.group("Method");
   arguments.choice("--method", fit.method, {{"auto", Method::automatic}, {"plain", Method::plain}},
@@ -164,6 +173,7 @@ void ProblemOptions::declare(Arguments& arguments, TuneOptions* lists) {
   declare_terms(arguments, terms, lists);
   file.declare(arguments);
   declare_objective(arguments, fit, lists);
+  declare_uncertainty(arguments, fit, terms);
   declare_method(arguments, fit, lists);
   declare_machine(arguments, fit);
   arguments.option("--memory", "SIZE",

@@ -210,6 +210,7 @@ class PlainFit {
           scored_metrics(problem_, {written, to_extended(run_.coefficients), runs_.loss()});
     }
     if (problem_.family.has_delta) fit_.huber_delta = runs_.loss().delta;
+    finish_fit(problem_, fit_);
   }
 
   const Problem& problem_;

@@ -1,0 +1,115 @@
+#include "core/inference/covariance.hpp"
+
+#include <boost/math/distributions/students_t.hpp>
+
+#include "core/base/if_finite.hpp"
+#include "core/base/option.hpp"
+#include "core/base/threads.hpp"
+#include "core/objective/coordinates.hpp"
+#include "core/objective/family.hpp"
+#include "talweg/backend/host_maths.hpp"
+#include "talweg/error.hpp"
+#include "talweg/fit.hpp"
+
+namespace talweg {
+
+Eigen::MatrixXd product(const Eigen::MatrixXd& left, const Eigen::MatrixXd& right, int) {
+  return left * right;
+}
+
+Eigen::MatrixXd Covariance::middle_times(const Eigen::MatrixXd& whitened, int threads) const {
+  if (middle.size() == 0) return dispersion * whitened;
+  return product(middle, whitened, threads);
+}
+
+double Covariance::critical_value(double level) const {
+  const boost::math::students_t distribution(degrees_of_freedom.value_or(HUGE_VAL));
+  return -quantile(distribution, (1 - level) / 2);
+}
+
+double Covariance::p_value(double statistic) const {
+  const boost::math::students_t distribution(degrees_of_freedom.value_or(HUGE_VAL));
+  return 2 * cdf(distribution, -std::abs(statistic));
+}
+
+const Covariance& covariance_of(const Model& model) {
+  if (model.covariance) return *model.covariance;
+  if (family_of(model.loss).dispersion == Dispersion::undefined) {
+    throw InputError(
+        fmt::format("{} loss has no covariance, and so no intervals", name_of(model.loss)));
+  }
+  if (model.basis.size() > kMaxSavedCovarianceTerms) {
+    throw InputError(fmt::format(
+        "the model holds no covariance, which intervals need: a model file keeps that of at most "
+        "{} terms, and this has {}",
+        kMaxSavedCovarianceTerms, model.basis.size()));
+  }
+  throw InputError(
+      "the model holds no covariance, which intervals need: it is from talweg 0.1, or its fit had "
+      "no standard errors; refit it with them, and with no penalty");
+}
+
+std::vector<Functional> coefficient_functionals(const SparseColumns& expansions) {
+  std::vector<Functional> functionals(expansions.size());
+  for (Index j = 0; j < expansions.size(); ++j) {
+    for (const auto& entry : expansions.column(j))
+      functionals[entry.row].push_back({j, entry.value});
+  }
+  return functionals;
+}
+
+int normalise(Functional& functional) {
+  double largest = 0;
+  for (const auto& entry : functional) largest = std::max(largest, std::abs(entry.value.hi));
+  const int size = std::ilogb(largest);
+  for (auto& entry : functional) entry.value = times_power_of_two(entry.value, -size);
+  return size;
+}
+
+Eigen::VectorXd whitened(const Eigen::MatrixXd& root, const Functional& functional) {
+  Eigen::VectorXd sum = Eigen::VectorXd::Zero(root.rows());
+  for (const auto& entry : functional) sum += entry.value.hi * root.col(entry.row);
+  return sum;
+}
+
+std::vector<double> covariance(const Fit& fit) {
+  const Covariance& held = covariance_of(fit.model);
+  const Index size = fit.model.basis.size();
+  const Coordinates coordinates(fit.model.basis, false);
+  std::vector<Functional> functionals = coefficient_functionals(coordinates.expansions());
+  Eigen::MatrixXd columns(held.root.rows(), size);
+  std::vector<int> exponents(size);
+  for (Index j = 0; j < size; ++j) {
+    exponents[j] = normalise(functionals[j]) + coordinates.exponent(j) -
+                   std::ilogb(fit.model.basis.target_scale);
+    columns.col(j) = whitened(held.root, functionals[j]);
+  }
+  const int threads = fit.options.threads;
+  const Eigen::MatrixXd scaled =
+      product(columns.transpose(), held.middle_times(columns, threads), threads);
+  std::vector<double> matrix(size * size, NAN);
+  for (Index j = 0; j < std::ssize(fit.inference); ++j) {
+    for (Index i = 0; i <= j; ++i) {
+      if (!fit.inference[i] || !fit.inference[j]) continue;
+      matrix[j * size + i] = matrix[i * size + j] =
+          std::ldexp(scaled(i, j), exponents[i] + exponents[j]);
+    }
+  }
+  return matrix;
+}
+
+std::string_view ratio_name(const Fit& fit) { return family_of(fit.options.loss).ratio; }
+
+std::vector<Ratio> ratios(const Fit& fit) {
+  std::vector<Ratio> all(ratio_name(fit).empty() ? 0 : fit.coefficients.size());
+  for (std::size_t j = 0; j < all.size(); ++j) {
+    all[j].value = if_finite(std::exp(fit.coefficients[j]));
+    if (const auto found = fit.inference.empty() ? std::nullopt : fit.inference[j]) {
+      all[j].lower = if_finite(std::exp(found->lower));
+      all[j].upper = if_finite(std::exp(found->upper));
+    }
+  }
+  return all;
+}
+
+}  // namespace talweg
