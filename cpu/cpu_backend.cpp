@@ -25,7 +25,9 @@ class CpuBackend final : public Backend {
                                                                      : 4e9;
     return {.multiply_adds = per_thread * machine_.threads,
             .memory_bytes = std::min(1e10 * machine_.threads, 8e10),
-            .step_seconds = 1e-8};
+            .step_seconds = 1e-8,
+            .gram_multiply_adds = per_thread * machine_.threads,
+            .float32_multiply_adds = 2 * per_thread * machine_.threads};
   }
 
   double free_bytes() const override { return HUGE_VAL; }

@@ -6,32 +6,55 @@
 
 namespace talweg::gpu {
 
-/// A cuBLAS handle, made at first use. Matrices are column-major, with no padding.
+/// A column-major matrix on the card, as a factor of a product.
+template <class T>
+struct Operand {
+  const T* values;
+  Index stride;
+  bool transposed = false;
+
+  cublasOperation_t operation() const { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
+};
+
+/// A cuBLAS handle, made at first use. T is double or float. Its default mode leaves float32 all
+/// its digits.
 class Blas {
  public:
-  /// product = matrix × vectors, for a square matrix.
-  void multiply(const double* matrix, Index size, const double* vectors, Index count,
-                double* product) {
-    verify(cublasDgemm_64(handle(), CUBLAS_OP_N, CUBLAS_OP_N, size, count, size, &kOne, matrix,
-                          size, vectors, size, &kZero, product, size));
+  /// result = left × right, or += if it `adds`. The result is `rows` × `columns`, with no padding.
+  template <class T>
+  void multiply(Operand<T> left, Operand<T> right, Index rows, Index columns, Index depth,
+                T* result, bool adds = false) {
+    const T one = 1;
+    const T kept = adds ? 1 : 0;
+    verify(by_type<T>(cublasDgemm_64, cublasSgemm_64)(
+        handle(), left.operation(), right.operation(), rows, columns, depth, &one, left.values,
+        left.stride, right.values, right.stride, &kept, result, rows));
   }
 
-  /// Cuts `vectors`, each of `size` entries, into `slices` slices of `height` vectors, and adds
-  /// slice × sliceᵀ to the upper triangle of each slice's own Gram matrix.
-  void add_grams(const double* vectors, Index height, Index slices, Index size, double* grams) {
+  /// Cuts `vectors`, each of `size` entries and `stride` apart, into `slices` slices of `height`
+  /// vectors, and adds slice × sliceᵀ to the upper triangle of each slice's own Gram matrix.
+  template <class T>
+  void add_grams(const T* vectors, Index stride, Index height, Index slices, Index size, T* grams) {
+    const T one = 1;
     if (slices == 1) {
-      verify(cublasDsyrk_64(handle(), CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_N, size, height, &kOne,
-                            vectors, size, &kOne, grams, size));
-      return;
+      return verify(by_type<T>(cublasDsyrk_64, cublasSsyrk_64)(handle(), CUBLAS_FILL_MODE_UPPER,
+                                                               CUBLAS_OP_N, size, height, &one,
+                                                               vectors, stride, &one, grams, size));
     }
-    verify(cublasDgemmStridedBatched_64(handle(), CUBLAS_OP_N, CUBLAS_OP_T, size, size, height,
-                                        &kOne, vectors, size, height * size, vectors, size,
-                                        height * size, &kOne, grams, size, size * size, slices));
+    verify(by_type<T>(cublasDgemmStridedBatched_64, cublasSgemmStridedBatched_64)(
+        handle(), CUBLAS_OP_N, CUBLAS_OP_T, size, size, height, &one, vectors, stride,
+        height * stride, vectors, stride, height * stride, &one, grams, size, size * size, slices));
   }
 
  private:
-  static constexpr double kOne = 1;
-  static constexpr double kZero = 0;
+  template <class T, class ForDouble, class ForFloat>
+  static auto by_type([[maybe_unused]] ForDouble for_double, [[maybe_unused]] ForFloat for_float) {
+    if constexpr (std::is_same_v<T, double>) {
+      return for_double;
+    } else {
+      return for_float;
+    }
+  }
 
   static void verify(cublasStatus_t status) {
     if (status != CUBLAS_STATUS_SUCCESS)

@@ -1,30 +1,10 @@
 #include "cuda/card.cuh"
 
-#include <utility>
-
 namespace talweg::gpu {
 
-Stage::~Stage() {
-  if (sent_ != nullptr) cudaEventDestroy(sent_);
-  if (memory_ == nullptr) return;
-  cudaStreamSynchronize(nullptr);  // After a fault, a copy may still be reading the memory.
-  cudaFreeHost(memory_);
+Card::~Card() {
+  if (has_context_) closing_.emplace(index);
 }
-
-unsigned char* Stage::acquire(Index bytes) {
-  if (sent_ == nullptr)
-    check(cudaEventCreateWithFlags(&sent_, cudaEventDisableTiming), "making an event");
-  check(cudaEventSynchronize(sent_), "copying to the GPU");  // At once, if it was never recorded.
-  if (bytes > bytes_) {
-    bytes_ = 0;
-    if (memory_ != nullptr) cudaFreeHost(std::exchange(memory_, nullptr));
-    check(cudaMallocHost(&memory_, bytes), "allocating pinned memory");
-    bytes_ = bytes;
-  }
-  return static_cast<unsigned char*>(memory_);
-}
-
-void Stage::release() const { check(cudaEventRecord(sent_), "recording an event"); }
 
 void Card::send(void* to, const void* from, Index bytes) {
   if (bytes == 0) return;
@@ -32,9 +12,9 @@ void Card::send(void* to, const void* from, Index bytes) {
   usage.bytes_uploaded += bytes;
 }
 
-void Card::send_staged(void* to, const void* from, Index bytes) {
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice), "copying to the GPU");
-  usage.bytes_uploaded += bytes;
+void Card::upload_rows(const MatrixView& matrix, void* to) {
+  uploader.send(matrix, to);
+  usage.bytes_uploaded += matrix.rows * matrix.columns * matrix.element_bytes();
 }
 
 const Term* Card::terms_of(const Basis& basis) {

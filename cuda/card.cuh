@@ -2,30 +2,15 @@
 
 #include <thrust/system_error.h>
 
-#include <array>
 #include <new>
+#include <optional>
 
 #include "cuda/blas.cuh"
+#include "cuda/solver.cuh"
+#include "cuda/uploader.cuh"
 #include "talweg/backend/backend.hpp"
 
 namespace talweg::gpu {
-
-/// Pinned memory, and the event after which it may be written again.
-class Stage {
- public:
-  Stage() = default;
-  Stage(const Stage&) = delete;
-  Stage& operator=(const Stage&) = delete;
-  ~Stage();
-
-  unsigned char* acquire(Index bytes);
-  void release() const;
-
- private:
-  void* memory_ = nullptr;
-  Index bytes_ = 0;
-  cudaEvent_t sent_ = nullptr;
-};
 
 /// Buffers that hold nothing between calls.
 struct Workspace {
@@ -37,25 +22,38 @@ struct Workspace {
   DeviceBuffer loss_parts;
   DeviceBuffer margins;
   DeviceBuffer slopes;
-  DeviceBuffer matrix;  ///< Terms on their way to cuBLAS, or columns on their way to being rows.
+  DeviceBuffer matrix;  ///< Terms on their way to cuBLAS.
   DeviceBuffer grams;
+  DeviceBuffer gram_totals;
+  DeviceBuffer moments;
 };
 
-/// One GPU, with the handle and the buffers that all its residents share.
+/// One GPU, with the handles and the buffers that all its residents share. It has no context until
+/// its first `run`.
 class Card {
+  std::optional<CurrentCard> closing_;  // First, so that the rest are freed while it lives.
+
  public:
   int index = 0;
   int multiprocessors = 0;
-  int host_threads = 1;
+  /// The most terms of rows that one launch may go through. On the slowest card and with the
+  /// longest products, that takes a quarter of the two seconds that a display's watchdog allows.
+  Index launch_limit = 0;
   Usage usage;
   Blas blas;
+  Solver solver;
+  Uploader uploader;
   Workspace workspace;
-  std::array<Stage, 2> stages;
+
+  Card() = default;
+  ~Card();
 
   /// Calls `work` with this card current on the calling thread. Any fault is a BackendError.
   template <class Work>
-  auto run(Work work) const {
-    check(cudaSetDevice(index), "selecting the GPU");
+  auto run(Work work) {
+    const CurrentCard current(index);
+    check(current.status, "selecting the GPU");
+    has_context_ = true;
     try {
       return work();
     } catch (const thrust::system_error& error) {
@@ -73,8 +71,17 @@ class Card {
     return place;
   }
 
-  /// Queues a copy from a stage.
-  void send_staged(void* to, const void* from, Index bytes);
+  /// The same for a long vector, and a buffer that is not in use.
+  template <class T>
+  T* upload_rows(std::span<const T> values, DeviceBuffer& to) {
+    T* place = to.hold<T>(std::ssize(values));
+    uploader.send(values.data(), std::ssize(values) * Index{sizeof(T)}, place);
+    usage.bytes_uploaded += std::ssize(values) * Index{sizeof(T)};
+    return place;
+  }
+
+  /// As Uploader::send.
+  void upload_rows(const MatrixView& matrix, void* to);
 
   /// The basis's terms on the device. They are sent only if they have changed.
   const Term* terms_of(const Basis& basis);
@@ -82,6 +89,7 @@ class Card {
  private:
   void send(void* to, const void* from, Index bytes);
 
+  bool has_context_ = false;
   std::vector<Term> terms_;
   DeviceBuffer device_terms_;
 };

@@ -11,5 +11,6 @@ inline bool packs_by_columns(const MatrixView& matrix) {
 
 /// Copies a matrix's entries to `to`, with no gaps, in their own precision.
 void pack(const MatrixView& matrix, void* to, int threads);
+void pack(const char* from, Index bytes, void* to, int threads);
 
 }  // namespace talweg::gpu

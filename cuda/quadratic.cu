@@ -145,7 +145,10 @@ class GpuQuadratic final : public ResidentQuadratic {
   void advance(std::span<Run> runs, Index steps) override {
     if (runs.empty()) return;
     card_.run([&] {
-      enqueue(view_, batch_.load(card_, runs), steps);
+      const BatchView batch = batch_.load(card_, runs);
+      // A matrix's entry costs far less than a row's term.
+      in_short_launches(card_, batch, steps, batch.size * (4 + batch.size / 16),
+                        [&](const BatchView& some, Index count) { enqueue(view_, some, count); });
       batch_.save(runs, steps);
     });
   }
@@ -173,8 +176,8 @@ class GpuQuadratic final : public ResidentQuadratic {
       launch(burst_in_block, batch.runs, kBlockSize, quadratic, batch, steps);
     } else {
       for (Index count = 0; count < steps; ++count) {
-        card_.blas.multiply(quadratic.gram, batch.size, batch.coefficients, batch.runs,
-                            batch.gradients);
+        card_.blas.multiply<double>({quadratic.gram, batch.size}, {batch.coefficients, batch.size},
+                                    batch.size, batch.runs, batch.size, batch.gradients);
         launch(step_after_product, batch.runs, kBlockSize, quadratic, batch);
       }
     }

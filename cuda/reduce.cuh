@@ -8,22 +8,22 @@
 namespace talweg::gpu {
 namespace {
 
-/// A thread merges every `slices`-th summand of one output.
+/// A thread merges every `slices`-th summand of one output, from `first` up to `depth`.
 template <class State, class Summand>
 __global__ void __launch_bounds__(kBlockSize, 1)
-    reduce_slices(Summand summand, Index outputs, Index depth, Index slices, bool adds,
+    reduce_slices(Summand summand, Index outputs, Index first, Index depth, Index slices, bool adds,
                   State* parts) {
   const Index thread = thread_in_grid();
   if (thread >= outputs * slices) return;
   const Index output = thread % outputs;
   State total = adds ? parts[thread] : State{};
-  for (Index k = thread / outputs; k < depth; k += slices) total += summand(output, k);
+  for (Index k = first + thread / outputs; k < depth; k += slices) total += summand(output, k);
   parts[thread] = total;
 }
 
-template <class State>
+template <class State, class Stored = State>
 struct Parts {
-  const State* parts;
+  const Stored* parts;
   Index outputs;
 
   TALWEG_DEVICE State operator()(Index output, Index k) const {
@@ -38,16 +38,19 @@ void enqueue_reduction(Card& card, Summand summand, Index outputs, Index depth, 
   constexpr Index kFanIn = 32;
   if (outputs == 0) return;
   Index slices = std::min(Index{card.multiprocessors} * 1024 / outputs, divide_up(depth, kFanIn));
-  if (slices <= 1)
-    return launch_each(reduce_slices<State, Summand>, outputs, summand, outputs, depth, 1, adds,
-                       totals);
-  State* parts = card.workspace.parts.hold<State>(2 * outputs * slices);
-  launch_each(reduce_slices<State, Summand>, outputs * slices, summand, outputs, depth, slices,
-              false, parts);
+  slices = std::max<Index>(slices, 1);
+  State* parts = slices == 1 ? totals : card.workspace.parts.hold<State>(2 * outputs * slices);
+  // A summand may be in double-double, which costs several times a term.
+  const Index stretch = slices * std::max<Index>(card.launch_limit / 4 / (outputs * slices), 1);
+  for (Index first = 0; first == 0 || first < depth; first += stretch) {
+    launch_each(reduce_slices<State, Summand>, outputs * slices, summand, outputs, first,
+                std::min(depth, first + stretch), slices, first > 0 || (adds && slices == 1),
+                parts);
+  }
   while (slices > 1) {
     const Index fewer = divide_up(slices, kFanIn);
     State* next = fewer == 1 ? totals : parts + outputs * slices;
-    launch_each(reduce_slices<State, Parts<State>>, outputs * fewer, {parts, outputs}, outputs,
+    launch_each(reduce_slices<State, Parts<State>>, outputs * fewer, {parts, outputs}, outputs, 0,
                 slices, fewer, adds && fewer == 1, next);
     parts = next;
     slices = fewer;

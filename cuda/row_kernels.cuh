@@ -6,15 +6,25 @@
 namespace talweg::gpu {
 namespace {
 
-/// Each block writes its share of the gradient, and of the loss. Skipped if `progress` has stopped.
+/// Each block writes its share of the gradient from row `first` on, and then of the loss. Skipped
+/// if `progress` has stopped.
 template <class Pass>
 __global__ void __launch_bounds__(kBlockSize, 1)
-    sum_rows(RowsView rows, const double* coefficients, const RunProgress* progress,
-             double* gradients, double* losses) {
+    sum_rows(RowsView rows, Index first, const double* coefficients, const RunProgress* progress,
+             double* parts) {
   if (progress != nullptr && progress->state != RunState::running) return;
-  const double loss = Pass::sum(rows, coefficients, blockIdx.x, gridDim.x,
-                                gradients + Index{blockIdx.x} * rows.size);
-  if (threadIdx.x == 0) losses[blockIdx.x] = loss;
+  double* own = parts + Index{blockIdx.x} * (rows.size + 1);
+  const double loss = Pass::sum(rows, {first, blockIdx.x, gridDim.x}, coefficients, own);
+  if (threadIdx.x == 0) own[rows.size] = loss;
+}
+
+/// Each block writes its share of the gradient and of the two moments.
+template <class T>
+__global__ void __launch_bounds__(kBlockSize, 1)
+    sum_rows_and_moments(RowsView rows, Index first, const double* coefficients,
+                         WeightedTerms weighted, double* parts) {
+  RegisterPass<ColumnTerms<T, 2>, true>::sum(rows, {first, blockIdx.x, gridDim.x}, coefficients,
+                                             parts + Index{blockIdx.x} * 3 * rows.size, weighted);
 }
 
 /// A whole burst of one run in each block.
@@ -22,7 +32,7 @@ template <class Pass>
 __global__ void __launch_bounds__(kBlockSize, 1)
     burst_over_rows(RowsView rows, BatchView batch, Index steps) {
   step_in_block(batch, steps, [&](const RunView& run, double* gradient, const StepRule&) {
-    return Pass::sum(rows, run.coefficients, 0, 1, gradient);
+    return Pass::sum(rows, {}, run.coefficients, gradient);
   });
 }
 
@@ -33,20 +43,29 @@ __global__ void __launch_bounds__(kBlockSize, 1)
                 [&](const RunView&, double*, const StepRule&) { return losses[blockIdx.x]; });
 }
 
-/// totals[j] = the sum of entry j of each part, by one warp and in a fixed order.
+/// Where the sums over blocks go: the first `count` to `totals`, and any one more to `last`.
+struct PartTotals {
+  double* totals;
+  Index count;
+  double* last = nullptr;
+};
+
+/// Sums entry j of each part, by one warp and in a fixed order. It overwrites the total, or `adds`
+/// to it.
 __global__ void __launch_bounds__(kBlockSize, 1)
-    add_parts(const double* parts, Index count, Index size, double* totals) {
+    add_parts(const double* parts, Index count, Index size, PartTotals to, bool adds) {
   const Index j = thread_in_grid() / kWarpSize;
   if (j >= size) return;
   double total = 0;
   for (Index part = threadIdx.x % kWarpSize; part < count; part += kWarpSize)
     total += parts[part * size + j];
   total = sum_over_lanes(total, 1, kWarpSize);
-  if (threadIdx.x % kWarpSize == 0) totals[j] = total;
+  double* place = j < to.count ? to.totals + j : to.last;
+  if (threadIdx.x % kWarpSize == 0 && place != nullptr) *place = adds ? *place + total : total;
 }
 
-inline void enqueue_sum(const double* parts, Index count, Index size, double* totals) {
-  launch(add_parts, divide_up(size, kWarps), kBlockSize, parts, count, size, totals);
+inline void enqueue_sum(const double* parts, Index count, Index size, PartTotals to, bool adds) {
+  launch(add_parts, divide_up(size, kWarps), kBlockSize, parts, count, size, to, adds);
 }
 
 /// Turns each row's sum of terms times coefficients into its margin, and leaves w ℓ′ in its place.

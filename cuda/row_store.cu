@@ -5,22 +5,19 @@
 #include <thrust/execution_policy.h>
 #include <thrust/iterator/counting_iterator.h>
 
-#include <algorithm>
-
 #include "cuda/device_maths.cuh"
-
-#include "cuda/pack.hpp"
 
 namespace talweg::gpu {
 namespace {
 
-/// A row's target, weight, offset and fold, with room to align them.
-constexpr Index kVectorBytes = 4 * sizeof(double);
-
-template <class T>
-__global__ void transpose(const T* by_columns, Index rows, Index columns, T* by_rows) {
-  const Index at = thread_in_grid();
-  if (at < rows * columns) by_rows[at] = by_columns[at % columns * rows + at / columns];
+bool on_card(const Card& card, const void* start) {
+  cudaPointerAttributes found{};
+  check(cudaPointerGetAttributes(&found, start), "looking up an array");
+  if (found.type == cudaMemoryTypeDevice && found.device != card.index) {
+    throw InputError("an array is on GPU " + std::to_string(found.device) +
+                     ", but the work is on GPU " + std::to_string(card.index));
+  }
+  return found.type == cudaMemoryTypeDevice || found.type == cudaMemoryTypeManaged;
 }
 
 struct OnSide {
@@ -49,63 +46,67 @@ __global__ void pick_rows(StoredRows whole, Index count, Index* places, double* 
 
 }  // namespace
 
-RowStore::RowStore(Card& card, const RowBlock& rows) : values_(std::make_shared<DeviceBuffer>()) {
-  const MatrixView& matrix = rows.columns;
-  const Index row_bytes = matrix.columns * matrix.element_bytes();
-  const Index piece_rows = std::clamp<Index>(
-      Index{card.multiprocessors} * 65536 / (row_bytes + kVectorBytes), 1, matrix.rows);
-  auto* values = values_->hold<unsigned char>(matrix.rows * row_bytes);
-  auto* target = target_.hold<double>(std::ssize(rows.target));
-  auto* weights = weights_.hold<double>(std::ssize(rows.weights));
-  auto* offsets = offsets_.hold<double>(std::ssize(rows.offsets));
-  int* folds = folds_.hold<int>(std::ssize(rows.folds));
-  stored_ = {values,      matrix.precision == Precision::float32,
-             matrix.rows, matrix.columns,
-             nullptr,     target,
-             weights,     offsets,
-             folds};
+RowStore::RowStore(Card& card, const RowBlock& rows)
+    : card_(&card), source_(rows), matrices_(std::make_shared<std::array<DeviceBuffer, 2>>()) {
+  stored_ = place(rows.columns, matrices_->front());
+  stored_.target = place(rows.target, target_);
+  stored_.weights = place(rows.weights, weights_);
+  stored_.offsets = place(rows.offsets, offsets_);
+  stored_.folds = card.upload_rows(rows.folds, folds_);
   for (std::size_t way = 0; way < kMaxClusterings; ++way)
-    stored_.clusters.at(way) = card.upload(rows.clusters.at(way), clusters_.at(way));
+    stored_.clusters.at(way) = card.upload_rows(rows.clusters.at(way), clusters_.at(way));
+  targets_ = place(rows.targets, matrices_->back());
+  if (!rows.targets.on_device()) card.upload_rows(rows.targets, const_cast<void*>(targets_.values));
+  if (rows.columns.on_device()) sent_rows_ = stored_.rows;
+  if (!rows.lasting) send_up_to(stored_.rows);
+}
 
-  for (Index first = 0; first < matrix.rows; first += piece_rows) {
-    const Index count = std::min(piece_rows, matrix.rows - first);
-    Stage& stage = card.stages.at(first / piece_rows % 2);
-    unsigned char* next = stage.acquire(piece_rows * (row_bytes + kVectorBytes));
-    const auto send_vector = [&]<class T>(std::span<const T> from, T* to) {
-      if (from.empty()) return;
-      std::copy_n(from.data() + first, count, reinterpret_cast<T*>(next));
-      card.send_staged(to + first, next, count * Index{sizeof(T)});
-      next += count * sizeof(double);
-    };
-    send_vector(rows.target, target);
-    send_vector(rows.weights, weights);
-    send_vector(rows.offsets, offsets);
-    send_vector(rows.folds, folds);
-    matrix.visit([&]<class T>(const T*) {
-      if (matrix.columns == 0) return;
-      const Index entries = count * matrix.columns;
-      pack(matrix.slice(first, count), next, card.host_threads);
-      T* place = reinterpret_cast<T*>(values) + first * matrix.columns;
-      if (!packs_by_columns(matrix)) return card.send_staged(place, next, count * row_bytes);
-      T* by_columns = card.workspace.matrix.hold<T>(entries);
-      card.send_staged(by_columns, next, count * row_bytes);
-      launch_each(transpose<T>, entries, by_columns, count, matrix.columns, place);
-    });
-    stage.release();
+StoredRows RowStore::place(const MatrixView& matrix, DeviceBuffer& room) const {
+  const bool single = matrix.precision == Precision::float32;
+  if (!matrix.on_device()) {
+    return {room.hold<char>(matrix.rows * matrix.columns * matrix.element_bytes()), single,
+            matrix.rows, matrix.columns, matrix.columns};
   }
+  // A kernel that read any other would spoil the context for the whole process.
+  const auto address = reinterpret_cast<std::uintptr_t>(matrix.data);
+  if (matrix.columns > 0 &&
+      (!on_card(*card_, matrix.data) || matrix.sparse() || address % matrix.element_bytes() != 0)) {
+    throw InputError("the matrix is not a dense, aligned array in the memory of GPU " +
+                     std::to_string(card_->index));
+  }
+  if (matrix.stream != nullptr)
+    check(cudaStreamSynchronize(static_cast<cudaStream_t>(matrix.stream)), "waiting for an array");
+  return {matrix.data,         single, matrix.rows, matrix.columns, matrix.row_stride,
+          matrix.column_stride};
+}
+
+const double* RowStore::place(std::span<const double> values, DeviceBuffer& room) const {
+  if (source_.columns.on_device() && !values.empty() && on_card(*card_, values.data()))
+    return values.data();
+  return card_->upload_rows(values, room);
+}
+
+void RowStore::send_up_to(Index row) const {
+  const Index count = std::min(row, stored_.rows) - sent_rows_;
+  if (count <= 0) return;
+  const Index row_bytes = stored_.columns * source_.columns.element_bytes();
+  char* next = static_cast<char*>(const_cast<void*>(stored_.values)) + sent_rows_ * row_bytes;
+  card_->run([&] { card_->upload_rows(source_.columns.slice(sent_rows_, count), next); });
+  sent_rows_ += count;
 }
 
 RowStore::RowStore(Card& card, const RowStore& whole, const Selection& selection)
-    : stored_(whole.stored_), values_(whole.values_) {
+    : card_(&card), stored_(whole.stored()), targets_(whole.targets_), matrices_(whole.matrices_) {
   const StoredRows& all = whole.stored_;
   Index count = std::ssize(selection.rows);
   Index* places = card.upload(selection.rows, places_);
   if (selection.rows.empty()) {
     const OnSide side{selection.fold, selection.held_out};
-    count = thrust::count_if(thrust::device, all.folds, all.folds + all.rows, side);
+    count = thrust::count_if(thrust::cuda::par.on(nullptr), all.folds, all.folds + all.rows, side);
     places = places_.hold<Index>(count);
     const thrust::counting_iterator<Index> row(0);
-    if (count > 0) thrust::copy_if(thrust::device, row, row + all.rows, all.folds, places, side);
+    if (count > 0)
+      thrust::copy_if(thrust::cuda::par.on(nullptr), row, row + all.rows, all.folds, places, side);
   }
   auto* target = target_.hold<double>(all.target == nullptr ? 0 : count);
   auto* weights = weights_.hold<double>(all.weights == nullptr ? 0 : count);
@@ -117,7 +118,12 @@ RowStore::RowStore(Card& card, const RowStore& whole, const Selection& selection
     clusters.at(way) = picked;
   }
   launch_each(pick_rows, count, all, count, places, target, weights, offsets);
-  stored_ = {all.values, all.single, count, all.columns, places, target, weights, offsets};
+  sent_rows_ = stored_.rows = targets_.rows = count;
+  stored_.places = targets_.places = places;
+  stored_.target = target;
+  stored_.weights = weights;
+  stored_.offsets = offsets;
+  stored_.folds = nullptr;
   stored_.clusters = clusters;
 }
 

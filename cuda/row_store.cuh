@@ -4,12 +4,14 @@
 
 namespace talweg::gpu {
 
-/// Rows in device memory, stored by rows in the precision that they came in.
+/// Rows in device memory, in the precision that they came in. Strides count elements.
 struct StoredRows {
   const void* values = nullptr;
   bool single = false;
   Index rows = 0;
   Index columns = 0;
+  Index row_stride = 0;
+  Index column_stride = 1;
   const Index* places = nullptr;    ///< Of each row in `values`. Null if they are all, in order.
   const double* target = nullptr;   ///< Null for all zero.
   const double* weights = nullptr;  ///< Null for all one.
@@ -18,20 +20,41 @@ struct StoredRows {
   std::array<const int*, kMaxClusterings> clusters{};
 };
 
-/// Owns such rows.
+/// Owns such rows, or borrows those that were on the card already.
 class RowStore {
  public:
-  /// They go up a piece at a time through two pinned buffers: while the host fills one, the device
-  /// copies the other.
+  /// Throws InputError for a matrix that is said to be on a card, but is not on this one.
   RowStore(Card& card, const RowBlock& rows);
   /// Some rows of another store, whose values it shares.
   RowStore(Card& card, const RowStore& whole, const Selection& selection);
 
-  const StoredRows& stored() const { return stored_; }
+  const StoredRows& stored() const {
+    send_up_to(stored_.rows);
+    return stored_;
+  }
+
+  /// RowBlock::targets, as the values of the same rows.
+  const StoredRows& targets() const { return targets_; }
+
+  /// The values of lasting rows go up only when they are needed, so that work on the first can
+  /// overlap the upload of the rest. Until `send_up_to` has covered a row, only its vectors may be
+  /// read.
+  const StoredRows& stored_so_far() const { return stored_; }
+  void send_up_to(Index row) const;
+  /// The host's own rows, while some have yet to be sent.
+  const RowBlock* unsent() const { return sent_rows_ < stored_.rows ? &source_ : nullptr; }
 
  private:
+  /// Makes room for a matrix of the host's, and uploads nothing.
+  StoredRows place(const MatrixView& matrix, DeviceBuffer& room) const;
+  const double* place(std::span<const double> values, DeviceBuffer& room) const;
+
+  Card* card_;
+  RowBlock source_;
+  mutable Index sent_rows_ = 0;
   StoredRows stored_;
-  std::shared_ptr<DeviceBuffer> values_;
+  StoredRows targets_;
+  std::shared_ptr<std::array<DeviceBuffer, 2>> matrices_;
   DeviceBuffer places_;
   DeviceBuffer target_;
   DeviceBuffer weights_;

@@ -13,7 +13,7 @@ namespace {
 
 /// The fused pass for one basis.
 struct FusedPass {
-  void (*sum)(RowsView, const double*, const RunProgress*, double*, double*);
+  void (*sum)(RowsView, Index, const double*, const RunProgress*, double*);
   void (*burst)(RowsView, BatchView, Index);
 
   template <class Pass>
@@ -26,18 +26,47 @@ struct FusedPass {
     const Index size = basis.size();
     if (basis.chain() && size <= 16) return of<RegisterPass<ChainTerms<T, 16>>>();
     if (basis.chain() && size <= 32) return of<RegisterPass<ChainTerms<T, 32>>>();
-    if (size > SharedRow::kMostTerms) return of<WidePass>();
-    if (basis.linear() && size == basis.first_slope() + columns)
-      return of<RegisterPass<ColumnTerms<T>>>();
-    return of<RegisterPass<ProductTerms>>();
+    if (size > ProductTerms::kMostTerms) return of<WidePass>();
+    if (!takes_columns(basis, columns)) return of<RegisterPass<ProductTerms>>();
+    FusedPass pass = of<RegisterPass<ColumnTerms<T, 1>>>();
+    if (size > 16) pass.sum = sum_rows<RegisterPass<ColumnTerms<T, 4>>>;
+    return pass;
+  }
+
+  /// ColumnTerms can make them.
+  static bool takes_columns(const Basis& basis, Index columns) {
+    return basis.size() <= ProductTerms::kMostTerms &&
+           basis.size() == basis.first_slope() + columns && basis.linear();
   }
 };
+
+/// A float32 Gram matrix has the moments' float64 diagonal, and with an intercept their first row.
+void merge_moments(Sums& sums, bool intercept) {
+  const Index size = std::ssize(sums.term_sums);
+  for (Index j = 0; j < size && intercept; ++j)
+    sums.gram[j] = sums.gram[j * size] = sums.term_sums[j].hi;
+  sums.term_sums.clear();
+  sums.term_squares.clear();
+}
+
+/// As ResidentRows::gather.
+std::vector<double> gather_from(const RowBlock& block, std::span<const Index> rows,
+                                std::span<const Index> columns) {
+  std::vector<double> values;
+  for (const Index row : rows) {
+    const double target = block.target.empty() ? 0 : block.target[row];
+    for (const Index column : columns)
+      values.push_back(column == kTargetColumn ? target : block.columns(row, column));
+    values.push_back(block.weight(row));
+  }
+  return values;
+}
 
 class GpuRows final : public ResidentRows {
  public:
   GpuRows(Card& card, RowStore store) : card_(card), store_(std::move(store)) {}
 
-  Index rows() const override { return store_.stored().rows; }
+  Index rows() const override { return store_.stored_so_far().rows; }
 
   std::unique_ptr<ResidentRows> select(const Selection& selection) override {
     auto part = card_.run(
@@ -47,14 +76,14 @@ class GpuRows final : public ResidentRows {
 
   std::vector<Census> census(Loss loss, Index stretches) override {
     return card_.run([&] {
-      return reduce(card_, CensusOf{bare_view(loss), stretches}, stretches,
-                    divide_up(rows(), stretches));
+      return reduce(
+          card_, CensusOf{{store_.stored_so_far(), nullptr, 0, 0, 1, {loss}, nullptr}, stretches},
+          stretches, divide_up(rows(), stretches));
     });
   }
 
   std::vector<Range> ranges(std::span<const Index> columns, Index stretches) override {
-    card_.usage.count_read(static_cast<double>(rows()), std::ssize(columns),
-                           store_.stored().columns);
+    card_.usage.count_read(static_cast<double>(rows()), std::ssize(columns), stored_columns());
     return card_.run([&] {
       const RangeOf range{bare_view(), card_.upload(columns, space().arguments), stretches};
       return reduce(card_, range, std::ssize(columns) * stretches, divide_up(rows(), stretches));
@@ -62,6 +91,7 @@ class GpuRows final : public ResidentRows {
   }
 
   std::vector<double> gather(std::span<const Index> rows, std::span<const Index> columns) override {
+    if (const RowBlock* on_host = store_.unsent()) return gather_from(*on_host, rows, columns);
     return card_.run([&] {
       std::vector<Index> both(rows.begin(), rows.end());
       both.insert(both.end(), columns.begin(), columns.end());
@@ -77,16 +107,19 @@ class GpuRows final : public ResidentRows {
   Sums evaluate(const Point& point, Curvature curvature) override {
     return card_.run([&] {
       margins_point_.reset();
-      Sums sums = sweep(view_at(point), point);
+      const bool at_once =
+          curvature.order != SecondOrder::none &&
+          std::max(point.arithmetic, curvature.arithmetic) == Arithmetic::float64 &&
+          FusedPass::takes_columns(point.basis, stored_columns());
+      if (at_once) return sweep_with_curvature(point, curvature);
+      // Squared loss's needs no margins, and so can begin while the rows are still on their way.
+      const bool curvature_first = point.loss.kind == Loss::squared;
+      Sums sums =
+          curvature_first ? second_order(view_so_far(point), point.basis, curvature) : Sums{};
+      sums += sweep(view_at(point), point);
       margins_point_.emplace(point);
-      if (curvature.order == SecondOrder::none) return sums;
-
-      const RowsView weighted = weighted_by_curvature(point);
-      count_read(point.basis);
-      sums += curvature.order == SecondOrder::gram ? gram_of(card_, TermSource{weighted}, rows(),
-                                                             weighted.size, curvature.arithmetic)
-              : curvature.arithmetic == Arithmetic::double_double ? moments<DoubleDouble>(weighted)
-                                                                  : moments<double>(weighted);
+      if (!curvature_first && curvature.order != SecondOrder::none)
+        sums += second_order(weighted_by_curvature(point), point.basis, curvature);
       return sums;
     });
   }
@@ -187,26 +220,32 @@ class GpuRows final : public ResidentRows {
     });
   }
 
+  RowMargins margins_on_card(const Point& point) {
+    const RowsView view = view_with_margins(point);
+    return {rows(), view.margins, view.stored.target, view.stored.weights};
+  }
+
  private:
   Workspace& space() const { return card_.workspace; }
+  Index stored_columns() const { return store_.stored_so_far().columns; }
 
   void count_read(const Basis& basis, Index times = 1) const {
     card_.usage.count_read(static_cast<double>(rows()) * static_cast<double>(times), basis,
-                           store_.stored().columns);
+                           stored_columns());
   }
 
-  RowsView bare_view(Loss loss = Loss::squared) const {
-    return {store_.stored(), nullptr, 0, 0, 1, {loss}, nullptr};
-  }
+  RowsView bare_view() const { return {store_.stored(), nullptr, 0, 0, 1, {}, nullptr}; }
 
   RowsView view_at(const Point& point) {
+    store_.send_up_to(rows());
+    return view_so_far(point);
+  }
+
+  /// As RowStore::stored_so_far.
+  RowsView view_so_far(const Point& point) {
     const Basis& basis = point.basis;
-    RowsView view{store_.stored(),
-                  card_.terms_of(basis),
-                  basis.size(),
-                  basis.target_shift,
-                  basis.target_scale,
-                  point.loss,
+    RowsView view{store_.stored_so_far(),       card_.terms_of(basis), basis.size(),
+                  basis.target_shift,           basis.target_scale,    point.loss,
                   margins_.hold<double>(rows())};
     if (point.homogeneous) view.stored.offsets = nullptr;
     if (point.homogeneous && point.loss.kind == Loss::squared) {
@@ -276,13 +315,85 @@ class GpuRows final : public ResidentRows {
     return sums;
   }
 
+  /// The same and the curvature, from one read of the rows.
+  Sums sweep_with_curvature(const Point& point, Curvature curvature) {
+    const RowsView view = view_so_far(point);
+    const Index size = view.size;
+    const double* coefficients = upload_coefficients(point);
+    auto* totals = space().moments.hold<double>(3 * size);
+    const auto enqueue = [&](Index first, Index count, WeightedTerms weighted) {
+      store_.send_up_to(first + count);
+      const Index blocks = blocks_for(count, size);
+      auto* parts = space().gradient_parts.hold<double>(blocks * 3 * size);
+      launch(view.stored.single ? sum_rows_and_moments<float> : sum_rows_and_moments<double>,
+             blocks, kBlockSize, view.up_to(first + count), first, coefficients, weighted, parts);
+      enqueue_sum(parts, blocks, 3 * size, {totals, 3 * size}, first > 0);
+    };
+    Sums sums;
+    if (curvature.order == SecondOrder::gram) {
+      sums.gram = rounded_gram(
+          card_, rows(), size, curvature.arithmetic,
+          [&]<class T>(Index first, Index count, Index stride, T* matrix) {
+            enqueue(first, count, {matrix, std::is_same_v<T, float>, stride});
+          },
+          [&] { return download(totals + 2 * size, size); });
+    } else {
+      for (Index first = 0; first < rows(); first += rows_in_launch(size))
+        enqueue(first, std::min(rows_in_launch(size), rows() - first), {});
+    }
+    const ExtendedVector all = to_extended(download(totals, 3 * size));
+    sums.gradient.assign(all.begin(), all.begin() + size);
+    if (sums.gram.empty() || curvature.arithmetic == Arithmetic::float32) {
+      sums.term_sums.assign(all.begin() + size, all.begin() + 2 * size);
+      sums.term_squares.assign(all.begin() + 2 * size, all.end());
+      if (!sums.gram.empty()) merge_moments(sums, point.basis.intercept());
+    }
+    sums.totals = reduce(card_, TotalsOf{view}, 1, rows())[0];
+    count_read(point.basis);
+    margins_point_.emplace(point);
+    return sums;
+  }
+
+  /// Of rows that have w ℓ″ as their weights, and may not all have been sent.
+  Sums second_order(const RowsView& weighted, const Basis& basis, Curvature curvature) {
+    if (curvature.order == SecondOrder::none) return {};
+    count_read(basis);
+    const TermSource terms{weighted};
+    if (curvature.order == SecondOrder::moments ||
+        curvature.arithmetic == Arithmetic::double_double) {
+      store_.send_up_to(rows());
+      return curvature.order == SecondOrder::gram
+                 ? gram_of(card_, terms, rows(), weighted.size, curvature.arithmetic)
+             : curvature.arithmetic == Arithmetic::double_double ? moments<DoubleDouble>(weighted)
+                                                                 : moments<double>(weighted);
+    }
+    Sums sums;
+    std::vector<double> gram = rounded_gram(
+        card_, rows(), weighted.size, curvature.arithmetic,
+        [&](Index first, Index count, Index stride, auto* matrix) {
+          store_.send_up_to(first + count);
+          writer_of(terms, weighted.size)(first, count, stride, matrix);
+        },
+        [&] {
+          count_read(basis);
+          sums = moments<double>(weighted);
+          return to_double(sums.term_squares);
+        });
+    sums.gram = std::move(gram);
+    merge_moments(sums, basis.intercept());
+    return sums;
+  }
+
+  const double* upload_coefficients(const Point& point) {
+    std::vector<double> coefficients = to_double(point.coefficients);
+    coefficients.resize(point.basis.size());
+    return card_.upload(coefficients, space().coefficients);
+  }
+
   /// Leaves the gradient among the results.
   void enqueue_fused_pass(const RowsView& view, const Point& point) {
-    std::vector<double> coefficients = to_double(point.coefficients);
-    coefficients.resize(view.size);
-    enqueue_gradient(view, fused_pass(point.basis),
-                     card_.upload(coefficients, space().coefficients), nullptr,
-                     space().results.hold<double>(view.size));
+    enqueue_gradient(view, fused_pass(point.basis), upload_coefficients(point), nullptr,
+                     {space().results.hold<double>(view.size), view.size});
     count_read(point.basis);
   }
 
@@ -318,34 +429,46 @@ class GpuRows final : public ResidentRows {
   }
 
   /// Enough to fill the card, each with enough entries to pay for its share of the sums.
-  Index blocks_for(Index size) const {
-    return std::clamp<Index>(std::min(rows() * size / 4096, rows() / kWarps), 1,
+  Index blocks_for(Index count, Index size) const {
+    return std::clamp<Index>(std::min(count * size / 4096, count / kWarps), 1,
                              (size > 2048 ? 1 : 4) * Index{card_.multiprocessors});
   }
 
-  /// Also leaves each block's loss among the loss parts.
+  /// Toward the limit of a launch, a row's loss counts as a few terms.
+  static Index work_of_row(Index size) { return size + 8; }
+  Index rows_in_launch(Index size) const {
+    return std::max<Index>(card_.launch_limit / work_of_row(size), 1);
+  }
+
+  /// The loss follows the gradient.
   void enqueue_gradient(const RowsView& view, FusedPass pass, const double* coefficients,
-                        const RunProgress* progress, double* gradient) const {
-    const Index blocks = blocks_for(view.size);
-    auto* parts = space().gradient_parts.hold<double>(blocks * view.size);
-    launch(pass.sum, blocks, kBlockSize, view, coefficients, progress, parts,
-           space().loss_parts.hold<double>(blocks));
-    enqueue_sum(parts, blocks, view.size, gradient);
+                        const RunProgress* progress, PartTotals to) const {
+    for (Index first = 0; first < rows(); first += rows_in_launch(view.size)) {
+      const Index count = std::min(rows_in_launch(view.size), rows() - first);
+      const Index blocks = blocks_for(count, view.size);
+      auto* parts = space().gradient_parts.hold<double>(blocks * (view.size + 1));
+      launch(pass.sum, blocks, kBlockSize, view.up_to(first + count), first, coefficients, progress,
+             parts);
+      enqueue_sum(parts, blocks, view.size + 1, to, first > 0);
+    }
   }
 
   /// Nothing here waits for the device: a stopped run's kernels return at once.
   void enqueue_burst(const RowsView& view, FusedPass pass, const BatchView& batch,
                      Index steps) const {
     const bool runs_fill_card = batch.runs >= card_.multiprocessors;
-    if (rows() * view.size <= (runs_fill_card ? Index{1} << 22 : Index{1} << 15))
-      return launch(pass.burst, batch.runs, kBlockSize, view, batch, steps);
-    const Index blocks = blocks_for(view.size);
+    const Index work = rows() * work_of_row(view.size);
+    if (work <= card_.launch_limit / card_.multiprocessors &&
+        (runs_fill_card || rows() * view.size <= 32768)) {
+      return in_short_launches(card_, batch, steps, work, [&](const BatchView& some, Index count) {
+        launch(pass.burst, some.runs, kBlockSize, view, some, count);
+      });
+    }
     auto* losses = space().results.hold<double>(batch.runs);
     for (Index count = 0; count < steps; ++count) {
       for (Index k = 0; k < batch.runs; ++k) {
         enqueue_gradient(view, pass, batch.coefficients + k * view.size, batch.progress + k,
-                         batch.gradients + k * view.size);
-        enqueue_sum(space().loss_parts.hold<double>(blocks), blocks, 1, losses + k);
+                         {batch.gradients + k * view.size, view.size, losses + k});
       }
       launch(step_after_sums, batch.runs, kBlockSize, batch, losses);
     }
@@ -365,6 +488,10 @@ class GpuRows final : public ResidentRows {
 
 std::unique_ptr<ResidentRows> load_rows(Card& card, const RowBlock& rows) {
   return card.run([&] { return std::make_unique<GpuRows>(card, RowStore(card, rows)); });
+}
+
+RowMargins margins_on_card(ResidentRows& rows, const Point& point) {
+  return static_cast<GpuRows&>(rows).margins_on_card(point);
 }
 
 }  // namespace talweg::gpu

@@ -16,6 +16,12 @@ struct RowsView {
   LossFunction loss;
   double* margins;  ///< Each row's, as Row has it. A pass writes them unless this is null.
 
+  RowsView up_to(Index row) const {
+    RowsView first = *this;
+    first.stored.rows = row;
+    return first;
+  }
+
   /// Rows past the end have weight 0.
   TALWEG_DEVICE double weight(Index row) const {
     return row >= stored.rows ? 0 : stored.weights == nullptr ? 1 : stored.weights[row];
@@ -24,12 +30,13 @@ struct RowsView {
   template <class T>
   TALWEG_DEVICE const T* values_of(Index row) const {
     return static_cast<const T*>(stored.values) +
-           (stored.places == nullptr ? row : stored.places[row]) * stored.columns;
+           (stored.places == nullptr ? row : stored.places[row]) * stored.row_stride;
   }
 
   TALWEG_DEVICE double value(Index row, Index column) const {
     if (column == kTargetColumn) return stored.target == nullptr ? 0 : stored.target[row];
-    return stored.single ? values_of<float>(row)[column] : values_of<double>(row)[column];
+    const Index at = column * stored.column_stride;
+    return stored.single ? values_of<float>(row)[at] : values_of<double>(row)[at];
   }
 
   /// (x − shift) × scale, which is exact in double-double.
@@ -64,14 +71,27 @@ struct RowsView {
     return stored.offsets == nullptr ? 0 : stored.offsets[row] * target_scale;
   }
 
+  /// What a row's loss needs besides its terms. A pass loads them first, so that they arrive
+  /// together.
+  struct Observation {
+    Index row;
+    double weight = 0;
+    double target = 0;
+    double offset = 0;
+  };
+
+  TALWEG_DEVICE Observation observation(Index row) const {
+    if (row >= stored.rows) return {row};
+    return {row, weight(row), target(row), offset(row)};
+  }
+
   /// Given the sum of a row's terms times their coefficients. One thread for each row `records` it.
-  TALWEG_DEVICE LossTerms loss_at(Index row, double sum, double weight, bool records) const {
-    if (row >= stored.rows) return {0, 0, 0};
-    const double margin = sum + offset(row);
-    const double goal = target(row);
+  TALWEG_DEVICE LossTerms loss_at(const Observation& seen, double sum, bool records) const {
+    if (seen.row >= stored.rows) return {0, 0, 0};
+    const double margin = sum + seen.offset;
     if (records && margins != nullptr)
-      margins[row] = loss.kind == Loss::squared ? margin - goal : margin;
-    return weighted_loss(loss, margin, goal, weight);
+      margins[seen.row] = loss.kind == Loss::squared ? margin - seen.target : margin;
+    return weighted_loss(loss, margin, seen.target, seen.weight);
   }
 
   /// Once the margins are written.

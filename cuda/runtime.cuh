@@ -11,7 +11,10 @@
 #include "talweg/error.hpp"
 #include "talweg/matrix_view.hpp"
 
-// All work goes to the default stream, so Thrust, cuBLAS and the kernels here run in order.
+struct CUctx_st;  // NOLINT(readability-identifier-naming): the driver's name for a context.
+
+// All work but the upload of rows goes to the legacy default stream, so Thrust, cuBLAS, cuSOLVER
+// and the kernels here run in order.
 namespace talweg::gpu {
 
 inline constexpr int kWarpSize = 32;
@@ -25,9 +28,31 @@ inline void check(cudaError_t status, const char* action) {
   throw BackendError(std::string(action) + ": " + cudaGetErrorString(status));
 }
 
+/// Makes a card current on this thread for as long as it lives, and then puts back what was.
+class CurrentCard {
+ public:
+  explicit CurrentCard(int index);
+  CurrentCard(const CurrentCard&) = delete;
+  CurrentCard& operator=(const CurrentCard&) = delete;
+  ~CurrentCard();
+
+  cudaError_t status;
+
+ private:
+  CUctx_st* previous_ = nullptr;
+  bool restores_;
+};
+
+/// On the current card. It may be freed on any thread.
+std::shared_ptr<void> allocate(Index bytes);
+
 /// Device memory that only grows, so that repeated calls allocate nothing.
 class DeviceBuffer {
  public:
+  DeviceBuffer() = default;
+  DeviceBuffer(DeviceBuffer&&) = default;
+  DeviceBuffer& operator=(DeviceBuffer&&) = default;
+
   /// Null for a count of 0. What it held is lost if it has to grow.
   template <class T>
   T* hold(Index count) {
@@ -35,20 +60,14 @@ class DeviceBuffer {
     if (bytes > bytes_) {
       bytes_ = 0;
       memory_.reset();
-      void* memory = nullptr;
-      check(cudaMalloc(&memory, bytes), "allocating GPU memory");
-      memory_.reset(memory);
+      memory_ = allocate(bytes);
       bytes_ = bytes;
     }
     return count == 0 ? nullptr : static_cast<T*>(memory_.get());
   }
 
  private:
-  struct Free {
-    void operator()(void* memory) const { cudaFree(memory); }
-  };
-
-  std::unique_ptr<void, Free> memory_;
+  std::shared_ptr<void> memory_;
   Index bytes_ = 0;
 };
 
@@ -69,12 +88,19 @@ T* zeroed(T* values, Index count) {
 }
 
 template <class... Parameters>
-void launch(void (*kernel)(Parameters...), Index blocks, int threads,
-            std::type_identity_t<Parameters>... arguments) {
+void launch_on(cudaStream_t stream, void (*kernel)(Parameters...), Index blocks, int threads,
+               std::type_identity_t<Parameters>... arguments) {
   cudaLaunchConfig_t config{};
+  config.stream = stream;
   config.gridDim = dim3(static_cast<unsigned>(blocks));
   config.blockDim = dim3(static_cast<unsigned>(threads));
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
+template <class... Parameters>
+void launch(void (*kernel)(Parameters...), Index blocks, int threads,
+            std::type_identity_t<Parameters>... arguments) {
+  launch_on(nullptr, kernel, blocks, threads, arguments...);
 }
 
 /// For a kernel whose threads share nothing, and do nothing from number `count` on.

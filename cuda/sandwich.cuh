@@ -25,13 +25,14 @@ struct RootEntryOf {
 /// Each row's w ‖R φ‖².
 inline void enqueue_forms(Card& card, const RowsView& view, InverseRoot root, double* forms) {
   const Index rows = view.stored.rows;
-  const Index chunk = std::min(rows, std::max<Index>(chunk_entries(card) / view.size, 64));
+  const Index chunk =
+      std::min(rows, std::clamp<Index>(card.launch_limit / view.size / root.rank, 64,
+                                       std::max<Index>(chunk_entries(card) / view.size, 64)));
   auto* matrix = card.workspace.matrix.hold<double>(chunk * view.size);
   const double* entries = card.upload(root.entries, card.workspace.grams);
   for (Index first = 0; first < rows; first += chunk) {
     const Index count = std::min(chunk, rows - first);
-    launch_each(write_vectors<double, TermSource>, count * view.size, TermSource{view}, first,
-                count, view.size, matrix);
+    writer_of(TermSource{view}, view.size)(first, count, view.size, matrix);
     enqueue_reduction(card, RootEntryOf{matrix, entries, view.size, root.rank}, count, root.rank,
                       forms + first);
   }

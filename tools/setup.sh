@@ -44,7 +44,8 @@ configure() {
   done
   [[ -f $folder/build.ninja ]] && $current && return 0
   architectures=${CUDAARCHS:-$(local_architectures)}
-  if ! env ${architectures:+"CUDAARCHS=$architectures"} \
+  # A package's whole list would take six times as long. Any card can compile the PTX of 75.
+  if ! CUDAARCHS=${architectures:-75} \
     cmake -S "$root" -B "$folder" -G Ninja --log-level=NOTICE "$@" >&2; then
     cat >&2 <<TEXT
 

@@ -1,13 +1,13 @@
 // The one file in core that knows which backends exist.
 #include "core/dataset/backends.hpp"
 
-#include <dlfcn.h>
-#include <fmt/format.h>
+#include <map>
+#include <mutex>
 
-#include <string_view>
-
+#include "core/base/modules.hpp"
 #include "core/base/threads.hpp"
 #include "cpu/cpu_backend.hpp"
+#include "talweg/backend/accelerator.hpp"
 #include "talweg/backend/module.hpp"
 #include "talweg/devices.hpp"
 #include "talweg/error.hpp"
@@ -16,36 +16,29 @@
 namespace talweg {
 namespace {
 
-std::filesystem::path find_library_folder() {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&find_library_folder), &library);
-  return std::filesystem::absolute(library.dli_fname).parent_path();
+struct CudaBackends {
+  std::mutex mutex;
+  std::filesystem::path file = module_file("cuda");
+  /// By card and count of threads.
+  std::multimap<std::pair<int, int>, std::unique_ptr<Backend>> idle;
+};
+
+/// Never destroyed, since the CUDA runtime may have ended first.
+CudaBackends& cuda_backends() {
+  static auto* const all = new CudaBackends;
+  return *all;
 }
 
-// Found at load: the loader's name for this library may be relative, and a program can change
-// its working directory later.
-const std::filesystem::path kLibraryFolder = find_library_folder();
-
-template <class Function>
-Function* find_symbol(void* module, const char* name) {
-  void* symbol = dlsym(module, name);
-  if (symbol == nullptr) throw BackendError(fmt::format("a module of talweg lacks {}", name));
-  return reinterpret_cast<Function*>(symbol);
+Module cuda_module(const std::filesystem::path& file) {
+  if (!std::filesystem::exists(file))
+    throw BackendError("this build has no CUDA module (build it where nvcc is on the PATH)");
+  return {file, "CUDA"};
 }
 
-/// Never unloaded: neither the CUDA runtime nor MPI survives that.
-void* load_module(const std::filesystem::path& file, int scope, std::string_view libraries) {
-  void* module = dlopen(file.c_str(), RTLD_NOW | scope);
-  if (module == nullptr)
-    throw BackendError(
-        fmt::format("the {} libraries could not be loaded ({})", libraries, dlerror()));
-  const std::string_view build =
-      find_symbol<decltype(talweg_module_build_id)>(module, kModuleBuildIdSymbol)();
-  if (build != TALWEG_BUILD_ID) {
-    throw BackendError(fmt::format("{} is from another build of talweg ({}, not {})", file.string(),
-                                   build, TALWEG_BUILD_ID));
-  }
-  return module;
+std::unique_ptr<Backend> create_backend(const std::filesystem::path& file, int device, int threads,
+                                        int multiprocessors) {
+  return std::unique_ptr<Backend>(cuda_module(file).find<decltype(talweg_module_create)>(
+      kModuleCreateSymbol)(device, thread_count(threads), multiprocessors));
 }
 
 }  // namespace
@@ -54,17 +47,39 @@ std::unique_ptr<Backend> open_cpu(int threads) { return cpu::make_backend(thread
 
 std::unique_ptr<Backend> open_module(const std::filesystem::path& file, int device, int threads,
                                      int multiprocessors) {
-  void* module = load_module(file, RTLD_LOCAL, "CUDA");
-  return std::unique_ptr<Backend>(find_symbol<decltype(talweg_module_create)>(
-      module, kModuleCreateSymbol)(device, thread_count(threads), multiprocessors));
+  std::unique_ptr<Backend> backend = create_backend(file, device, threads, multiprocessors);
+  backend->accelerator()->start();
+  return backend;
 }
 
 std::unique_ptr<Backend> open_cuda(int device, int threads, int multiprocessors) {
-  const std::filesystem::path file = kLibraryFolder / "libtalweg_cuda.so";
-  if (!std::filesystem::exists(file)) {
-    throw BackendError("this build has no CUDA module (build it where nvcc is on the PATH)");
-  }
-  return open_module(file, device, threads, multiprocessors);
+  return open_module(cuda_backends().file, device, threads, multiprocessors);
+}
+
+std::shared_ptr<Backend> borrow_cuda(int device, int threads) {
+  CudaBackends& all = cuda_backends();
+  const std::pair key(device, thread_count(threads));
+  const std::scoped_lock lock(all.mutex);
+  auto idle = all.idle.extract(key);
+  std::unique_ptr<Backend> backend =
+      idle ? std::move(idle.mapped()) : create_backend(all.file, device, threads, 0);
+  return {backend.release(), [&all, key](Backend* done) {
+            done->accelerator()->rest();
+            const std::scoped_lock again(all.mutex);
+            all.idle.emplace(key, done);
+          }};
+}
+
+int card_for_rank(int device, int local_rank) {
+  if (local_rank == 0) return device;
+  const int count = cuda_module(cuda_backends().file)
+                        .find<decltype(talweg_module_count_devices)>(kModuleCountSymbol)();
+  return device < count ? (device + local_rank) % count : device;
+}
+
+void use_cuda_module(const std::filesystem::path& file) {
+  cuda_backends().idle.clear();
+  cuda_backends().file = file;
 }
 
 std::vector<BackendStatus> devices(int cuda_device) {
@@ -80,13 +95,12 @@ std::vector<BackendStatus> devices(int cuda_device) {
 std::string version() { return TALWEG_VERSION; }
 
 std::shared_ptr<Ranks> join_mpi() {
-  const std::filesystem::path file = kLibraryFolder / "libtalweg_mpi.so";
+  const std::filesystem::path file = module_file("mpi");
   if (!std::filesystem::exists(file))
     throw BackendError("this build has no MPI module (build it where Open MPI is installed)");
   // Open MPI's own plug-ins need its symbols.
-  void* module = load_module(file, RTLD_GLOBAL, "MPI");
   return std::shared_ptr<Ranks>(
-      find_symbol<decltype(talweg_module_join)>(module, kModuleJoinSymbol)());
+      Module(file, "MPI", true).find<decltype(talweg_module_join)>(kModuleJoinSymbol)());
 }
 
 }  // namespace talweg

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/base/across_ranks.hpp"
+#include "core/dataset/device_rows.hpp"
 #include "core/dataset/validation.hpp"
 #include "talweg/backend/host_maths.hpp"
 
@@ -36,6 +37,7 @@ Dataset::Dataset(Executor& executor, const Design& design, Loss loss, double sha
       loss_(loss),
       share_(share),
       on_gpu_(on_any(ranks(), !executor.on_cpu())),
+      slow_float64_(on_any(ranks(), executor.backend().throughput().slow_float64())),
       checked_(on_any(ranks(), executor.checks_answers())),
       verifier_(std::in_place, executor, design_, share),
       own_rows_(design.rows.columns.rows) {
@@ -65,6 +67,7 @@ void Dataset::plan_parts() {
     parent_->plan_parts();
     if (parent_->rows_to_keep_ < kAllRows) rows_to_keep_ = 0;
   } else if (const double free_bytes = backend.free_bytes(); std::isinf(free_bytes)) {
+    design_ = on_host(design_);
     // The CPU borrows a block, and a streamed one does not last.
     if (design_.stream && !design_.storage) rows_to_keep_ = 0;
   } else {
@@ -75,8 +78,9 @@ void Dataset::plan_parts() {
     const double rows =
         static_cast<double>(design_.row_count()) / (ranks() == nullptr ? 1 : ranks()->size());
     const double gram_bytes = 16 * terms * std::min(terms, design_.stream ? terms : rows);
-    const double room = (0.75 * free_bytes - gram_bytes) /
-                        (static_cast<double>(shape.columns * shape.element_bytes()) + kRowOverhead);
+    const Index row_bytes = shape.on_device() ? 0 : shape.columns * shape.element_bytes();
+    const double room =
+        (0.75 * free_bytes - gram_bytes) / (static_cast<double>(row_bytes) + kRowOverhead);
     if (room < rows) {
       slice_rows_ = static_cast<Index>(std::max(room / 8, 1024.0));
       rows_to_keep_ = static_cast<Index>(std::max(room, 0.0)) - slice_rows_;
@@ -107,9 +111,12 @@ void Dataset::for_each_part(const PartVisitor& visit) {
     parent_->for_each_part(
         [&](ResidentRows& part, Index first) { take(select_from(part, first, *selection_)); });
   } else {
-    for_each_slice(design_, slice_rows_, [&](const RowBlock& slice, Index first) {
+    const auto load = [&](RowBlock slice, Index first) {
+      slice.lasting = !design_.stream || design_.storage;
       if (first >= passed) take(executor_.backend().load(slice));
-    });
+    };
+    design_.stream ? for_each_slice(design_, slice_rows_, load)
+                   : for_each_slice(design_.rows, slice_rows_, load);
   }
   all_kept_ = passed <= rows_to_keep_;
   own_rows_ = passed;
@@ -323,6 +330,20 @@ double Dataset::median(const Point& point, MedianOf kind) {
   return value;
 }
 
+std::vector<LabelWeight> Dataset::label_weights(const Point& point) {
+  constexpr Index kMaxUnbinned = 65536;
+  const Census& all = census();
+  return over_parts<std::vector<LabelWeight>>([&](auto& found, ResidentRows& part, Index) {
+    if (Accelerator* card = executor_.backend().accelerator(); card && all.rows > kMaxUnbinned)
+      return found.append_range(card->bin_margins(part, point, all.total_weight()));
+    std::vector<Index> rows(part.rows());
+    std::iota(rows.begin(), rows.end(), 0);
+    const std::vector<double> pairs = part.gather(rows, std::array{kTargetColumn});
+    const std::vector<double> margins = part.margins(point);
+    for (const Index i : rows) found.push_back({margins[i], pairs[2 * i], pairs[2 * i + 1]});
+  });
+}
+
 Likelihood Dataset::likelihood(const Point& point, LikelihoodRule rule) {
   const Likelihood sums = ask_all([&](ResidentRows& part) { return part.likelihood(point, rule); });
   if (checks()) verifier().note_likelihood(selection_, point, rule, sums);
@@ -378,7 +399,8 @@ Sums Dataset::kernel(const Basis& basis, const TermScaling& scaling, Arithmetic 
     return sums;
   }
   // Every row meets every other, so rows that do not fit the card are left to the CPU.
-  std::unique_ptr<ResidentRows> rows = executor_.cpu().load(root_.design_.rows);
+  const Design whole = on_host(root_.design_);
+  std::unique_ptr<ResidentRows> rows = executor_.cpu().load(whole.rows);
   if (selection_) rows = rows->select(*selection_);
   executor_.count_passes(executor_.cpu(), root_.share_ * static_cast<double>(rows->rows()) /
                                               static_cast<double>(root_.own_rows_));

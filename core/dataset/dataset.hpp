@@ -8,6 +8,8 @@
 
 namespace talweg {
 
+struct LabelWeight;
+
 /// Some columns of a few used rows.
 struct SampledRows {
   Index width = 0;
@@ -48,6 +50,10 @@ class Dataset {
   Executor& executor() const { return executor_; }
   /// Some rank began on a GPU.
   bool on_gpu() const { return root_.on_gpu_; }
+  /// Some rank began on a card whose float64 is far slower than its float32.
+  bool slow_float64() const { return root_.slow_float64_; }
+  /// The rows are in a card's memory alone.
+  bool on_device() const { return root_.design_.rows.columns.on_device(); }
   Verifier& verifier() const { return *root_.verifier_; }
 
   const Census& census();
@@ -68,6 +74,9 @@ class Dataset {
   /// The weighted median of the margins, or 0 if there are none. It is exact, and takes bounded
   /// memory.
   double median(const Point& point, MedianOf kind);
+
+  /// The rows' margins, labels and weights, from which to rank them. A GPU puts many rows in bins.
+  std::vector<LabelWeight> label_weights(const Point& point);
 
   Likelihood likelihood(const Point& point, LikelihoodRule rule);
   Meat meat(const Point& point, const MeatRequest& request);
@@ -125,6 +134,7 @@ class Dataset {
   std::shared_ptr<const Selection> selection_;
   double share_ = 1;
   bool on_gpu_ = false;
+  bool slow_float64_ = false;
   bool checked_;
   std::optional<Verifier> verifier_;
   std::optional<Census> census_;

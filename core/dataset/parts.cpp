@@ -9,11 +9,17 @@ void for_each_slice(const Design& design, Index max_rows,
                     const std::function<void(const RowBlock&, Index)>& visit) {
   Index passed = 0;
   design.for_each_block([&](const RowBlock& block) {
-    const Index rows = block.columns.rows;
-    for (Index first = 0; first < rows; first += max_rows)
-      visit(block.slice(first, std::min(max_rows, rows - first)), passed + first);
-    passed += rows;
+    for_each_slice(block, max_rows,
+                   [&](const RowBlock& slice, Index first) { visit(slice, passed + first); });
+    passed += block.columns.rows;
   });
+}
+
+void for_each_slice(const RowBlock& block, Index max_rows,
+                    const std::function<void(const RowBlock&, Index)>& visit) {
+  const Index rows = block.columns.rows;
+  for (Index first = 0; first < rows; first += max_rows)
+    visit(block.slice(first, std::min(max_rows, rows - first)), first);
 }
 
 Index cached_rows(const Design& design) {

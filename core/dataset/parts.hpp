@@ -10,8 +10,12 @@ namespace talweg {
 
 using PartVisitor = std::function<void(ResidentRows& part, Index first_row)>;
 
-/// Visits this process's rows, at most `max_rows` at a time.
+/// Visits this process's rows in the host's memory, at most `max_rows` at a time.
 void for_each_slice(const Design& design, Index max_rows,
+                    const std::function<void(const RowBlock& slice, Index first_row)>& visit);
+
+/// The same for one block, wherever it lies.
+void for_each_slice(const RowBlock& block, Index max_rows,
                     const std::function<void(const RowBlock& slice, Index first_row)>& visit);
 
 /// How many rows stay in the CPU's cache while several questions are asked of them.

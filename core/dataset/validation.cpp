@@ -36,19 +36,22 @@ void require_valid_rows(const Design& design, Loss loss) {
 
 void require_finite(const Design& design) {
   if (design.stream) return;  // A table's values were checked as they were read.
-  const RowBlock& rows = design.rows;
-  visit_stored_entries(rows.columns, [&](Index row, Index column, double value) {
-    if (!std::isfinite(value)) {
-      throw InputError(fmt::format("row {} of column {} is {}, but every value must be finite",
-                                   row + 1, design.column_names[column], value));
+  Index first = 1;
+  design.for_each_block([&](const RowBlock& rows) {
+    visit_stored_entries(rows.columns, [&](Index row, Index column, double value) {
+      if (!std::isfinite(value)) {
+        throw InputError(fmt::format("row {} of column {} is {}, but every value must be finite",
+                                     first + row, design.column_names[column], value));
+      }
+    });
+    for (Index row = 0; row < std::ssize(rows.target); ++row) {
+      if (!std::isfinite(rows.target[row])) {
+        throw InputError(fmt::format("row {} of the target is {}, but every value must be finite",
+                                     first + row, rows.target[row]));
+      }
     }
+    first += rows.columns.rows;
   });
-  for (Index row = 0; row < std::ssize(rows.target); ++row) {
-    if (!std::isfinite(rows.target[row])) {
-      throw InputError(fmt::format("row {} of the target is {}, but every value must be finite",
-                                   row + 1, rows.target[row]));
-    }
-  }
 }
 
 }  // namespace talweg

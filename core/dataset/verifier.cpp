@@ -6,6 +6,7 @@
 
 #include "core/base/hashing.hpp"
 #include "core/dataset/parts.hpp"
+#include "core/dataset/sample_check.hpp"
 #include "core/objective/family.hpp"
 #include "talweg/backend/host_maths.hpp"
 
@@ -218,6 +219,13 @@ void Verifier::verify(const Point* point, const MarginVisitor& visit) {
   end_fit(true);
   move_claims(combined_, kept_);
   std::vector<Claim> claims = std::exchange(kept_, {});
+  if (design_.rows.columns.on_device()) {
+    executor_.run([&] {  // After a fault, the rows come to the host for the whole check.
+      if (executor_.on_cpu()) return;
+      check_on_sample(executor_, design_, claims, ++draws_);
+      claims.clear();
+    });
+  }
   if (claims.empty() && point == nullptr) return;
 
   struct Group {

@@ -1,8 +1,11 @@
 #include "core/solve/plan.hpp"
 
 #include <fmt/format.h>
+#include <omp.h>
 
 #include "core/dataset/backends.hpp"
+#include "core/solve/rates.hpp"
+#include "talweg/backend/accelerator.hpp"
 #include "talweg/backend/host_maths.hpp"
 
 namespace talweg {
@@ -13,12 +16,18 @@ bool tiny(const Problem& problem) { return problem.rows * problem.size() <= 3276
 
 bool sparse(const Problem& problem) { return problem.design.rows.columns.sparse(); }
 
-/// It takes half the time, and only steers: the gradient stays float64. A GPU does not use it.
-bool float32_gram_pays(const Problem& problem) {
-  const auto rows = static_cast<double>(problem.rows);
-  const auto terms = static_cast<double>(problem.size());
+/// Large enough that what float32 saves outweighs the passes that correct it.
+bool large_gram(double rows, double terms) {
   const double side = std::min(rows, terms);
-  if (problem.data.on_gpu() || side < 40 || rows * terms * side < 5e7) return false;
+  return side >= 40 && rows * terms * side >= 5e7;
+}
+
+/// It only steers: the gradient stays float64. It takes half the time on the CPU, and a small part
+/// of it on a workstation's card. A card with fast float64 gains nothing.
+bool float32_gram_pays(const Problem& problem) {
+  if ((problem.data.on_gpu() && !problem.data.slow_float64()) ||
+      !large_gram(static_cast<double>(problem.rows), static_cast<double>(problem.size())))
+    return false;
   return problem.wide() ? problem.family.quadratic
                         : problem.design.terms.linear() && !sparse(problem);
 }
@@ -66,6 +75,14 @@ Plan plan_with_hessians(const Problem& problem, bool on_path) {
   if (problem.size() > kNarrowGramTerms && !tiny(problem))
     plan.max_gap_ratio = problem.size() > 400 ? 0.1 : 0.02;
   return plan;
+}
+
+/// A Cholesky factorisation reaches about half the rate of a product. A GPU's matrix goes there and
+/// back, and is read again by the CPU's check.
+double factor_seconds(double size, const Throughput& rates) {
+  const double bytes = sizeof(double) * size * size;
+  return size * size * size / 3 / rates.gram_multiply_adds +
+         (rates.upload_bytes > 0 ? 8 * bytes / rates.upload_bytes : 0);
 }
 
 std::string_view name_of(Arithmetic arithmetic) {
@@ -144,6 +161,19 @@ bool confirms_dependence(const Problem& problem, const Plan& plan) {
          problem.used_rows >= std::max<Index>(10'000, 4 * problem.size());
 }
 
+bool factorises_on_gpu(const Problem& problem, Index size) {
+  // It must also repay the loading of cuSOLVER. Ranks must all get the same bits, and a card takes
+  // one thread's calls.
+  constexpr double kMinSaving = 0.05;
+  const Executor& executor = problem.data.executor();
+  if (size < 256 || executor.on_cpu() || problem.design.ranks() != nullptr ||
+      omp_in_parallel() != 0)
+    return false;
+  const auto side = static_cast<double>(size);
+  return factor_seconds(side, known_rates(executor.backend())) + kMinSaving <
+         factor_seconds(side, known_rates(executor.cpu()));
+}
+
 Index starting_sample(const Problem& problem) {
   const Index count = std::max({problem.rows / 50, 100 * problem.size(), Index{4000}});
   return problem.design.stream || sparse(problem) || count > problem.rows / 6 ? 0 : count;
@@ -186,7 +216,11 @@ Workload workload_of(const Design& design, const FitOptions& options) {
                 .terms = static_cast<double>(design.terms.size()),
                 .grams = quadratic ? 1.0 : 3.0,
                 .row_steps = quadratic ? 0.0 : 8.0,
-                .sparse = columns.sparse()};
+                .sparse = columns.sparse(),
+                .device = columns.device};
+  work.float32_grams = options.method != Method::plain && design.terms.linear() &&
+                       large_gram(work.rows, work.terms) &&
+                       !(quadratic && options.standard_errors && options.lambda == 0);
   if (options.method == Method::plain) {
     ++work.grams;
     const auto steps = static_cast<double>(options.plain.fast_forward ? 0 : plain_steps(options));
@@ -211,18 +245,29 @@ double estimated_seconds(const Workload& work, const Throughput& rates) {
   const double entries = work.rows * work.terms;
   const double square = work.terms * work.terms;
   const double upload = rates.upload_bytes > 0 ? work.stored_bytes / rates.upload_bytes : 0;
-  const double gram = std::max(entries * std::min(work.rows, work.terms) / 2 / rates.multiply_adds,
-                               work.stored_bytes / rates.memory_bytes);
+  const double side = std::min(work.rows, work.terms);
+  const double gram_rate = work.float32_grams
+                               ? std::max(rates.float32_multiply_adds, rates.gram_multiply_adds)
+                               : rates.gram_multiply_adds;
+  const double gram =
+      std::max(entries * side / 2 / gram_rate, work.stored_bytes / rates.memory_bytes);
   return upload + work.grams * gram +
          steps(work.row_steps, entries, 4 * entries, work.stored_bytes) +
          steps(work.gram_steps, square, square, sizeof(double) * square);
 }
 
+double gpu_seconds(const Workload& work, const Throughput& gpu, const Throughput& cpu) {
+  // The check is one read, with about ten passes over each slice while it is in cache.
+  const double check = std::max(work.stored_bytes / cpu.memory_bytes,
+                                40 * work.rows * work.terms / cpu.multiply_adds);
+  return gpu.start_seconds + estimated_seconds(work, gpu) + check;
+}
+
 Executor choose_backend(const FitOptions& options, const Workload& work) {
-  // Loading the libraries and making a context.
-  constexpr double kCudaStartSeconds = 0.5;
-  // Faster than any card, so that CUDA is started only where some card could win.
-  constexpr Throughput kBestCard{5e13, 1e13, 6e10, 5e-8, 5e-6};
+  // No card is started in less, with its libraries.
+  constexpr double kMinCudaSeconds = 0.5;
+  // Faster than any card, so that CUDA is loaded only where some card could win.
+  constexpr Throughput kBestCard{5e13, 1e13, 6e10, 5e-8, 5e-6, 1e14, 1e14, 0.1};
   const std::shared_ptr<Backend> cpu = open_cpu(options.threads);
   const bool automatic = options.backend == BackendChoice::automatic;
   const auto on = [&](std::shared_ptr<Backend> gpu, std::string reason) {
@@ -231,25 +276,34 @@ Executor choose_backend(const FitOptions& options, const Workload& work) {
   };
   if (options.backend == BackendChoice::cpu) return on(nullptr, "asked for");
 
-  const double on_cpu = estimated_seconds(work, cpu->throughput());
-  if (automatic && work.sparse && work.gram_steps == 0)
+  const bool weighs = automatic && work.device < 0;
+  if (weighs && work.sparse && work.gram_steps == 0)
     return on(nullptr, "only the CPU skips the zeros of many levels");
-  if (automatic && on_cpu <= kCudaStartSeconds) return on(nullptr, "too small for a GPU");
-  if (automatic && on_cpu <= kCudaStartSeconds + estimated_seconds(work, kBestCard))
+  // Looking up the measured rates would slow the smallest jobs.
+  const bool tiny_job = estimated_seconds(work, cpu->throughput()) < 0.01;
+  const Throughput cpu_rates = tiny_job ? cpu->throughput() : known_rates(*cpu);
+  const double on_cpu = estimated_seconds(work, cpu_rates);
+  if (weighs && on_cpu <= kMinCudaSeconds) return on(nullptr, "too small for a GPU");
+  if (weighs && on_cpu <= gpu_seconds(work, kBestCard, cpu_rates))
     return on(nullptr, "no GPU would finish this sooner");
 
-  std::shared_ptr<Backend> gpu;
   try {
-    gpu = open_cuda(options.device, options.threads);
+    const std::shared_ptr<Backend> gpu = borrow_cuda(
+        work.device < 0 ? card_for_rank(options.device, options.local_rank) : work.device,
+        options.threads);
+    std::string reason = automatic ? "the rows are already there" : "asked for";
+    if (weighs) {
+      const double on_gpu = gpu_seconds(work, known_rates(*gpu), cpu_rates);
+      reason = fmt::format("estimated {:.2g} s on the CPU, {:.2g} s on {}", on_cpu, on_gpu,
+                           gpu->device());
+      if (on_cpu <= on_gpu) return on(nullptr, reason);
+    }
+    gpu->accelerator()->start();
+    return on(gpu, reason);
   } catch (const BackendError& error) {
     const std::string reason = fmt::format("CUDA is unavailable: {}", error.what());
-    return automatic ? on(nullptr, reason) : throw BackendError(reason);
+    return weighs ? on(nullptr, reason) : throw BackendError(reason);
   }
-  if (!automatic) return on(gpu, "asked for");
-  const double on_gpu = estimated_seconds(work, gpu->throughput());
-  return on(
-      on_gpu < on_cpu ? gpu : nullptr,
-      fmt::format("estimated {:.2g} s on the CPU, {:.2g} s on {}", on_cpu, on_gpu, gpu->device()));
 }
 
 }  // namespace talweg

@@ -43,6 +43,9 @@ Arithmetic gradient_arithmetic(const Problem& problem, double condition);
 /// Whether passes over the rows confirm dependent terms sooner than a double-double Gram matrix.
 bool confirms_dependence(const Problem& problem, const Plan& plan);
 
+/// Whether the GPU would factorise a matrix of this size sooner than the CPU.
+bool factorises_on_gpu(const Problem& problem, Index size);
+
 /// How many rows to fit first, as a start. It may be 0.
 Index starting_sample(const Problem& problem);
 
@@ -67,13 +70,18 @@ struct Workload {
   double gram_steps = 0;  ///< Steps from a Gram matrix, for each run.
   double runs = 1;
   bool sparse = false;
+  int device = -1;             ///< The card that holds the rows already.
+  bool float32_grams = false;  ///< They only steer.
 };
 
 /// Of one fit.
 Workload workload_of(const Design& design, const FitOptions& options);
 double estimated_seconds(const Workload& work, const Throughput& rates);
+/// Also with the card's start, and the CPU's check.
+double gpu_seconds(const Workload& work, const Throughput& gpu, const Throughput& cpu);
 
-/// Follows `options.backend`. Throws BackendError if CUDA is asked for and unavailable.
+/// Follows `options.backend`. A card gets a context only if it is chosen. Throws BackendError if
+/// CUDA is needed and unavailable.
 Executor choose_backend(const FitOptions& options, const Workload& work);
 
 }  // namespace talweg

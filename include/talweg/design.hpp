@@ -80,9 +80,8 @@ struct Design {
 
   Index row_count() const { return stream ? stream->rows : rows.columns.rows; }
   Ranks* ranks() const { return stream ? stream->ranks.get() : nullptr; }
-  void for_each_block(const BlockVisitor& visit) const {
-    stream ? stream->for_each(visit) : visit(rows);
-  }
+  /// The blocks are in the host's memory. Rows that are on a card are copied from it.
+  void for_each_block(const BlockVisitor& visit) const;
 };
 
 struct MatrixTerms {
@@ -97,7 +96,8 @@ struct MatrixTerms {
   std::vector<std::span<const double>> clusters;
 };
 
-/// Borrows the caller's memory, which is never copied whole and never changed.
+/// Borrows the caller's memory, which is never copied whole and never changed. If the
+/// predictors are `on_card`, they are fitted there, and each vector may be in either memory.
 Design make_design(const MatrixView& predictors, std::span<const double> target,
                    const MatrixTerms& terms = {});
 

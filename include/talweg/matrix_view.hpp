@@ -24,6 +24,10 @@ struct MatrixView {
   const std::int32_t* places = nullptr;
   const std::int32_t* slot_of = nullptr;  ///< The one slot that can hold each column.
 
+  /// The CUDA card whose memory holds the values, which the host then cannot read, or −1.
+  int device = -1;
+  void* stream = nullptr;  ///< The cudaStream_t whose work so far makes them.
+
   template <class T>
   static MatrixView by_rows(const T* values, Index rows, Index columns) {
     return {values, precision_of(values), rows, columns, columns, 1};
@@ -33,6 +37,16 @@ struct MatrixView {
   static MatrixView by_columns(const T* values, Index rows, Index columns) {
     return {values, precision_of(values), rows, columns, 1, rows};
   }
+
+  /// The same values, in a card's memory.
+  MatrixView on_card(int card, void* made_on_stream = nullptr) const {
+    MatrixView view = *this;
+    view.device = card;
+    view.stream = made_on_stream;
+    return view;
+  }
+
+  bool on_device() const { return device >= 0; }
 
   /// Calls `function` with `data` as a `const double*` or a `const float*`.
   template <class Function>

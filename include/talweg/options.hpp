@@ -67,6 +67,9 @@ struct FitOptions {
   BackendChoice backend = BackendChoice::automatic;
   int device = 0;   ///< Which CUDA card.
   int threads = 0;  ///< Zero means one for each processor.
+  /// Among the MPI ranks on this machine. They take turns at the cards that they see, from `device`
+  /// on.
+  int local_rank = 0;
 
   /// Called between bursts, about every 50 ms. Returning false interrupts the work.
   std::function<bool(const Progress&)> on_progress;

@@ -2,6 +2,7 @@
 
 #include "talweg/compare.hpp"
 #include "talweg/design.hpp"
+#include "talweg/device_array.hpp"
 #include "talweg/devices.hpp"
 #include "talweg/error.hpp"
 #include "talweg/explore.hpp"

@@ -72,7 +72,7 @@ TEST_P(Residency, ASecondFitAllocatesOnlyItsRows) {
     return standin::counts().allocations - before;
   };
   EXPECT_GT(allocations(), 8);
-  EXPECT_EQ(allocations(), 4);  // Values, targets, margins and curvatures.
+  EXPECT_EQ(allocations(), 3);  // Values, targets and margins.
 }
 
 TALWEG_TEST_ON(Residency, std::vector<std::string>{"standin_forward"});

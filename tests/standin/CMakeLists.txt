@@ -6,8 +6,8 @@ set(device_sources ${cuda_sources} flawed_kernels.cpp)
 set_source_files_properties(${device_sources} PROPERTIES
   LANGUAGE CXX COMPILE_OPTIONS "-include;${CMAKE_CURRENT_SOURCE_DIR}/prelude.hpp")
 
-add_library(talweg_standin SHARED ${device_sources} blas.cpp runtime.cpp scheduler.cpp
-  ${PROJECT_SOURCE_DIR}/cuda/pack.cpp)
+add_library(talweg_standin SHARED ${device_sources} blas.cpp memory.cpp runtime.cpp scheduler.cpp
+  streams.cpp ${PROJECT_SOURCE_DIR}/cuda/pack.cpp)
 set_target_properties(talweg_standin PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_include_directories(talweg_standin SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 foreach(folder IN LISTS CUDAToolkit_INCLUDE_DIRS)

@@ -2,12 +2,15 @@
 
 // Included ahead of each source in cuda/, to give a host compiler what nvcc would.
 #include <cuda_runtime.h>
+#include <thrust/system/cpp/execution_policy.h>
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <functional>
 #include <span>
+#include <utility>
 
 #undef __global__
 #undef __device__
@@ -25,6 +28,27 @@ extern dim3 blockDim;
 extern dim3 gridDim;
 
 namespace standin {
+
+/// Device memory can be touched while one of these lives.
+struct OpenMemory {
+  OpenMemory();
+  OpenMemory(const OpenMemory&) : OpenMemory() {}
+  OpenMemory& operator=(const OpenMemory&) = delete;
+  ~OpenMemory();
+};
+
+/// Thrust's algorithms run on the host, with the memory open for as long as their policy lives.
+struct ThrustPolicy : thrust::cpp::execution_policy<ThrustPolicy> {
+  OpenMemory open;
+};
+
+struct ThrustSystem {
+  /// Out of memory, it throws bad_alloc, as Thrust's own temporary storage does.
+  static ThrustPolicy on(cudaStream_t stream);
+};
+
+/// In the launch that is running.
+extern std::int64_t multiply_adds;
 
 using WarpValues = std::array<std::uint64_t, 32>;
 
@@ -69,10 +93,24 @@ cudaError_t launch(const cudaLaunchConfig_t* config, void (*kernel)(Parameters..
   };
   // NOLINTEND(bugprone-sizeof-expression)
   (append(arguments), ...);
-  return run_kernel(*config, words, [&] { kernel(arguments...); });
+  return run_kernel(*config, words, [=] { kernel(arguments...); });
 }
 
 }  // namespace standin
+
+THRUST_NAMESPACE_BEGIN
+namespace cuda {
+inline constexpr standin::ThrustSystem par;
+}
+THRUST_NAMESPACE_END
+
+namespace talweg {
+template <class T>
+T fma(T a, std::type_identity_t<T> b, std::type_identity_t<T> c) {
+  ++standin::multiply_adds;
+  return std::fma(a, b, c);
+}
+}  // namespace talweg
 
 #define cudaLaunchKernelEx standin::launch
 

@@ -25,7 +25,9 @@ std::shared_ptr<Backend> open_standin([[maybe_unused]] const std::string& name) 
   standin::set_order(name == "standin_forward"    ? standin::Order::forward
                      : name == "standin_backward" ? standin::Order::backward
                                                   : standin::Order::shuffled);
-  return open_module(build_folder() / "lib/libtalweg_standin.so", 0, 2);
+  // Told how many multiprocessors to use, it also keeps its launches very short.
+  return open_module(build_folder() / "lib/libtalweg_standin.so", 0, 2,
+                     name == "standin_backward" ? 2 : 0);
 #else
   return nullptr;
 #endif

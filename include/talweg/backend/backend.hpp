@@ -101,11 +101,16 @@ class ResidentQuadratic {
 
 /// Rough rates, from which core estimates which backend will finish first.
 struct Throughput {
-  double multiply_adds = 0;   ///< In float64, each second, over the whole device.
-  double memory_bytes = 0;    ///< Read each second.
-  double upload_bytes = 0;    ///< Loaded each second. Zero if the rows are used in place.
-  double step_seconds = 0;    ///< The least that one step of one run takes.
-  double launch_seconds = 0;  ///< Added to each step that is spread over the whole device.
+  double multiply_adds = 0;          ///< In float64, each second, over the whole device.
+  double memory_bytes = 0;           ///< Read each second.
+  double upload_bytes = 0;           ///< Loaded each second. Zero if the rows are used in place.
+  double step_seconds = 0;           ///< The least that one step of one run takes.
+  double launch_seconds = 0;         ///< Added to each step that is spread over the whole device.
+  double gram_multiply_adds = 0;     ///< In products of float64 matrices.
+  double float32_multiply_adds = 0;  ///< In products of float32 matrices.
+  double start_seconds = 0;          ///< Still to be spent before any work.
+
+  bool slow_float64() const { return float32_multiply_adds > 4 * gram_multiply_adds; }
 };
 
 /// What a backend has done since it was opened.
@@ -127,6 +132,8 @@ struct Usage {
   }
 };
 
+class Accelerator;
+
 /// Throws BackendError on any fault. What it loads must not outlive it.
 class Backend {
  public:
@@ -139,6 +146,8 @@ class Backend {
   /// Memory that is free for loaded rows. Infinite if they are borrowed, and used in place.
   virtual double free_bytes() const = 0;
   virtual Usage usage() const = 0;
+  /// What only a GPU does. Null for the CPU.
+  virtual Accelerator* accelerator() { return nullptr; }
 
   virtual std::unique_ptr<ResidentRows> load(const RowBlock& rows) = 0;
   virtual std::unique_ptr<ResidentQuadratic> load(const Quadratic& quadratic) = 0;

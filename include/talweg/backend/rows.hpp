@@ -11,7 +11,7 @@ namespace talweg {
 /// Two-way clustered errors need the clusters of each way, and those of their intersection.
 inline constexpr std::size_t kMaxClusterings = 3;
 
-/// Borrowed rows of a design.
+/// Borrowed rows of a design. If the columns are on a card, the vectors of doubles may be too.
 struct RowBlock {
   MatrixView columns;
   std::span<const double> target;   ///< Empty means all zero.
@@ -21,6 +21,9 @@ struct RowBlock {
   MatrixView targets;               ///< A column for each, if there are several.
   /// For each of Design::clusterings, each row's cluster, from 0. It is the same on every rank.
   std::array<std::span<const int>, kMaxClusterings> clusters{};
+  /// They outlive whatever loads them, so a GPU may put off their upload until it has work for
+  /// them.
+  bool lasting = false;
 
   RowBlock slice(Index first, Index count) const {
     const auto part = [&](auto values) {

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "cuda/residents.cuh"
+#include "talweg/backend/accelerator.hpp"
+
+// For arrays that are already on the card, as Accelerator describes it. The card must be current.
+namespace talweg::gpu {
+
+DeviceArray to_float64(Card& card, const DeviceNumbers& numbers, std::optional<LabelValues> labels);
+
+/// Each margin is first multiplied by `unit`, and then `shift` is added.
+DeviceArray predict(Card& card, const RowMargins& rows, double unit, double shift, Loss loss,
+                    const PredictionForm& form, bool& finite);
+
+std::vector<LabelWeight> bin_margins(Card& card, const RowMargins& rows, double total_weight);
+
+}  // namespace talweg::gpu
