@@ -6,7 +6,9 @@
 
 #include "core/base/if_finite.hpp"
 #include "core/dataset/backends.hpp"
+#include "core/dataset/dataset.hpp"
 #include "core/objective/family.hpp"
+#include "talweg/backend/accelerator.hpp"
 
 namespace talweg {
 namespace {
@@ -67,6 +69,35 @@ std::optional<double> Ranking::area(Ranks* ranks) const {
   return if_finite(ordered / (negatives * positives));
 }
 
+void Scorer::add_label(double margin, bool positive, double weight) {
+  positives_ += positive ? weight : 0;
+  if (weight == 0 || !std::isfinite(margin)) return;
+  correct_ += (margin > cut_) == positive ? weight : 0;
+  ranking_.add(margin, positive, weight);
+}
+
+void Scorer::add(Dataset& rows, const Point& point) {
+  rows.verifier().pin();
+  const Score score = rows.score(point);
+  if (score.weight == 0) return;
+  const Basis& basis = point.basis;
+  const long double unit = 1 / basis.target_scale;
+  const double error = score.deviance / score.weight;
+  errors_ += {score.weight, error * unit * unit,
+              (score.squares - error * score.deviance) * std::pow(unit, 4)};
+  if (loss_ == Loss::logistic) {
+    for (const LabelWeight& some : rows.label_weights(point))
+      add_label(some.margin, some.label == 1, some.weight);
+  }
+  if (!family_of(loss_).of_residual) return;
+  const RowTotals totals = rows.evaluate({basis, point.coefficients, {}}).totals;
+  absolute_ += totals.absolute / basis.target_scale;
+  const double mean = basis.target_shift + totals.target / totals.weight / basis.target_scale;
+  const Basis centred{{Term{}}, mean, basis.target_scale};
+  targets_ +=
+      {totals.weight, mean, rows.evaluate({centred, {}, {}}).totals.target_squares * unit * unit};
+}
+
 void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
   constexpr Index kPart = 4096;
   const Index count = std::ssize(margins);
@@ -76,13 +107,9 @@ void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
   {
 #pragma omp single nowait
     for (Index i = 0; i < count && all_metrics_; ++i) {
-      if (loss_ == Loss::logistic && rows.target[i] == 1) positives_ += rows.weight(i);
-      if (rows.weight(i) == 0 || !std::isfinite(margins[i])) continue;
-      if (family_of(loss_).of_residual)
+      if (loss_ == Loss::logistic) add_label(margins[i], rows.target[i] == 1, rows.weight(i));
+      if (family_of(loss_).of_residual && rows.weight(i) != 0 && std::isfinite(margins[i]))
         absolute_ += rows.weight(i) * std::abs(margins[i] - rows.target[i]);
-      if (loss_ != Loss::logistic) continue;
-      correct_ += (margins[i] > cut_) == (rows.target[i] == 1) ? rows.weight(i) : 0;
-      ranking_.add(margins[i], rows.target[i] == 1, rows.weight(i));
     }
 #pragma omp for schedule(dynamic)
     for (Index k = 0; k < std::ssize(parts); ++k) {

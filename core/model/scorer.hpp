@@ -7,6 +7,9 @@
 
 namespace talweg {
 
+class Dataset;
+struct Point;
+
 /// Ranks the margins of two classes. It is exact up to 65,536 rows. Beyond, memory stays bounded,
 /// and margins that share one of that many bins count as tied.
 class Ranking {
@@ -40,6 +43,9 @@ class Scorer {
 
   /// `margins` are each row's η, in the data's units.
   void add(const RowBlock& rows, std::span<const double> margins);
+  /// For rows that are on a card alone: from sums that are made there. The threshold must be a
+  /// half.
+  void add(Dataset& rows, const Point& point);
   Scorer& operator+=(const Scorer& other);
 
   /// Of each row's squared error, or deviance.
@@ -47,6 +53,8 @@ class Scorer {
   std::vector<Metric> metrics(Ranks* ranks) const;
 
  private:
+  void add_label(double margin, bool positive, double weight);
+
   Loss loss_;
   int threads_;
   bool all_metrics_;

@@ -224,6 +224,10 @@ void describe_least_squares(const Optimum& optimum, const Basis& basis, const Ro
 
 std::vector<Metric> scored_metrics(const Problem& problem, const Point& point) {
   Scorer scorer(problem.options.loss, problem.threads());
+  if (problem.data.on_device()) {
+    scorer.add(problem.data, point);
+    return scorer.metrics(nullptr);
+  }
   problem.data.visit_margins(point, [&](const RowBlock& rows, std::vector<double> margins) {
     const double unit = 1 / point.basis.target_scale;
     for (double& margin : margins) margin = margin * unit + point.basis.target_shift;

@@ -41,8 +41,7 @@ class CholeskySolver final : public DirectionSolver {
 
   /// Returns false if the matrix is too ill-conditioned, or too near singular to tell.
   bool factorise(std::vector<double> hessian, double max_condition) {
-    std::unique_ptr<Factor> factor =
-        dense_factor(std::move(hessian), objective_.size(), problem_.threads());
+    std::unique_ptr<Factor> factor = dense_factor(std::move(hessian), objective_.size(), problem_);
     if (!factor || !(factor->condition() <= max_condition) || rank_in_doubt(*factor)) return false;
     set_factor(std::move(factor));
     return true;

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/dataset/gpu_cholesky.hpp"
+#include "core/solve/plan.hpp"
 #include "talweg/backend/host_maths.hpp"
 
 namespace talweg {
@@ -71,9 +73,8 @@ class DenseFactor final : public Factor {
   double condition_;
 };
 
-}  // namespace
-
-std::unique_ptr<Factor> dense_factor(std::vector<double> matrix, Index size, int threads) {
+template <class Factorise>
+std::unique_ptr<Factor> scaled_factor(std::vector<double> matrix, Index size, Factorise factorise) {
   Eigen::VectorXd scales(size);
   for (Index j = 0; j < size; ++j) {
     const double diagonal = matrix[j * size + j];
@@ -84,8 +85,25 @@ std::unique_ptr<Factor> dense_factor(std::vector<double> matrix, Index size, int
     for (Index i = 0; i < j; ++i) matrix[j * size + i] *= scales[i] * scales[j];
     matrix[j * size + j] = 1;
   }
-  if (!cholesky(matrix, size, threads)) return nullptr;
+  if (!factorise(matrix)) return nullptr;
   return std::make_unique<DenseFactor>(std::move(matrix), std::move(scales));
+}
+
+}  // namespace
+
+std::unique_ptr<Factor> dense_factor(std::vector<double> matrix, Index size, int threads) {
+  return scaled_factor(std::move(matrix), size, [&](std::vector<double>& scaled) {
+    return cholesky(scaled, size, threads);
+  });
+}
+
+std::unique_ptr<Factor> dense_factor(std::vector<double> matrix, Index size,
+                                     const Problem& problem) {
+  if (!factorises_on_gpu(problem, size))
+    return dense_factor(std::move(matrix), size, problem.threads());
+  return scaled_factor(std::move(matrix), size, [&](std::vector<double>& scaled) {
+    return cholesky_on_gpu(problem.data.executor(), scaled, size, problem.threads());
+  });
 }
 
 }  // namespace talweg

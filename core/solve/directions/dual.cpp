@@ -37,7 +37,7 @@ class DualSolver final : public DirectionSolver {
     std::vector<double> kernel = products(arithmetic).gram;
     const double trace = weigh(kernel);
     for (Index i = 0; i < rows_; ++i) kernel[i * rows_ + i] += ridge_;
-    factor_ = dense_factor(std::move(kernel), rows_, problem_.threads());
+    factor_ = dense_factor(std::move(kernel), rows_, problem_);
     if (!factor_) return false;
     condition = factor_->condition();
     rank = problem_.used_rows;

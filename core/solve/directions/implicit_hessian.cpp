@@ -53,7 +53,7 @@ class ImplicitHessian final : public SlopeHessian {
         for (Index i = 0; i < rows; ++i) kernel[j * rows + i] *= roots_[i] * roots_[j];
         kernel[j * rows + j] += 1;
       }
-      return dense_factor(std::move(kernel), rows, objective_.problem.threads());
+      return dense_factor(std::move(kernel), rows, objective_.problem);
     });
     if (!factor) return std::nullopt;
 
