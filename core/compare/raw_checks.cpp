@@ -8,11 +8,13 @@
 #include "core/compare/exact_rows.hpp"
 #include "core/objective/stable_basis.hpp"
 #include "core/solve/directions/dense_factor.hpp"
+#include "talweg/backend/accelerator.hpp"
 
 namespace talweg {
 namespace {
 
 constexpr Index kSteps = 8;
+constexpr Index kMaxFactoredTerms = 500;
 
 /// The greatest difference, each over its own unit. NaN counts as infinite.
 template <class Unit>
@@ -55,6 +57,8 @@ RawResults RawChecks::exact() const {
     results.gram.insert(results.gram.end(), moments_.column(j), moments_.column(j) + size_);
     results.gradient.push_back(dot(moments_.column(j), probe.data(), size_) - moments_(j, size_));
   }
+  results.float32_gram = results.gram;
+  results.refactored = to_extended(definite_gram());
   results.stepped = probe;
   for (Index count = 0; count < 2 * kSteps; ++count) {
     const ExtendedVector before = results.stepped;
@@ -72,9 +76,14 @@ RawResults RawChecks::measure(Backend& backend) const {
   const std::vector<double> zeros(size_);
   Sums sums = rows->evaluate({basis_, {}, {}}, {SecondOrder::gram});
   RawResults results{to_extended(sums.gram),
-                     rows->evaluate({basis_, to_extended(probe_), {}}, {}).gradient,
                      {},
-                     {}};
+                     refactored(backend),
+                     rows->evaluate({basis_, to_extended(probe_), {}}, {}).gradient};
+  const auto in_range = [](double norm) { return norm == 0 || (norm > 1e-8 && norm < 1e12); };
+  if (basis_.linear() && std::ranges::all_of(norms_, in_range)) {
+    results.float32_gram = to_extended(
+        rows->evaluate({basis_, {}, {}}, {SecondOrder::gram, Arithmetic::float32}).gram);
+  }
   results.unrefined = unrefined_weights(results, nullptr);
 
   std::vector<double> moment = to_double(sums.gradient);
@@ -85,6 +94,36 @@ RawResults RawChecks::measure(Backend& backend) const {
   rows->advance(basis_, {}, {&run, 1}, kSteps);
   results.stepped = to_extended(run.coefficients);
   return results;
+}
+
+std::vector<double> RawChecks::definite_gram() const {
+  const Index size = std::min(size_, kMaxFactoredTerms);
+  std::vector<double> gram(size * size);
+  for (Index k = 0; k < size * size; ++k) {
+    const Index i = k % size;
+    const Index j = k / size;
+    const double correlation = moments_(i, j).hi / norms_[i] / norms_[j];
+    gram[k] = i == j ? 1 : std::isfinite(correlation) ? correlation / 2 : 0;
+  }
+  return gram;
+}
+
+ExtendedVector RawChecks::refactored(Backend& backend) const {
+  const Index size = std::min(size_, kMaxFactoredTerms);
+  std::optional<std::vector<double>> factor = definite_gram();
+  if (Accelerator* card = backend.accelerator()) {
+    factor = card->cholesky(*factor, size);
+  } else if (!cholesky(*factor, size, problem_.threads())) {
+    factor->clear();
+  }
+  if (!factor) return {};
+  factor->resize(size * size, NAN);
+  const ExtendedVector columns = to_extended(*factor);
+  ExtendedVector product(size * size);
+  for (Index k = 0; k < size * size; ++k)
+    product[k] =
+        dot(&columns[k % size * size], &columns[k / size * size], std::min(k % size, k / size) + 1);
+  return product;
 }
 
 ExtendedVector RawChecks::unrefined_weights(const RawResults& results, double* condition) const {
@@ -118,6 +157,23 @@ std::vector<Check> RawChecks::compare(const RawResults& a, const RawResults& b) 
        greatest_difference(a.stepped, b.stepped,
                            [&](Index j) { return 2 * kSteps * target / norms_[j]; }),
        rounding, source}};
+  if (!a.float32_gram.empty() && !b.float32_gram.empty()) {
+    // Both backends carry float32 sums over to float64 within some thousands of rows.
+    const double rows = std::min(static_cast<double>(problem_.used_rows), 8192.0);
+    checks.push_back(
+        {"float32 Gram matrix",
+         greatest_difference(a.float32_gram, b.float32_gram,
+                             [&](Index k) { return norms_[k / size_] * norms_[k % size_]; }),
+         epsilon_of(Arithmetic::float32) *
+             (16 + 4 * static_cast<double>(depth) + 4 * std::sqrt(rows)),
+         fmt::format("float32 rounding over {} rows", rows)});
+  }
+  if (!a.refactored.empty() && !b.refactored.empty()) {
+    checks.push_back({"Cholesky factor",
+                      greatest_difference(a.refactored, b.refactored, [](Index) { return 1.0; }),
+                      kEpsilon * (16 + 4 * std::sqrt(static_cast<double>(size_))),
+                      fmt::format("float64 rounding over {} terms", size_)});
+  }
   if (!a.unrefined.empty() && !b.unrefined.empty()) {
     double condition = 1;
     unrefined_weights(b, &condition);

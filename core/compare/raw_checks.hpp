@@ -9,6 +9,9 @@ namespace talweg {
 /// What a backend computes by itself. The CPU's refinement would hide a fault in any of it.
 struct RawResults {
   ExtendedVector gram;
+  ExtendedVector float32_gram;
+  /// RᵀR, with R the backend's Cholesky factor of `definite_gram`. Empty if it has none.
+  ExtendedVector refactored;
   ExtendedVector gradient;
   /// After a few plain steps from the Gram matrix, then as many from the rows.
   ExtendedVector stepped;
@@ -29,6 +32,9 @@ class RawChecks {
   std::vector<Check> compare(const RawResults& a, const RawResults& b) const;
 
  private:
+  /// The leading terms' exact Gram matrix, scaled to a unit diagonal and shrunk toward that.
+  std::vector<double> definite_gram() const;
+  ExtendedVector refactored(Backend& backend) const;
   ExtendedVector unrefined_weights(const RawResults& results, double* condition) const;
 
   const Problem& problem_;
