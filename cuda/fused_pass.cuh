@@ -117,6 +117,8 @@ template <class Terms, bool Moments = false>
 struct RegisterPass {
   static constexpr int kRows = Terms::kRows;
   static constexpr int kPerLane = Terms::kPerLane;
+  /// On a multiprocessor at once. Left alone, the compiler takes just too many registers for two.
+  static constexpr int kMinBlocks = kPerLane <= 8 && !Moments ? 2 : 1;
 
   static TALWEG_DEVICE double sum(const RowsView& rows, Share share, const double* coefficients,
                                   double* gradient, WeightedTerms weighted = {}) {
@@ -234,6 +236,8 @@ struct RegisterPass {
 /// Any number of terms. A warp finds each row's margin, and then the block goes over
 /// those few rows again, while they are still in cache.
 struct WidePass {
+  static constexpr int kMinBlocks = 1;
+
   static TALWEG_DEVICE double sum(const RowsView& rows, Share share, const double* coefficients,
                                   double* gradient) {
     __shared__ double slopes[kWarps];

@@ -9,7 +9,7 @@ namespace {
 /// Each block writes its share of the gradient from row `first` on, and then of the loss. Skipped
 /// if `progress` has stopped.
 template <class Pass>
-__global__ void __launch_bounds__(kBlockSize, 1)
+__global__ void __launch_bounds__(kBlockSize, Pass::kMinBlocks)
     sum_rows(RowsView rows, Index first, const double* coefficients, const RunProgress* progress,
              double* parts) {
   if (progress != nullptr && progress->state != RunState::running) return;
@@ -23,7 +23,7 @@ template <class T>
 __global__ void __launch_bounds__(kBlockSize, 1)
     sum_rows_and_moments(RowsView rows, Index first, const double* coefficients,
                          WeightedTerms weighted, double* parts) {
-  RegisterPass<ColumnTerms<T, 2>, true>::sum(rows, {first, blockIdx.x, gridDim.x}, coefficients,
+  RegisterPass<ColumnTerms<T, 4>, true>::sum(rows, {first, blockIdx.x, gridDim.x}, coefficients,
                                              parts + Index{blockIdx.x} * 3 * rows.size, weighted);
 }
 
