@@ -26,6 +26,10 @@ TEST(StandIn, ShowsAMissingBarrierInAnotherOrder) {
   EXPECT_EQ(run(Flaw::missing_barrier, Order::shuffled), "wrong answer");
 }
 
+TEST(StandIn, ShowsAMissingWaitForAnotherStream) {
+  EXPECT_EQ(run(Flaw::missing_wait), "wrong answer");
+}
+
 TEST(StandIn, NamesMisuse) {
   EXPECT_THAT(run(Flaw::divergent_barrier), HasSubstr("divergent barrier"));
   EXPECT_THAT(run(Flaw::divergent_shuffle), HasSubstr("divergent shuffle"));

@@ -1,6 +1,7 @@
 #include "tests/standin/flawed_kernels.hpp"
 
 #include "cuda/runtime.cuh"
+#include "tests/standin/control.hpp"
 
 namespace standin {
 namespace {
@@ -36,7 +37,9 @@ std::string run_flawed(Flaw flaw) {
     std::ranges::copy(values, pinned.get());
     check(cudaMemcpyAsync(
               given, pinned.get(), sizeof(unsigned) * kThreads,
-              flaw == Flaw::wrong_direction ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice),
+              flaw == Flaw::wrong_direction ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice,
+              static_cast<cudaStream_t>(flaw == Flaw::missing_wait ? standin_make_stream()
+                                                                   : nullptr)),
           "");
     if (flaw == Flaw::reused_buffer) *pinned = 0;
     talweg::gpu::launch(pass_on, 1, kThreads, flaw,

@@ -13,6 +13,7 @@ enum class Flaw {
   host_pointer,
   wrong_direction,
   reused_buffer,
+  missing_wait,  ///< For a copy on another stream.
 };
 
 /// Passes values round a block, with one flaw, to show that the stand-in finds it. Returns the
