@@ -2,6 +2,7 @@ find_package(hwy 1.0 REQUIRED)
 
 add_library(talweg_cpu OBJECT
   banded_gram.cpp
+  batch_passes.cpp
   cholesky.cpp
   column_ranges.cpp
   copied_rows.cpp
@@ -16,7 +17,9 @@ add_library(talweg_cpu OBJECT
   row_passes.cpp
   row_terms.cpp
   sparse_passes.cpp
+  kernels/batch.cpp
   kernels/cross.cpp
+  kernels/dense.cpp
   kernels/extended.cpp
   kernels/narrow.cpp
   kernels/sparse.cpp

@@ -8,6 +8,7 @@ namespace {
 
 struct Storage {
   Buffer<std::byte> values;
+  Buffer<std::byte> targets;
   Buffer<std::int32_t> places;
   std::vector<std::int32_t> slot_of;
   std::vector<double> target;
@@ -38,6 +39,18 @@ bool copy_entries(const T* from, const MatrixView& matrix, Index columns,
   return by_rows;
 }
 
+MatrixView copy_matrix(const MatrixView& matrix, Index stored, std::span<const Index> rows,
+                       int threads, Buffer<std::byte>& storage) {
+  const Index count = std::ssize(rows);
+  storage = Buffer<std::byte>(count * stored * matrix.element_bytes());
+  return matrix.visit([&]<class T>(const T* values) {
+    T* to = reinterpret_cast<T*>(storage.data());
+    return copy_entries(values, matrix, stored, rows, threads, to)
+               ? MatrixView::by_rows(to, count, matrix.columns)
+               : MatrixView::by_columns(to, count, matrix.columns);
+  });
+}
+
 template <class T>
 std::span<const T> copy_vector(std::span<const T> values, std::span<const Index> rows,
                                std::vector<T>& to) {
@@ -53,13 +66,7 @@ HeldRows copy_rows(const RowBlock& from, std::span<const Index> rows, int thread
   const MatrixView& matrix = from.columns;
   const Index count = std::ssize(rows);
   const Index stored = matrix.sparse() ? matrix.slots : matrix.columns;
-  storage->values = Buffer<std::byte>(count * stored * matrix.element_bytes());
-  MatrixView copy = matrix.visit([&]<class T>(const T* values) {
-    T* to = reinterpret_cast<T*>(storage->values.data());
-    return copy_entries(values, matrix, stored, rows, threads, to)
-               ? MatrixView::by_rows(to, count, matrix.columns)
-               : MatrixView::by_columns(to, count, matrix.columns);
-  });
+  MatrixView copy = copy_matrix(matrix, stored, rows, threads, storage->values);
   if (matrix.sparse()) {
     storage->places = Buffer<std::int32_t>(count * stored);
     copy_entries(matrix.places, matrix, stored, rows, threads, storage->places.data());
@@ -73,6 +80,9 @@ HeldRows copy_rows(const RowBlock& from, std::span<const Index> rows, int thread
                  copy_vector(from.offsets, rows, storage->offsets)};
   for (std::size_t way = 0; way < kMaxClusterings; ++way)
     block.clusters.at(way) = copy_vector(from.clusters.at(way), rows, storage->clusters.at(way));
+  if (from.targets.columns > 0)
+    block.targets =
+        copy_matrix(from.targets, from.targets.columns, rows, threads, storage->targets);
   return {block, storage};
 }
 

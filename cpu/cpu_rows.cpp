@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "cpu/batch_passes.hpp"
 #include "cpu/buffer.hpp"
 #include "cpu/column_ranges.hpp"
 #include "cpu/parallel.hpp"
@@ -158,6 +159,21 @@ class CpuRows final : public ResidentRows {
   Sums kernel(const Basis& basis, const TermScaling& scaling, Arithmetic arithmetic) override {
     count_read(basis);
     return row_kernel(machine_, rows_, basis, scaling, arithmetic);
+  }
+
+  BatchSums evaluate_batch(const Batch& batch) override {
+    count_read(batch.basis);
+    return cpu::evaluate_batch(machine_, rows_, batch);
+  }
+
+  std::vector<BatchScore> score_batch(const Batch& batch, const Leverages& leverages) override {
+    count_read(batch.basis);
+    return cpu::score_batch(machine_, rows_, batch, leverages);
+  }
+
+  std::vector<double> fit_groups(const SmallFits& fits) override {
+    usage_.rows_read += fits.row_count();
+    return cpu::fit_groups(machine_, rows_, fits);
   }
 
   void advance(const Basis& basis, LossFunction loss, std::span<Run> runs, Index steps) override {

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "cuda/batch_passes.cuh"
 #include "cuda/gram.cuh"
 #include "cuda/residents.cuh"
 #include "cuda/row_kernels.cuh"
@@ -208,6 +209,21 @@ class GpuRows final : public ResidentRows {
                                 card_.upload(scaling.factors, space().arguments)};
       return gram_of(card_, source, basis.size(), rows(), arithmetic);
     });
+  }
+
+  BatchSums evaluate_batch(const Batch& batch) override {
+    count_read(batch.basis);
+    return card_.run([&] { return gpu::evaluate_batch(card_, store_, batch); });
+  }
+
+  std::vector<BatchScore> score_batch(const Batch& batch, const Leverages& leverages) override {
+    count_read(batch.basis);
+    return card_.run([&] { return gpu::score_batch(card_, store_, batch, leverages); });
+  }
+
+  std::vector<double> fit_groups(const SmallFits& fits) override {
+    card_.usage.rows_read += fits.row_count();
+    return card_.run([&] { return gpu::fit_groups(card_, store_, fits); });
   }
 
   void advance(const Basis& basis, LossFunction loss, std::span<Run> runs, Index steps) override {

@@ -69,6 +69,16 @@ Summary merged(Ranks* ranks, const Summary& own) {
   return all;
 }
 
+/// For a list of them, of the same length on every rank.
+template <class Summary>
+std::vector<Summary> merged_each(Ranks* ranks, std::vector<Summary> own) {
+  if (ranks == nullptr) return own;
+  std::vector<Summary> all(own.size());
+  const std::vector<Summary> parts = joined(ranks, std::move(own));
+  for (std::size_t k = 0; k < parts.size(); ++k) all[k % all.size()] += parts[k];
+  return all;
+}
+
 inline double greatest_of(Ranks* ranks, double number) {
   return ranks == nullptr ? number : std::ranges::max(joined(ranks, std::vector{number}));
 }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <variant>
 
 #include "talweg/backend/backend.hpp"
+#include "talweg/backend/batch.hpp"
 #include "talweg/ranks.hpp"
 
 // What a GPU can say about some rows. Each claim has `recompute`, which the CPU calls for each
@@ -186,6 +188,22 @@ struct StepClaim {
   bool holds(const Point& point, const Reference& reference, Ranks* ranks) const;
 };
 
+/// One fit of a batch: its gradient and any totals, or else its score.
+struct BatchFitClaim {
+  static constexpr const char* kQuantity = "a fit of a batch";
+  BatchFit fit;
+  Index rows_before = 0;  ///< On lower ranks.
+  BatchSums claimed;
+  std::optional<BatchScore> claimed_score;
+  std::vector<double> directions;  ///< With the next, the score's Leverages.
+  std::vector<double> factors;
+  BatchSums found;
+  BatchScore found_score;
+
+  void recompute(const Point& point, ResidentRows& slice, Index first_row);
+  bool holds(const Point& point, const Reference& reference, Ranks* ranks) const;
+};
+
 /// Whether a step from `before` ends at `after`, given the gradient and each entry's rounding.
 bool step_holds(Run before, std::span<const double> after, std::span<const double> gradient,
                 std::span<const double> errors);
@@ -195,7 +213,7 @@ struct Claim {
   SavedPoint point;
   std::variant<CensusClaim, SumsClaim, ProductClaim, TransposedClaim, KernelClaim, ByRowClaim,
                ScoreClaim, ExtremesClaim, MedianClaim, LikelihoodClaim, MeatClaim, ClusterClaim,
-               StepClaim>
+               StepClaim, BatchFitClaim>
       content;
 
   template <class Content>

@@ -78,7 +78,9 @@ void Dataset::plan_parts() {
     const double rows =
         static_cast<double>(design_.row_count()) / (ranks() == nullptr ? 1 : ranks()->size());
     const double gram_bytes = 16 * terms * std::min(terms, design_.stream ? terms : rows);
-    const Index row_bytes = shape.on_device() ? 0 : shape.columns * shape.element_bytes();
+    const Index row_bytes = shape.on_device() ? 0
+                                              : shape.columns * shape.element_bytes() +
+                                                    8 * design_.rows.targets.columns;
     const double room =
         (0.75 * free_bytes - gram_bytes) / (static_cast<double>(row_bytes) + kRowOverhead);
     if (room < rows) {
@@ -132,6 +134,14 @@ Result Dataset::over_parts(Visit visit) {
     executor_.count_passes(backend, root_.share_ * (backend.usage().rows_read - before) /
                                         static_cast<double>(std::max<Index>(root_.own_rows_, 1)));
     return result;
+  });
+}
+
+void Dataset::visit_parts(const std::function<void()>& begin, const PartVisitor& visit) {
+  begin();
+  over_parts<bool>([&](bool& begun, ResidentRows& part, Index first) {
+    if (!std::exchange(begun, true)) begin();
+    visit(part, first);
   });
 }
 
@@ -239,6 +249,12 @@ std::optional<double> Dataset::value_at_extreme(const Point& point, Index column
 }
 
 Sums Dataset::evaluate(const Point& point, Curvature curvature) {
+  if (remembered_ && point.loss.kind == Loss::squared && !point.homogeneous &&
+      point.arithmetic == Arithmetic::float64 && curvature.order != SecondOrder::none &&
+      point.basis == remembered_->first &&
+      std::ranges::all_of(point.coefficients,
+                          [](DoubleDouble coefficient) { return coefficient.hi == 0; }))
+    return remembered_->second;
   Sums sums = ask_all([&](ResidentRows& part) { return part.evaluate(point, curvature); });
   if (checks()) verifier().note_sums(selection_, point, sums, curvature.arithmetic);
   return sums;

@@ -67,6 +67,11 @@ class Dataset {
   Sums evaluate(const Point& point, Curvature curvature = {});
   /// Of each fold's held-out rows, from one pass.
   std::vector<GramSums> fold_grams(const Basis& basis, int folds);
+  /// Keeps squared loss's sums at zero, with a float64 Gram matrix, so that `evaluate` need not
+  /// read the rows for them again.
+  void remember(const Basis& basis, Sums at_zero) {
+    remembered_.emplace(basis, std::move(at_zero));
+  }
   Sums hessian_product(const Point& point, std::span<const DoubleDouble> vector);
 
   Score score(const Point& point);
@@ -82,6 +87,17 @@ class Dataset {
   Meat meat(const Point& point, const MeatRequest& request);
   /// Σ w ℓ′ φ over each cluster's rows, one cluster after another.
   std::vector<double> cluster_scores(const Point& point, ClusterRange range);
+
+  BatchSums evaluate_batch(Batch batch);
+  /// Has the CPU check what a GPU gave for one fit.
+  void spot_check(const Batch& batch, const BatchSums& sums, Index fit);
+  /// The CPU checks a few of `all_fits`.
+  std::vector<BatchScore> score_batch(const Batch& batch, const Leverages& leverages,
+                                      Index all_fits);
+  /// Of a whole design that is in memory. The CPU checks a few groups.
+  std::vector<double> fit_groups(const SmallFits& fits);
+  /// Those that lower ranks hold.
+  Index rows_before();
 
   // These four need all the rows in this process's memory.
   std::vector<double> margins(const Point& point);
@@ -117,6 +133,9 @@ class Dataset {
   void plan_parts();
   void for_each_part(const PartVisitor& visit);
 
+  /// Calls begin(), and then visits this process's parts. After a fault, the CPU does both again.
+  void visit_parts(const std::function<void()>& begin, const PartVisitor& visit);
+  void note_batch_fit(const Batch& batch, Index fit, BatchFitClaim claim);
   /// Returns what visit(result, part, first row) makes of this process's parts.
   template <class Result, class Visit>
   Result over_parts(Visit visit);
@@ -138,6 +157,8 @@ class Dataset {
   bool checked_;
   std::optional<Verifier> verifier_;
   std::optional<Census> census_;
+  std::optional<std::pair<Basis, Sums>> remembered_;
+  std::optional<Index> rows_before_;
   Index own_rows_ = 0;  ///< In this process.
 
   const Backend* planned_for_ = nullptr;

@@ -62,6 +62,8 @@ class Executor {
     (&backend == cpu_.get() ? passes_.cpu : passes_.cuda) += passes;
   }
 
+  const PassCounts& passes() const { return passes_; }
+
   /// Says where the work ran, why, and what it cost.
   void describe(Fit& fit) const;
 

@@ -40,6 +40,15 @@ class Verifier {
   void note_step(const Rows& rows, const Basis& basis, LossFunction loss,
                  std::span<const Run> before, std::span<const Run> after);
 
+  void note_batch_fit(const Rows& rows, const Point& point, BatchFitClaim claim) {
+    kept_.push_back({rows, SavedPoint(point), std::move(claim)});
+  }
+  /// Whether the next of that many fits is one of the 16 or so that are checked in full.
+  bool samples_next(Index fits) {
+    constexpr std::uint64_t kSampledFits = 16;
+    return fits_++ == 0 || mixed(fits_) % static_cast<std::uint64_t>(fits) < kSampledFits;
+  }
+
   /// The answer rests on the claims so far, whatever follows them.
   void pin();
   /// Ends one fit of a batch. Unless it is `sampled`, only a gradient of squared loss is checked,
@@ -66,6 +75,7 @@ class Verifier {
   std::vector<Claim> kept_;
   std::vector<Claim> combined_;
   std::uint64_t draws_ = 0;
+  std::uint64_t fits_ = 0;
   std::uint64_t bursts_ = 0;
 };
 

@@ -41,7 +41,7 @@ HWY_INLINE void cross_block(const CrossProducts& work, Index row, Index column, 
   for (Index j = 0; j < kColumns; ++j) {
     const Index at = std::min(column + j, column_end - 1);
     right[j] = columns + at * work.stride;
-    __builtin_prefetch(work.result + at * work.result_stride + row, 1);
+    __builtin_prefetch(work.result + (at - work.result_first_column) * work.result_stride + row, 1);
   }
 
   Vector sums[kColumns][kRows] = {};
@@ -68,7 +68,8 @@ HWY_INLINE void cross_block(const CrossProducts& work, Index row, Index column, 
   const double sign = work.sign;
   const Index rows = std::min(kRows, work.last_row - row);
   for (Index j = 0; j < column_end - column; ++j) {
-    double* result = work.result + (column + j) * work.result_stride + row;
+    double* result =
+        work.result + (column + j - work.result_first_column) * work.result_stride + row;
     if (rows == kRows) {
       for (Index i = 0; i < kRows; ++i) result[i] += sign * totals[j][i];
     } else {

@@ -22,6 +22,7 @@ struct CrossProducts {
   double sign;
   double* result;
   Index result_stride;
+  Index result_first_column = 0;  ///< The j of the column that `result` points to.
 };
 
 /// Advances `ahead` once for each block of kCrossUnit results.

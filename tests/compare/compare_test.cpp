@@ -120,6 +120,13 @@ class Faulty : public Backend {
       return sums;
     }
 
+    BatchSums evaluate_batch(const Batch& batch) override { return inner->evaluate_batch(batch); }
+    std::vector<BatchScore> score_batch(const Batch& batch, const Leverages& leverages) override {
+      return inner->score_batch(batch, leverages);
+    }
+    std::vector<double> fit_groups(const SmallFits& fits) override {
+      return inner->fit_groups(fits);
+    }
     void advance(const Basis& basis, LossFunction loss, std::span<talweg::Run> runs,
                  Index steps) override {
       inner->advance(basis, loss, runs, steps - (fault == Fault::step ? 1 : 0));

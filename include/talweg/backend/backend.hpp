@@ -5,8 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "talweg/backend/batch.hpp"
 #include "talweg/backend/reductions.hpp"
 #include "talweg/backend/run.hpp"
+#include "talweg/backend/small_fits.hpp"
 #include "talweg/backend/sums.hpp"
 #include "talweg/backend/uncertainty.hpp"
 
@@ -73,6 +75,13 @@ class ResidentRows {
                                             Arithmetic arithmetic) = 0;
   /// The rows' products with each other, Z Zᵀ, as the Gram matrix. Rows of weight 0 are zero.
   virtual Sums kernel(const Basis& basis, const TermScaling& scaling, Arithmetic arithmetic) = 0;
+
+  // These three take dense rows.
+  virtual BatchSums evaluate_batch(const Batch& batch) = 0;
+  /// With leverages, squared loss's residuals are those of a fit that left their row out.
+  virtual std::vector<BatchScore> score_batch(const Batch& batch, const Leverages& leverages) = 0;
+  /// Each group's answer, as SmallProblem lays it out.
+  virtual std::vector<double> fit_groups(const SmallFits& fits) = 0;
 
   /// Takes `steps` more steps of each running run, or fewer if its rule stops it.
   virtual void advance(const Basis& basis, LossFunction loss, std::span<Run> runs, Index steps) = 0;
