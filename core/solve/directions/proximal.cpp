@@ -22,6 +22,7 @@ class ProximalSolver : public DirectionSolver {
     Step step{.change = ExtendedVector(coefficients.size()),
               .gap_floor = 256 * kEpsilon * objective_.penalty_at(coefficients),
               .new_model = update_working_set(gradient, iterate)};
+    if (step.new_model) solver_.forget_hessian();
     const SlopeHessian& hessian = *hessian_;
     const TermPenalty standard = objective_.standard_penalty();
     std::vector<TermPenalty> penalties;

@@ -42,9 +42,66 @@ class SeparableSolver::Solve {
   /// Returns false if the condition is too high for that.
   bool solve_quickly() {
     constexpr Index kCheapFactor = 300;
-    const bool stored = hessian_.column(0) != nullptr;
-    if (stored && (!is_ridge() || size_ > kCheapFactor) && descend_coordinates()) return true;
-    return is_ridge() && solve_ridge();
+    if (hessian_.column(0) == nullptr || (is_ridge() && size_ <= kCheapFactor))
+      return is_ridge() && solve_ridge();
+    if (!solver_.factor_ && descend_coordinates(true)) return true;
+    if (step_on_support()) return true;
+    solver_.factor_.reset();
+    return descend_coordinates(false) || (is_ridge() && solve_ridge());
+  }
+
+  /// Newton's steps on the terms in use, between which a sweep lets terms come and go.
+  bool step_on_support() {
+    constexpr int kMaxRounds = 25;
+    if (!solver_.factor_) solver_.factor_.emplace(solver_.problem_.threads());
+    double left = residual();
+    for (int round = 0; round < kMaxRounds && std::isfinite(left); ++round) {
+      std::vector<Index> active;
+      Vector shift(size_);
+      Vector downhill(size_);
+      for (Index j = 0; j < size_; ++j) {
+        if (y_[j] == 0 || !(penalties_[j].curvature(y_[j]) < 1e14)) continue;
+        active.push_back(j);
+        shift[j] = penalties_[j].curvature(y_[j]);
+        downhill[j] = -(slope_[j] + penalties_[j].slope(y_[j]));
+      }
+      // A penalty with a changing curvature makes the step itself only so accurate.
+      const double tolerance = std::max(
+          0.1 * target() / left,
+          penalties_[0].p == 2 ? 1e-5
+                               : 1e-2 * std::min(1.0, 10 * std::sqrt(left / first_residual_)));
+      Vector direction;
+      Vector change;
+      if (!solver_.factor_->solve(hessian_, active, shift, downhill, tolerance, direction, change))
+        return false;
+      solver_.condition_ = solver_.factor_->condition();
+      go_within_signs(direction, change);
+      if (residual() <= target()) return true;
+      sweep();
+      if ((left = residual()) <= target()) return true;
+    }
+    return false;
+  }
+
+  /// The whole step, with coordinates that would change sign stopped at 0, if that is a descent.
+  /// Otherwise, the part of it up to the first of those.
+  void go_within_signs(const Vector& direction, const Vector& change) {
+    Vector clipped = direction;
+    Vector clipped_change = change;
+    double length = 1;
+    for (Index j = 0; j < size_; ++j) {
+      if (is_ridge() || y_[j] == 0 || (y_[j] + direction[j] > 0) == (y_[j] > 0)) continue;
+      length = std::min(length, -y_[j] / direction[j]);
+      clipped[j] = -y_[j];
+      add_scaled(clipped_change.data(), clipped[j] - direction[j], hessian_.column(j), size_);
+    }
+    double rise = 0;
+    for (Index j = 0; j < size_ && length < 1; ++j) {
+      rise += clipped[j] * (slope_[j] + clipped_change[j] / 2) +
+              (penalties_[j].value(y_[j] + clipped[j]) - penalties_[j].value(y_[j]));
+    }
+    if (rise <= 0) return go_along(clipped, clipped_change, 1);
+    go_along(direction, change, length);
   }
 
   bool solve_ridge() {
@@ -104,6 +161,7 @@ class SeparableSolver::Solve {
     if (y == 0 && std::abs(slope_[j]) <= penalty.l1) return 0;
     // A short move is found as a move, since the difference of two positions would lose its digits.
     double move = y == 0 ? HUGE_VAL : -(slope_[j] + penalty.slope(y)) / (1 + penalty.curvature(y));
+    if (std::abs(move) < 0.01 * target()) return 0;
     if (std::abs(move) < 0.01 * std::abs(y)) {
       y_[j] += move;
     } else {
@@ -115,22 +173,28 @@ class SeparableSolver::Solve {
     return std::abs(move);
   }
 
-  /// Returns false once Newton's method looks cheaper.
-  bool descend_coordinates() {
+  /// Returns the largest move.
+  double sweep() {
+    double largest = 0;
+    for (Index j = 0; j < size_; ++j) largest = std::max(largest, minimise_along(j));
+    return largest;
+  }
+
+  /// Returns false once a factorisation looks cheaper, or unless it is `brief`, dozens of them.
+  bool descend_coordinates(bool brief) {
     constexpr int kWindow = 4;
     const bool cheap_prox = penalties_[0].p == 2 || penalties_[0].lp == 0;
     double earlier = HUGE_VAL;
-    for (int sweep = 1;; ++sweep) {
-      double largest = 0;
-      for (Index j = 0; j < size_; ++j) largest = std::max(largest, minimise_along(j));
+    for (int sweeps = 1;; ++sweeps) {
+      const double largest = sweep();
       if (largest <= 4 * target() && residual() <= target()) return true;
-      if (sweep % kWindow != 0) continue;
+      if (sweeps % kWindow != 0) continue;
       const auto active = static_cast<double>(size_ - std::ranges::count(y_, 0.0));
       // More active terms than the rank allows leave slowly, and then descent speeds up.
-      const double budget = (cheap_prox ? 80 : 30) + active / 2;
+      const double budget = brief ? 16 + active / 20 : (cheap_prox ? 80 : 30) + active / 2;
       const double needed = kWindow * std::log(target() / largest) / std::log(largest / earlier);
-      if (sweep > budget || !std::isfinite(largest) ||
-          (sweep > budget / 5 && !(largest < earlier && needed <= 2 * budget)))
+      if (sweeps > budget || !std::isfinite(largest) ||
+          (sweeps > budget / 5 && !(largest < earlier && needed <= 2 * budget)))
         return false;
       earlier = largest;
     }

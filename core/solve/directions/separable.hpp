@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/solve/directions/slope_hessian.hpp"
+#include "core/solve/directions/kept_factor.hpp"
 
 namespace talweg {
 
@@ -12,8 +12,8 @@ struct SeparablePoint {
   Vector movement;
 };
 
-/// Coordinate descent while that is quick, then proximal-point semismooth Newton, whose count of
-/// steps does not grow with the condition.
+/// Coordinate descent while that is quick, then Newton's method on the terms in use, and last,
+/// proximal-point semismooth Newton, whose count of steps does not grow with the condition.
 class SeparableSolver {
  public:
   explicit SeparableSolver(const Problem& problem) : problem_(problem) {}
@@ -21,6 +21,9 @@ class SeparableSolver {
   /// Moves `point` until the optimality conditions hold to rounding.
   void minimise(SlopeHessian& hessian, std::span<const TermPenalty> penalties,
                 SeparablePoint& point);
+
+  /// The next call has another Hessian.
+  void forget_hessian() { factor_.reset(); }
 
   /// Of the last system that was factorised.
   double condition() const { return condition_; }
@@ -31,6 +34,7 @@ class SeparableSolver {
   const Problem& problem_;
   double sigma_ = 0;  ///< The proximal point's σ at the end of the last solve that needed one.
   double condition_ = 1;
+  std::optional<KeptFactor> factor_;  ///< While Newton's method on the terms in use does well.
 };
 
 }  // namespace talweg
