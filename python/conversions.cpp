@@ -146,6 +146,9 @@ FitOptions take_fit_options(Options& options) {
   if (std::filesystem::path path; options.take("checkpoint", path))
     fit.plain.checkpoint = path.string();
   options.take("standard_errors", fit.standard_errors);
+  std::optional<Index> bootstrap;
+  take_count(options, "bootstrap", bootstrap);
+  fit.bootstrap = bootstrap.value_or(0);
   take_choice(options, "errors", fit.errors, {"classical", "hc1", "hc3"});
   if (fit.errors != Errors::classical) fit.standard_errors = true;
   take_choice(options, "backend", fit.backend, {"auto", "cpu", "cuda"});
@@ -163,7 +166,11 @@ TuneOptions take_tune_options(Options& options) {
   options.take("l1_ratios", tune.l1_ratios);
   options.take("degrees", tune.degrees);
   options.take("step_sizes", tune.step_sizes);
-  options.take("folds", tune.folds);
+  if (const nb::object folds = options.take("folds")) {
+    tune.leave_one_out = folds.equal(nb::str("loo"));
+    if (!tune.leave_one_out) Options::convert("folds", folds, tune.folds);
+  }
+  options.take("alpha_per_target", tune.per_target);
   options.take("holdout", tune.holdout);
   take_choice(options, "rule", tune.rule, {"min", "1se"});
   std::vector<std::pair<Rows, Rows>> splits;
@@ -197,7 +204,13 @@ MatrixTerms take_matrix_terms(Options& options) {
 TableTerms take_table_terms(Options& options) {
   TableTerms terms;
   options.take("formula", terms.formula);
-  options.take("target", terms.target);
+  if (const nb::object target = options.take("target"))
+    convert_list("target", target, terms.more_targets);
+  if (!terms.more_targets.empty()) {
+    terms.target = terms.more_targets.front();
+    terms.more_targets.erase(terms.more_targets.begin());
+  }
+  if (const nb::object by = options.take("by")) convert_list("by", by, terms.by);
   options.take("degree", terms.degree);
   if (const nb::object ignore = options.take("ignore"))
     convert_list("ignore", ignore, terms.ignore);

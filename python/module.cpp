@@ -34,16 +34,27 @@ struct MatrixProblem {
     (counts ? terms.counts : terms.weights) = span_of(weights);
     if (options.take("clusters", clusters)) fit.standard_errors = true;
     for (const Values& labels : clusters) terms.clusters.push_back(span_of(labels));
+    if (options.take("targets", targets)) several = view_of(targets.at(0));
     options.require_all_taken();
   }
 
-  Design design() const { return make_design(predictors, target, terms); }
+  /// Calls work(target), or with all the targets if there are several.
+  template <class Work>
+  auto with_targets(Work work) const {
+    return targets.empty() ? work(target) : work(several);
+  }
+
+  Design design() const {
+    return with_targets([&](const auto& each) { return make_design(predictors, each, terms); });
+  }
 
   FitOptions fit;
   MatrixTerms terms;
   MatrixView predictors;
   std::span<const double> target;
   std::vector<Values> clusters;
+  std::vector<Matrix> targets;  ///< At most one, in a list so that it stays an array.
+  MatrixView several;
 };
 
 /// Empty if there is to be none. It is checked before any work.
@@ -74,6 +85,11 @@ struct TableProblem {
   }
 
   Design design() const { return make_design(table, terms); }
+
+  void require_drawable(const std::string& page) const {
+    if (!page.empty() && has_many_fits(terms))
+      throw InputError("a report shows one fit, not groups or several targets");
+  }
 
   FitOptions fit;
   TableTerms terms;
@@ -166,7 +182,22 @@ void bind_fit(nb::module_& module) {
                      return all;
                    })
       .def_prop_ro("from_table", [](const Fit& fit) { return fit.model.recipe != nullptr; })
-      .def("coefficients", [](const Fit& fit) { return array_of(fit.coefficients); })
+      .def("coefficients",
+           [](const Fit& fit) {
+             return array_of(fit.set ? fit.set->coefficients : fit.coefficients);
+           })
+      .def_prop_ro("members", [](const Fit& fit) { return fit.set ? fit.model.set->size() : 0; })
+      .def_prop_ro("targets",
+                   [](const Fit& fit) { return fit.set ? fit.model.set->targets.size() : 0; })
+      .def("member_json", members_json)
+      .def("member_errors",
+           [](const Fit& fit) {
+             return array_of(fit.set ? fit.set->standard_errors : std::vector<double>());
+           })
+      .def("replicates",
+           [](const Fit& fit) {
+             return array_of(fit.bootstrap ? fit.bootstrap->replicates : std::vector<double>());
+           })
       .def("covariance",
            [](const Fit& fit) { return array_of(unlocked([&] { return covariance(fit); })); })
       .def("model_text", model_text)
@@ -177,7 +208,9 @@ void bind_fit(nb::module_& module) {
                          fit.model.weights,
                          fit.model.column_names,
                          {},
-                         margins ? Loss::squared : fit.model.loss};
+                         margins ? Loss::squared : fit.model.loss,
+                         {},
+                         fit.model.set};
              const MatrixView view = view_of(x);
              return array_of(unlocked([&] { return predict(model, view, fit.options.threads); }));
            })
@@ -236,7 +269,9 @@ void bind_work(nb::module_& module) {
         const TuneOptions lists = take_tune_options(options);
         const MatrixProblem problem(x, y, weights, options);
         return unlocked([&] {
-          return tune(problem.predictors, problem.target, problem.terms, problem.fit, lists);
+          return problem.with_targets([&](const auto& target) {
+            return tune(problem.predictors, target, problem.terms, problem.fit, lists);
+          });
         });
       },
       "x"_a, "y"_a, "weights"_a.none(), "options"_a);
@@ -250,6 +285,7 @@ void bind_work(nb::module_& module) {
     Options options(given);
     const std::string page = take_report(options, data);
     TableProblem problem(data, options);
+    problem.require_drawable(page);
     problem.fit.history = !page.empty();
     return unlocked([&] {
       const Design design = problem.design();
@@ -264,6 +300,7 @@ void bind_work(nb::module_& module) {
     const std::string page = take_report(options, data);
     const TuneOptions lists = take_tune_options(options);
     const TableProblem problem(data, options);
+    problem.require_drawable(page);
     return unlocked([&] {
       Tuning result = tune(problem.table, problem.terms, problem.fit, lists);
       if (!page.empty() && result.fit.status != Status::interrupted)
@@ -275,8 +312,13 @@ void bind_work(nb::module_& module) {
   module.def("compare_table", [](nb::handle data, const nb::dict& given) {
     Options options(given);
     const CompareOptions wanted = take_compare_options(options);
+    const bool tunes = given.contains("folds");
+    const TuneOptions lists = tunes ? take_tune_options(options) : TuneOptions();
     const TableProblem problem(data, options);
-    return unlocked([&] { return compare(problem.design(), problem.fit, wanted); });
+    return unlocked([&] {
+      return tunes ? compare(problem.table, problem.terms, problem.fit, lists, wanted)
+                   : compare(problem.design(), problem.fit, wanted);
+    });
   });
   module.def("minimize", [](const std::string& expression, const nb::dict& given) {
     Options options(given);

@@ -2,6 +2,7 @@
 
 #include "core/batch/folds.hpp"
 #include "core/dataset/dataset.hpp"
+#include "core/objective/family.hpp"
 
 namespace talweg {
 
@@ -29,6 +30,16 @@ class Fold {
   const Design& design() const { return own_ ? own_->training : whole_; }
   /// Held-out rows with a level that the training rows lack.
   Index unscored_rows() const { return own_ ? own_->held_out.rows_dropped : 0; }
+
+  /// Of the held-out rows, in the data's units. A loss of the residual is scored by its square,
+  /// which needs no δ.
+  Score score(const Model& model) {
+    const Loss loss = family_of(model.loss).of_residual ? Loss::squared : model.loss;
+    const Score found = held_out->score({model.basis, to_extended(model.weights), {loss}});
+    const double scale = model.basis.target_scale;
+    return {found.weight, found.deviance / scale / scale,
+            found.squares / scale / scale / scale / scale};
+  }
 
   /// As Verifier::end_fit.
   void end_fit(bool sampled) {

@@ -40,10 +40,16 @@ FoldDealer::FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t 
     : counts_(counts),
       folds_(options.folds),
       holdout_(options.holdout.has_value()),
+      one_each_(options.leave_one_out),
       seed_(mixed(seed)) {
   const Index rows = counts[0] + counts[1];
   if (rows == 0) throw InputError("every row has weight zero");
-  if (options.holdout) {
+  if (one_each_) {
+    if (rows < 2 || rows > std::numeric_limits<int>::max())
+      throw InputError(
+          fmt::format("leaving one out takes from 2 to 2147483647 rows, and there are {}", rows));
+    folds_ = static_cast<int>(rows);
+  } else if (options.holdout) {
     for (const std::size_t k : {0, 1})
       held_.at(k) = std::llround(*options.holdout * static_cast<double>(counts.at(k)));
     const Index held = held_[0] + held_[1];
@@ -58,7 +64,8 @@ FoldDealer::FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t 
 }
 
 int FoldDealer::fold_of(std::size_t row_class, Index place) const {
-  const Index dealt = shuffled(place, counts_.at(row_class), seed_ + 8 * row_class);
+  const Index dealt =
+      one_each_ ? place : shuffled(place, counts_.at(row_class), seed_ + 8 * row_class);
   if (holdout_) return dealt < held_.at(row_class) ? 0 : 1;
   return static_cast<int>((dealt + (row_class == 1 ? counts_[0] : 0)) % folds_);
 }

@@ -29,6 +29,7 @@ class FoldDealer {
   Counts held_{};
   int folds_;
   bool holdout_;
+  bool one_each_;  ///< Each row is a fold, in order within its class.
   std::uint64_t seed_;
 };
 

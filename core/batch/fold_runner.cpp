@@ -3,9 +3,9 @@
 #include <atomic>
 #include <utility>
 
-#include "core/base/hashing.hpp"
 #include "core/base/if_finite.hpp"
 #include "core/base/threads.hpp"
+#include "core/batch/fold_batch.hpp"
 #include "core/batch/kernel_path.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/plain/fast_forward.hpp"
@@ -13,10 +13,6 @@
 
 namespace talweg {
 namespace {
-
-Penalty penalty_of(const Candidate& candidate) {
-  return {candidate.lambda, candidate.p, candidate.l1_ratio};
-}
 
 bool is_ridge(const Candidate& candidate) { return penalty_of(candidate).quadratic(); }
 
@@ -32,28 +28,55 @@ bool pending(const Candidate& candidate, int fold) {
   return usable(candidate.status) && std::isnan(candidate.fold_errors[fold]);
 }
 
-/// The stretches of neighbours that are alike.
-template <class Alike>
-std::vector<std::span<Candidate>> stretches(std::span<Candidate> candidates, Alike alike) {
-  std::vector<std::span<Candidate>> all;
-  for (auto first = candidates.begin(); first != candidates.end();) {
-    const auto last = std::find_if_not(
-        first, candidates.end(), [&](const Candidate& other) { return alike(*first, other); });
-    all.emplace_back(std::exchange(first, last), last);
-  }
-  return all;
+/// A holdout's standard error needs each row's error, which products do not give.
+bool scores_from_products(const Problem& whole, const Folds& folds) {
+  return whole.family.quadratic && whole.options.method == Method::automatic &&
+         !whole.options.steps && folds.count() > 1;
 }
+
+/// Lets threads count their finished fits, which only the calling one may report.
+class SharedProgress {
+ public:
+  explicit SharedProgress(const std::function<bool(Index)>& report) : report_(report) {}
+
+  void count() { ++finished_; }
+  bool proceed() {
+    if (caller_.here() && !report_(finished_.exchange(0))) stopped_ = true;
+    return !stopped_;
+  }
+
+ private:
+  const std::function<bool(Index)>& report_;
+  CallingThread caller_;
+  std::atomic<Index> finished_ = 0;
+  std::atomic<bool> stopped_ = false;
+};
 
 }  // namespace
 
+bool scores_from_sums(const Problem& whole, const Folds& folds) {
+  return scores_from_products(whole, folds) && tunes_from_grams(whole);
+}
+
+bool sums_folds_together(const Problem& whole, const Folds& folds) {
+  return !folds.have_own_designs() && folds.partition() && sums_folds_at_once(whole, folds.count());
+}
+
+bool determined_in_folds(const Problem& whole, const Folds& folds, const TuneOptions& lists) {
+  const double held_out = lists.holdout.value_or(1.0 / std::max(folds.count(), 2));
+  return static_cast<double>(whole.size()) < (1 - held_out) * static_cast<double>(whole.used_rows);
+}
+
 FoldRunner::FoldRunner(const Folds& folds, const Design& whole, Dataset& data,
                        const FitOptions& options, bool keep_models,
-                       std::function<bool(Index)> report)
+                       std::function<bool(Index)> report, const FoldSums* sums)
     : folds_(folds),
       options_(options),
       whole_(whole, options_, data),
       keep_models_(keep_models),
       report_(std::move(report)),
+      sums_(sums),
+      held_out_weights_(folds.count()),
       unscored_rows_(folds.count()) {
   options_.standard_errors = options_.history = false;
   options_.on_progress = [this](const Progress&) { return report_(0); };
@@ -65,31 +88,38 @@ bool FoldRunner::any_pending(int fold) const {
 }
 
 bool FoldRunner::samples_next_fit() {
-  constexpr std::uint64_t kSampledFits = 16;
-  const std::uint64_t all = candidates_.size() * folds_.count();
-  return fits_++ == 0 || mixed(fits_) % all < kSampledFits;
+  return whole_.data.verifier().samples_next(std::ssize(candidates_) * folds_.count());
+}
+
+void FoldRunner::make_grams() {
+  if (!grams_.empty()) return;
+  std::optional<FoldSums> own;
+  const FoldSums& sums = sums_ != nullptr ? *sums_ : own.emplace(whole_, folds_.count());
+  for (int fold = 0; fold < folds_.count(); ++fold)
+    grams_.push_back(std::make_unique<GramFold>(whole_, sums, fold));
 }
 
 bool FoldRunner::run(std::span<Candidate> candidates) {
   candidates_ = candidates;
   for (Candidate& candidate : candidates_) {
-    candidate.fold_errors.assign(folds_.count(), NAN);
+    candidate.fold_errors.resize(folds_.count(), NAN);
     if (keep_models_) candidate.fold_models.resize(folds_.count());
   }
-  // A holdout's standard error needs each row's error, which products do not give.
-  const bool from_products = whole_.family.quadratic && options_.method == Method::automatic &&
-                             !options_.steps && folds_.count() > 1 && candidates_.size() > 1;
-  const bool shared = !folds_.have_own_designs();
+  const bool many = candidates_.size() > 1 || sums_ != nullptr;
   const bool from_kernels =
-      from_products && shared && !keep_models_ &&
+      scores_from_products(whole_, folds_) && !folds_.have_own_designs() && !keep_models_ &&
       tunes_from_kernels(whole_, std::ranges::count_if(candidates_, is_ridge));
-  bool from_grams = from_products && tunes_from_grams(whole_) &&
+  bool from_grams = many && scores_from_sums(whole_, folds_) &&
                     !(from_kernels && std::ranges::all_of(candidates_, is_ridge));
-  if (from_grams && shared && folds_.partition() && sums_folds_at_once(whole_, folds_.count())) {
-    if (grams_.empty()) grams_ = gram_folds(whole_, folds_.count());
+  if (from_grams && sums_folds_together(whole_, folds_)) {
+    make_grams();
     if (!run_grams(grams_, 0)) return false;
-    from_grams = false;
+    // A polynomial may do better with nodes from the fold's own rows.
+    from_grams = !whole_.design.terms.linear();
   }
+  if (folds_step_together(whole_, folds_.count()) && sums_folds_together(whole_, folds_) &&
+      !std::ranges::all_of(paths_of(candidates_), [&](auto path) { return run_together(path); }))
+    return false;
   if (from_kernels && !run_kernels()) return false;
   for (int index = 0; index < folds_.count(); ++index) {
     if (!any_pending(index)) continue;
@@ -102,9 +132,10 @@ bool FoldRunner::run(std::span<Candidate> candidates) {
 
 bool FoldRunner::run_fold(int index, Fold& fold, bool from_grams) {
   if (fold.held_out->census().used_rows == 0) return true;
+  held_out_weights_[index] = fold.held_out->census().total_weight();
   Problem problem(fold.design(), options_, *fold.training);
   if (from_grams) {
-    const std::array grams{gram_fold(problem, *fold.held_out)};
+    const std::array grams{std::make_unique<GramFold>(problem, *fold.held_out)};
     fold.end_fit(true);
     if (!run_grams(grams, index)) return false;
   }
@@ -117,26 +148,64 @@ bool FoldRunner::run_fold(int index, Fold& fold, bool from_grams) {
 }
 
 bool FoldRunner::run_grams(std::span<const std::unique_ptr<GramFold>> grams, int first_fold) {
-  const std::vector<std::span<Candidate>> paths = stretches(candidates_, same_path);
-  std::atomic<Index> solved = 0;
-  std::atomic<bool> stopped = false;
-  const CallingThread caller;
-  for_each_index(std::ssize(grams) * std::ssize(paths), whole_.threads(), [&](Index task) {
-    const Index part = task % std::ssize(grams);
-    GramPath path(*grams[part]);
-    for (Candidate& candidate : paths[task / std::ssize(grams)]) {
-      const std::optional<double> error =
-          stopped || !std::isnan(candidate.fold_errors[first_fold + part])
-              ? std::nullopt
-              : path.solve(penalty_of(candidate));
-      if (!error) continue;
-      candidate.fold_errors[first_fold + part] = *error;
-      if (keep_models_) candidate.fold_models[first_fold + part] = path.model();
-      ++solved;
-      if (caller.here() && !report_(solved.exchange(0))) stopped = true;
+  const std::vector<std::span<Candidate>> paths = paths_of(candidates_);
+  SharedProgress progress(report_);
+  const Index count = std::ssize(grams);
+  const Index tasks = count * std::ssize(paths);
+  std::atomic<Index> next = 0;  // The long paths go first.
+  for_each_index(tasks, whole_.size() * std::ssize(candidates_) < 100 ? 1 : whole_.threads(),
+                 [&](Index) {
+                   const Index task = next++;
+                   const GramFold& gram = *grams[task % count];
+                   const int fold = first_fold + static_cast<int>(task % count);
+                   const auto is_pending = [&](const Candidate& candidate) {
+                     return pending(candidate, fold);
+                   };
+                   const std::span<Candidate> path = paths[task / count];
+                   const auto take = [&](Candidate& candidate, FoldAnswer answer) {
+                     if (std::isnan(answer.error) || !is_pending(candidate)) return;
+                     candidate.fold_errors[fold] = answer.error;
+                     if (keep_models_)
+                       candidate.fold_models[fold] = gram.model_at(std::move(answer.coefficients));
+                     progress.count();
+                   };
+                   solve_path(gram, {std::ranges::find_if(path, is_pending), path.end()}, take,
+                              [&] { return progress.proceed(); });
+                 });
+  return progress.proceed();
+}
+
+bool FoldRunner::run_together(std::span<Candidate> path) {
+  if (path.size() < 3) return true;
+  make_grams();
+  if (!std::ranges::all_of(grams_, [](const auto& gram) { return gram->objective() != nullptr; }))
+    return true;
+  const std::vector<Penalty> penalties(std::from_range, path | std::views::transform(penalty_of));
+  std::vector<std::vector<Vector>> answers =
+      step_folds_together(whole_, grams_, penalties, report_);
+  for (int fold = 0; fold < folds_.count() && report_(0); ++fold) {
+    std::vector<Candidate*> solved;
+    Vector coefficients;
+    for (auto&& [candidate, answer] : std::views::zip(path, answers[fold])) {
+      if (answer.empty()) continue;
+      solved.push_back(&candidate);
+      coefficients.append_range(answer);
+      if (!keep_models_) continue;
+      candidate.fold_models[fold] = grams_[fold]->model_at(std::move(answer));
+      candidate.fold_models[fold].loss = options_.loss;
     }
-  });
-  return !stopped && report_(solved);
+    if (solved.empty()) continue;
+    const std::vector<BatchFit> fits(solved.size());
+    const std::vector<BatchScore> scores =
+        Dataset(whole_.data, folds_.side(fold, true))
+            .score_batch({grams_[fold]->objective()->basis, {options_.loss}, fits, coefficients},
+                         {}, std::ssize(candidates_) * folds_.count());
+    for (auto&& [candidate, found] : std::views::zip(solved, scores)) {
+      const double mean = found.score.deviance / found.score.weight;
+      candidate->fold_errors[fold] = std::isnan(mean) ? HUGE_VAL : mean;
+    }
+  }
+  return report_(0);
 }
 
 /// The backend makes each fold's kernel. The rest of its work is serial, so threads take whole
@@ -148,16 +217,23 @@ bool FoldRunner::run_kernels() {
     std::vector<KernelPath> paths;
     for (int fold = first; fold < std::min(first + group, folds_.count()); ++fold)
       paths.push_back(kernels.path(fold));
-    std::atomic<Index> solved = 0;
+    SharedProgress progress(report_);
     for_each_index(std::ssize(paths), group, [&](Index k) {
       const int fold = first + static_cast<int>(k);
+      std::vector<Candidate*> ridges;
+      Vector lambdas;
       for (Candidate& candidate : candidates_) {
         if (!pending(candidate, fold) || !is_ridge(candidate)) continue;
-        candidate.fold_errors[fold] = paths[k].error(candidate.lambda).value_or(NAN);
-        solved += pending(candidate, fold) ? 0 : 1;
+        ridges.push_back(&candidate);
+        lambdas.push_back(candidate.lambda);
+      }
+      const Vector errors = std::move(paths[k]).errors(lambdas, [&] { return progress.proceed(); });
+      for (auto&& [candidate, error] : std::views::zip(ridges, errors)) {
+        candidate->fold_errors[fold] = error;
+        if (!std::isnan(error)) progress.count();
       }
     });
-    if (!report_(solved)) return false;
+    if (!progress.proceed()) return false;
   }
   return true;
 }
@@ -228,17 +304,14 @@ bool FoldRunner::run_plain(int index, Fold& fold, Problem& problem, std::span<Ca
 }
 
 void FoldRunner::score(Candidate& candidate, int index, Fold& fold, Model model) const {
-  // A loss of the residual is scored by its square, which needs no δ.
-  const Loss loss = whole_.family.of_residual ? Loss::squared : options_.loss;
-  const Score score = fold.held_out->score({model.basis, to_extended(model.weights), {loss}});
+  const Score score = fold.score(model);
   const double mean = score.deviance / score.weight;
-  const double scale = model.basis.target_scale;
   // An error too large for float64 is still the worst.
-  candidate.fold_errors[index] = std::isnan(mean) ? HUGE_VAL : mean / scale / scale;
+  candidate.fold_errors[index] = std::isnan(mean) ? HUGE_VAL : mean;
   if (folds_.count() == 1) {
     const double variance = std::max(score.squares / score.weight - mean * mean, 0.0);
     const double freedom = observations(whole_.design, fold.held_out->census()) - 1;
-    candidate.error_se = if_finite(std::sqrt(variance / freedom) / scale / scale);
+    candidate.error_se = if_finite(std::sqrt(variance / freedom));
   }
   if (!keep_models_) return;
   model.column_names = fold.design().column_names;

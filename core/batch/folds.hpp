@@ -29,6 +29,8 @@ class Folds {
   };
   /// A formula learns scales, limits or levels from each fold's rows, so `whole` cannot serve them.
   virtual bool have_own_designs() const { return false; }
+  /// Apart from a row whose level is in no other, `whole` has each fold's terms.
+  virtual bool learn_only_levels() const { return !have_own_designs(); }
   virtual Designs own_designs(int) const { return {}; }
 };
 
@@ -36,6 +38,10 @@ class Folds {
 std::unique_ptr<Folds> table_folds(const Table& table, const TableTerms& terms,
                                    const FitOptions& options, const TuneOptions& tune_options);
 std::unique_ptr<Folds> matrix_folds(const MatrixView& predictors, std::span<const double> target,
+                                    const MatrixTerms& terms, const FitOptions& options,
+                                    const TuneOptions& tune_options);
+
+std::unique_ptr<Folds> matrix_folds(const MatrixView& predictors, const MatrixView& targets,
                                     const MatrixTerms& terms, const FitOptions& options,
                                     const TuneOptions& tune_options);
 

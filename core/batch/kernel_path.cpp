@@ -1,8 +1,7 @@
 #include "core/batch/kernel_path.hpp"
 
-#include <Eigen/Householder>
-
 #include "core/base/moments.hpp"
+#include "core/batch/shifted_systems.hpp"
 #include "core/objective/survey.hpp"
 
 namespace talweg {
@@ -20,15 +19,17 @@ void FoldKernels::make_products(Dataset& training) {
   Problem problem(whole_.design, whole_.options, training);
   problem.penalty = {.lambda = 1};
   const StandardisedTerms terms(*survey(problem, true).objective);
-  kernel_.products = whole_.data.kernel(terms.basis, terms.scaling, Arithmetic::float64).gram;
+  kernel_.products = {whole_.rows, whole_.rows,
+                      whole_.data.kernel(terms.basis, terms.scaling, Arithmetic::float64).gram};
   whole_.data.verifier().end_fit(true);
 }
 
 std::vector<Index> FoldKernels::rows_of(int fold, bool held_out) const {
-  std::vector<Index> rows = folds_.side(fold, held_out).rows;
+  const Selection side = folds_.side(fold, held_out);
+  std::vector<Index> rows = side.rows;
   const std::span<const int> labels = whole_.design.rows.folds;
   for (Index i = 0; i < std::ssize(labels); ++i) {
-    if ((labels[i] == fold) == held_out) rows.push_back(i);
+    if ((labels[i] == side.fold) == held_out) rows.push_back(i);
   }
   std::erase_if(rows, [&](Index i) { return kernel_.weights[i] == 0; });
   return rows;
@@ -44,86 +45,67 @@ KernelPath FoldKernels::path(int fold) {
 }
 
 KernelPath::KernelPath(const RowKernel& kernel, std::span<const Index> trained,
-                       std::span<const Index> held, bool intercept, Reduction reduction) {
-  const Index all = std::ssize(kernel.weights);
-  const Index size = std::ssize(trained);
-  const auto products = Eigen::MatrixXd::Map(kernel.products.data(), all, all);
-  const auto targets = Eigen::VectorXd::Map(kernel.targets.data(), all);
-  const Eigen::VectorXd roots =
-      Eigen::VectorXd::Map(kernel.weights.data(), all)(trained).cwiseSqrt();
-  bordered_.resize(size, 1 + size);
-  bordered_.col(0) = targets(trained);
-  bordered_.rightCols(size) = roots.asDiagonal() * products(trained, trained) * roots.asDiagonal();
-  held_ = products(held, trained) * roots.asDiagonal();
-  held_targets_ = targets(held);
-  for (const Index i : held) held_weights_.push_back(kernel.weights[i]);
-  if (size == 0) return;
-  if (reduction == Reduction::mean) divisor_ = roots.squaredNorm();
-  largest_ = 2 * bordered_.diagonal(1).maxCoeff();
+                       std::span<const Index> held, bool intercept, Reduction reduction)
+    : training_(std::ssize(trained), std::ssize(trained)),
+      held_(std::ssize(held), std::ssize(trained)) {
+  Vector weights;
+  Vector roots;
+  for (const Index row : trained) {
+    targets_.push_back(kernel.targets[row]);
+    roots.push_back(std::sqrt(weights.emplace_back(kernel.weights[row])));
+  }
+  for (const Index row : held) {
+    held_targets_.push_back(kernel.targets[row]);
+    held_weights_.push_back(kernel.weights[row]);
+  }
+  for (Index j = 0; j < training_.columns; ++j) {
+    const std::span<const double> products = kernel.products.column(trained[j]);
+    for (Index i = 0; i < training_.rows; ++i)
+      training_[i, j] = products[trained[i]] * roots[i] * roots[j];
+    for (Index i = 0; i < held_.rows; ++i) held_[i, j] = products[held[i]] * roots[j];
+    largest_ = std::max(largest_, 2 * training_[j, j]);
+  }
+  if (trained.empty()) return;
+  const Moments moments = Moments::of(targets_, weights);
+  if (reduction == Reduction::mean) divisor_ = moments.weight;
+  const double mean = intercept ? moments.average() : 0;
+  for (Index i = 0; i < training_.rows; ++i) targets_[i] = (targets_[i] - mean) * roots[i];
+  for (double& target : held_targets_) target -= mean;
   if (intercept) centre(roots);
-  bordered_.col(0).array() *= roots.array();
 }
 
 /// About the training rows' means. With u the unit vector along √w, the kernel loses its part along
 /// u on both sides.
-void KernelPath::centre(const Eigen::VectorXd& roots) {
-  const Index size = roots.size();
-  const Eigen::VectorXd weights = roots.cwiseAbs2();
-  const double mean = Moments::of({bordered_.data(), bordered_.data() + size},
-                                  {weights.data(), weights.data() + size})
-                          .average();
-  bordered_.col(0).array() -= mean;
-  held_targets_.array() -= mean;
-  const Eigen::VectorXd unit = roots.normalized();
-  Eigen::VectorXd along = bordered_.rightCols(size) * unit;
-  held_.rowwise() -= along.transpose() / roots.norm();
-  held_.noalias() -= (held_ * unit).eval() * unit.transpose();
-  along -= unit.dot(along) / 2 * unit;
-  bordered_.rightCols(size).selfadjointView<Eigen::Lower>().rankUpdate(unit, along, -1);
-}
-
-/// Makes one more row of the tridiagonal matrix, and one more column of `held_`.
-void KernelPath::reflect() {
-  const Index done = std::ssize(diagonal_);
-  const Index left = bordered_.rows() - done;
-  Eigen::VectorXd normal = bordered_.col(done).tail(left);
-  double factor = 0;
-  normal.makeHouseholderInPlace(factor, beside_.emplace_back());
-  normal[0] = 1;
-  auto rest = bordered_.bottomRightCorner(left, left);
-  Eigen::VectorXd image = rest.selfadjointView<Eigen::Lower>() * (factor * normal);
-  image -= factor / 2 * image.dot(normal) * normal;
-  rest.selfadjointView<Eigen::Lower>().rankUpdate(normal, image, -1);
-  auto held = held_.rightCols(left);
-  held.noalias() -= (held * (factor * normal)).eval() * normal.transpose();
-  diagonal_.push_back(rest(0, 0));
-  largest_ = std::max(largest_, 2 * diagonal_.back());
-}
-
-std::optional<double> KernelPath::error(double lambda) {
-  constexpr double kMinShift = 1e-7;
-  constexpr double kResidual = 1e-13;
-  const double shift = lambda * divisor_;
-  // Solves (T + shift) x = targets by elimination, until the rows that are left have no part.
-  Eigen::VectorXd x(bordered_.rows());
-  Eigen::VectorXd pivots(bordered_.rows());
-  Index size = 0;
-  for (; size < bordered_.rows(); ++size) {
-    if (size == std::ssize(diagonal_)) reflect();
-    if (!(shift > kMinShift * largest_)) return std::nullopt;
-    const double factor = size == 0 ? 0 : beside_[size] / pivots[size - 1];
-    pivots[size] = diagonal_[size] + shift - factor * beside_[size];
-    x[size] = size == 0 ? beside_[0] : -factor * x[size - 1];
-    if (std::abs(x[size]) <= kResidual * std::abs(beside_[0])) break;
+void KernelPath::centre(const Vector& roots) {
+  const Index size = std::ssize(roots);
+  const double length = std::sqrt(dot(roots.data(), roots.data(), size));
+  DenseMatrix unit(size, 1);
+  add_scaled(unit.values.data(), 1 / length, roots.data(), size);
+  DenseMatrix along = product_of(training_.view(), unit.view());
+  for (Index j = 0; j < size; ++j) {
+    for (double& product : held_.column(j)) product -= along.values[j] / length;
   }
-  for (Index i = size - 1; i >= 0; --i)
-    x[i] = (x[i] - (i + 1 < size ? beside_[i + 1] * x[i + 1] : 0)) / pivots[i];
-  const Eigen::VectorXd squares = (held_targets_ - held_.leftCols(size) * x.head(size)).cwiseAbs2();
-  const Moments errors =
-      Moments::of({squares.data(), squares.data() + squares.size()}, held_weights_);
-  return bordered_.rows() > 0 && errors.weight > 0 && std::isnormal(errors.average())
-             ? std::optional(errors.average())
-             : std::nullopt;
+  add_product(held_.values.data(), -1, product_of(held_.view(), unit.view()).view(),
+              unit.transposed(), 1);
+  add_scaled(along.values.data(), -dot(unit.values.data(), along.values.data(), size) / 2,
+             unit.values.data(), size);
+  add_product(training_.values.data(), -1, unit.view(), along.transposed(), 1);
+  add_product(training_.values.data(), -1, along.view(), unit.transposed(), 1);
+}
+
+Vector KernelPath::errors(Vector lambdas, const std::function<bool()>& proceed) && {
+  Vector errors(lambdas.size(), NAN);
+  if (targets_.empty() || held_targets_.empty()) return errors;
+  for (double& shift : lambdas) shift *= divisor_;
+  ShiftedSystems systems(std::move(training_), std::move(targets_), largest_);
+  DenseMatrix squares = product_of(held_.view(), systems.solve(lambdas, proceed).view());
+  for (Index k = 0; k < squares.columns; ++k) {
+    for (Index i = 0; i < squares.rows; ++i)
+      squares[i, k] = std::pow(squares[i, k] - held_targets_[i], 2);
+    const double error = Moments::of(squares.column(k), held_weights_).average();
+    if (std::isnormal(error)) errors[k] = error;
+  }
+  return errors;
 }
 
 }  // namespace talweg

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/threads.hpp"
 #include "core/batch/fold_dealer.hpp"
 #include "core/batch/folds.hpp"
 #include "core/objective/family.hpp"
+#include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -11,10 +13,13 @@ namespace {
 
 class MatrixFolds final : public Folds {
  public:
-  MatrixFolds(const MatrixView& predictors, std::span<const double> target, MatrixTerms terms,
-              const FitOptions& options, const TuneOptions& tune_options)
-      : terms_(std::move(terms)),
-        whole_(make_design(predictors, target, terms_)),
+  using Designer = std::function<Design(const MatrixTerms&)>;
+
+  MatrixFolds(Designer designer, MatrixTerms terms, const FitOptions& options,
+              const TuneOptions& tune_options)
+      : designer_(std::move(designer)),
+        terms_(std::move(terms)),
+        whole_(designer_(terms_)),
         splits_(tune_options.splits),
         count_(static_cast<int>(splits_.size())),
         stratified_(family_of(options.loss).targets == Targets::labels) {
@@ -26,7 +31,7 @@ class MatrixFolds final : public Folds {
   void set_degree(int degree) override {
     if (degree == terms_.degree) return;
     terms_.degree = degree;
-    whole_ = make_design(whole_.rows.columns, whole_.rows.target, terms_);
+    whole_ = designer_(terms_);
   }
 
   Design whole() const override {
@@ -76,7 +81,10 @@ class MatrixFolds final : public Folds {
   void deal(const FitOptions& options, const TuneOptions& tune_options) {
     const RowBlock& rows = whole_.rows;
     FoldDealer::Counts counts{};
+    constexpr Index kPart = 65536;
+    std::vector<FoldDealer::Counts> places;  // At which each part of the rows starts.
     for (Index row = 0; row < rows.columns.rows; ++row) {
+      if (row % kPart == 0) places.push_back(counts);
       Index& count = counts.at(class_of(row));
       if (rows.weight(row) > 0) count += whole_.counts ? copies_of(rows.weight(row), count) : 1;
     }
@@ -86,12 +94,14 @@ class MatrixFolds final : public Folds {
       copy_dealer_ = dealer;
       return;
     }
-    labels_.assign(rows.columns.rows, kNone);
-    counts = {};
-    for (Index row = 0; row < rows.columns.rows; ++row) {
-      if (rows.weight(row) > 0)
-        labels_[row] = dealer.fold_of(class_of(row), counts.at(class_of(row))++);
-    }
+    labels_ = large_vector<int>(rows.columns.rows, kNone);
+    for_each_index(std::ssize(places), options.threads, [&](Index part) {
+      FoldDealer::Counts next = places[part];
+      for (Index row = part * kPart; row < std::min(rows.columns.rows, (part + 1) * kPart); ++row) {
+        if (rows.weight(row) > 0)
+          labels_[row] = dealer.fold_of(class_of(row), next.at(class_of(row))++);
+      }
+    });
   }
 
   void check_splits() {
@@ -113,6 +123,7 @@ class MatrixFolds final : public Folds {
     if (!partition || std::ranges::count(labels_, kNone) > 0) labels_.clear();
   }
 
+  Designer designer_;
   MatrixTerms terms_;
   Design whole_;
   std::vector<Split> splits_;
@@ -127,7 +138,19 @@ class MatrixFolds final : public Folds {
 std::unique_ptr<Folds> matrix_folds(const MatrixView& predictors, std::span<const double> target,
                                     const MatrixTerms& terms, const FitOptions& options,
                                     const TuneOptions& tune_options) {
-  return std::make_unique<MatrixFolds>(predictors, target, terms, options, tune_options);
+  const auto designer = [=](const MatrixTerms& wanted) {
+    return make_design(predictors, target, wanted);
+  };
+  return std::make_unique<MatrixFolds>(designer, terms, options, tune_options);
+}
+
+std::unique_ptr<Folds> matrix_folds(const MatrixView& predictors, const MatrixView& targets,
+                                    const MatrixTerms& terms, const FitOptions& options,
+                                    const TuneOptions& tune_options) {
+  const auto designer = [=](const MatrixTerms& wanted) {
+    return make_design(predictors, targets, wanted);
+  };
+  return std::make_unique<MatrixFolds>(designer, terms, options, tune_options);
 }
 
 }  // namespace talweg

@@ -59,6 +59,10 @@ class TableFolds final : public Folds {
 
   bool have_own_designs() const override { return own_designs_.value_or(true); }
 
+  bool learn_only_levels() const override {
+    return !deals_copies() && designer_->learns_only_levels();
+  }
+
   Designs own_designs(int fold) const override {
     if (deals_copies()) return designs_of_copies(fold);
     Design training = designer_->design(filter(fold, false));
@@ -119,19 +123,17 @@ class TableFolds final : public Folds {
 
   /// No fold's training rows lack a level.
   bool trained_in_every_fold(const std::string& column, const Levels& levels) const {
-    const Index labels = std::max(count(), 2);
-    std::vector<Index> seen(levels.names.size() * labels);
+    std::vector<Range> folds(levels.names.size());  // That have each level.
     designer_->for_each_stretch({}, [&](Index stretch, const RowSelection& rows) {
       auto fold = folds_in(stretch, rows).begin();
-      for (const double level : rows.level_codes(rows.column(column), levels))
-        seen[static_cast<Index>(level) * labels + *fold++] = 1;
+      for (const double level : rows.level_codes(rows.column(column), levels)) {
+        const double own = *fold++;
+        folds[static_cast<Index>(level)] += {own, own};
+      }
     });
-    seen = added(table_.ranks.get(), std::move(seen));
-    for (auto level = seen.begin(); level != seen.end(); level += labels) {
-      if (count() == 1 ? level[1] == 0 : std::count(level, level + labels, 0) > labels - 2)
-        return false;
-    }
-    return true;
+    return std::ranges::all_of(
+        merged_each(table_.ranks.get(), std::move(folds)),
+        [&](const Range& range) { return range.max > (count() == 1 ? 0 : range.min); });
   }
 
   std::vector<double> classes(const RowSelection& rows) const {
@@ -219,6 +221,8 @@ std::unique_ptr<Folds> table_folds(const Table& table, const TableTerms& terms,
                                    const FitOptions& options, const TuneOptions& tune_options) {
   if (!tune_options.splits.empty())
     throw InputError("a table's folds are given by a fold column, not by splits");
+  if (!terms.fold_column.empty() && tune_options.leave_one_out)
+    throw InputError(fmt::format("give {} or {}, not both", Option::fold_column, Option::folds));
   if (!terms.fold_column.empty() && tune_options.holdout)
     throw InputError(fmt::format("give {} or {}, not both", Option::fold_column, Option::holdout));
   return std::make_unique<TableFolds>(table, terms, options, tune_options);

@@ -6,61 +6,16 @@
 
 #include "core/base/option.hpp"
 #include "core/batch/fold_runner.hpp"
+#include "core/batch/grid.hpp"
 #include "core/batch/held_out.hpp"
-#include "core/batch/lambda_path.hpp"
+#include "core/batch/leave_one_out.hpp"
+#include "core/batch/tune_targets.hpp"
 #include "core/batch/winner.hpp"
+#include "core/formula/recipe.hpp"
 #include "core/solve/fit.hpp"
 
 namespace talweg {
 namespace {
-
-/// Sorted, without repeats, and never empty.
-template <class T>
-std::vector<T> distinct(std::vector<T> values, T otherwise) {
-  if (values.empty()) return {otherwise};
-  std::ranges::sort(values);
-  values.erase(std::unique(values.begin(), values.end()), values.end());
-  return values;
-}
-
-struct Grid {
-  Grid(int degree, const FitOptions& options, const TuneOptions& lists)
-      : degrees(distinct(lists.degrees, degree)),
-        ps(distinct(lists.ps, options.p)),
-        l1_ratios(distinct(lists.l1_ratios, options.l1_ratio)),
-        steps(distinct<std::optional<double>>({lists.step_sizes.begin(), lists.step_sizes.end()},
-                                              options.plain.step)) {
-    if (!lists.lambdas.empty()) lambdas = distinct(lists.lambdas, 0.0);
-    std::ranges::reverse(lambdas);
-  }
-
-  std::size_t for_each_degree() const {
-    return ps.size() * l1_ratios.size() * steps.size() *
-           (lambdas.empty() ? std::size_t{kPathLength} : lambdas.size());
-  }
-
-  void add(int degree, std::span<const double> path, double p, double l1_ratio,
-           std::vector<Candidate>& candidates) const {
-    for (const double lambda : path) {
-      for (const std::optional<double>& step : steps)
-        candidates.push_back({degree, lambda, p, l1_ratio, step});
-    }
-  }
-
-  std::vector<int> degrees;
-  std::vector<double> ps;
-  std::vector<double> l1_ratios;
-  std::vector<std::optional<double>> steps;
-  std::vector<double> lambdas;
-};
-
-FitOptions options_for(FitOptions options, const Candidate& candidate) {
-  options.lambda = candidate.lambda;
-  options.p = candidate.p;
-  options.l1_ratio = candidate.l1_ratio;
-  options.plain.step = candidate.step;
-  return options;
-}
 
 /// Of the default path: its last λ is its best, and a smaller one might still matter.
 bool ends_too_soon(std::span<const Candidate> tried, double p, double l1_ratio) {
@@ -96,12 +51,17 @@ class Tuner {
         data_(data),
         options_(options),
         lists_(lists),
-        tuning_{.fit = {options}, .folds = folds.count()},
+        tuning_{.fit = {options}, .folds = folds.count(), .leave_one_out = lists.leave_one_out},
         total_(static_cast<Index>(grid.for_each_degree() * grid.degrees.size()) * folds.count()) {}
 
   Tuning run() {
     for (const int degree : grid_.degrees) {
-      if (at_degree(degree, [&](const Problem& whole) { return try_candidates(degree, whole); }))
+      const auto attempt = [&](const Problem& whole) {
+        return try_candidates(degree, whole, nullptr);
+      };
+      const std::optional<Design> corner = nested_design(degree);
+      if (corner ? try_candidates(degree, {*corner, options_, data_}, top_sums())
+                 : at_degree(degree, attempt))
         continue;
       tuning_.fit.status = Status::interrupted;
       tuning_.fit.message = "stopped before every candidate was tried";
@@ -115,10 +75,33 @@ class Tuner {
     } else {
       explain_failure(tuning_);
     }
+    for (Candidate& candidate : tuning_.candidates) {
+      if (!lists_.keep_fold_models) candidate.fold_models.clear();
+    }
     return std::move(tuning_);
   }
 
  private:
+  /// The highest degree's first terms, where those are this degree's. Its Gram matrices are then
+  /// corners of that one's.
+  std::optional<Design> nested_design(int degree) const {
+    if (folds_.have_own_designs() ||
+        (top_.recipe && std::ranges::any_of(top_.recipe->variables, &Variable::category)))
+      return degree == grid_.degrees.back() && !folds_.have_own_designs() ? std::optional(top_)
+                                                                          : std::nullopt;
+    std::vector<int> degrees;
+    for (const Term& term : top_.terms.terms)
+      degrees.push_back(term.column == kNone   ? 0
+                        : term.parent == kNone ? 1
+                                               : degrees[term.parent] + 1);
+    Design design = top_;
+    if (degree == grid_.degrees.back()) return design;
+    if (!std::ranges::is_sorted(degrees)) return std::nullopt;
+    design.terms.terms.resize(std::ranges::upper_bound(degrees, degree) - degrees.begin());
+    design.term_names.resize(design.terms.size());
+    return design;
+  }
+
   /// Calls work(problem), for all the rows with that degree's terms.
   template <class Work>
   std::invoke_result_t<Work, const Problem&> at_degree(int degree, Work work) {
@@ -132,6 +115,16 @@ class Tuner {
     return own.verified([&] { return work({design, options_, own}); });
   }
 
+  /// Null unless they serve.
+  const FoldSums* top_sums() {
+    const Problem top(top_, options_, data_);
+    if (!top_sums_ && !lists_.leave_one_out && !top.wide() &&
+        grid_.for_each_degree() * grid_.degrees.size() > 1 && scores_from_sums(top, folds_) &&
+        sums_folds_together(top, folds_))
+      top_sums_.emplace(top, folds_.count());
+    return top_sums_ ? &*top_sums_ : nullptr;
+  }
+
   bool report(Index fits) {
     done_ += fits;
     return !options_.on_progress ||
@@ -139,10 +132,19 @@ class Tuner {
   }
 
   /// Returns false if it was stopped.
-  bool try_candidates(int degree, const Problem& whole) {
+  bool try_candidates(int degree, const Problem& whole, const FoldSums* sums) {
     constexpr int kMaxExtensions = 6;
-    FoldRunner runner(folds_, whole.design, whole.data, options_, lists_.keep_fold_models,
-                      [this](Index fits) { return report(fits); });
+    const std::function<bool(Index)> reporter = [this](Index fits) { return report(fits); };
+    // The winner's models give its held-out metrics, unless its errors already do.
+    const bool keeps_models =
+        lists_.keep_fold_models || (!whole.family.quadratic && whole.size() * total_ <= 1'000'000);
+    FoldRunner runner(folds_, whole.design, whole.data, options_, keeps_models, reporter, sums);
+    const auto score = [&](std::span<Candidate> candidates) -> std::optional<Index> {
+      if (lists_.leave_one_out) return leave_each_out(folds_, whole, candidates, reporter);
+      if (!runner.run(candidates)) return std::nullopt;
+      std::ranges::for_each(candidates, average_folds);
+      return runner.unscored_rows();
+    };
     std::optional<LambdaPath> path;
     if (grid_.lambdas.empty()) path.emplace(whole);
     std::vector<Candidate> tried;
@@ -156,14 +158,15 @@ class Tuner {
         }
       }
       if (next.empty()) break;
-      if (path && extension == 0 && determined_in_folds(whole))
+      if (path && extension == 0 && determined_in_folds(whole, folds_, lists_))
         grid_.add(degree, std::array{0.0}, grid_.ps.back(), grid_.l1_ratios.back(), next);
       total_ +=
           folds_.count() *
           (std::ssize(next) - (extension == 0 ? static_cast<Index>(grid_.for_each_degree()) : 0));
-      if (!runner.run(next)) return false;
+      const std::optional<Index> unscored = score(next);
+      if (!unscored) return false;
+      unscored_ = *unscored;
       for (Candidate& candidate : next) {
-        average_folds(candidate);
         // The default path has no penalty only where that has an answer.
         if (!path || candidate.lambda > 0 || candidate.error) tried.push_back(std::move(candidate));
       }
@@ -172,21 +175,13 @@ class Tuner {
       return std::tuple(candidate.p, candidate.l1_ratio, -candidate.lambda);
     });
     std::ranges::move(tried, std::back_inserter(tuning_.candidates));
-    unscored_ = runner.unscored_rows();
     return true;
-  }
-
-  /// Each fold trains on about as many rows as there are terms, or more.
-  bool determined_in_folds(const Problem& whole) const {
-    const double held_out = lists_.holdout.value_or(1.0 / std::max(folds_.count(), 2));
-    return static_cast<double>(whole.size()) <
-           (1 - held_out) * static_cast<double>(whole.used_rows);
   }
 
   Fit refit(const Candidate& winner, const Problem& whole) {
     tuning_.held_out = held_out_metrics(folds_, whole, winner, [this](Index) { return report(0); });
     whole.data.verifier().end_fit(true);
-    Fit fit = fit_dataset(whole.data, whole.design, options_for(options_, winner));
+    Fit fit = fit_and_resample(whole.data, whole.design, options_for(options_, winner));
     std::ranges::move(winner_warnings(tuning_, lists_), std::back_inserter(fit.warnings));
     if (unscored_ > 0) {
       fit.warnings.push_back(fmt::format(
@@ -203,6 +198,7 @@ class Tuner {
   const FitOptions& options_;
   const TuneOptions& lists_;
   Tuning tuning_;
+  std::optional<FoldSums> top_sums_;
   Stopwatch clock_;
   Index total_;
   Index done_ = 0;
@@ -223,6 +219,9 @@ void validate(const FitOptions& options, const TuneOptions& tune_options) {
   }
   if (!options.plain.checkpoint.empty())
     throw InputError(fmt::format("{} is for fit, not for tune", Option::checkpoint));
+  if (tune_options.leave_one_out &&
+      (tune_options.holdout || !tune_options.splits.empty() || tune_options.keep_fold_models))
+    throw InputError("leaving one out takes no holdout or splits, and keeps no fold models");
   if (tune_options.folds < 2)
     throw InputError(
         fmt::format("{} is {}, but it must be 2 or more", Option::folds, tune_options.folds));
@@ -239,6 +238,7 @@ Tuning tune_on(Executor* executor, Folds& folds, int degree, const FitOptions& o
   // The highest degree goes first, so that too many terms are refused at once.
   folds.set_degree(grid.degrees.back());
   const Design whole = folds.whole();
+  if (whole.grouping) throw InputError(fmt::format("{} is for fit, not for tune", Option::by));
   std::optional<Executor> own;
   if (executor == nullptr) {
     Workload work = workload_of(whole, options);
@@ -252,8 +252,11 @@ Tuning tune_on(Executor* executor, Folds& folds, int degree, const FitOptions& o
 
   Tuning tuning = executor->run_command([&] {
     Dataset data(*executor, whole, options.loss);
-    return data.verified(
-        [&] { return Tuner(folds, grid, whole, data, options, tune_options).run(); });
+    return data.verified([&] {
+      if (!whole.target_names.empty())
+        return tune_targets(folds, {whole, options, data}, degree, tune_options);
+      return Tuner(folds, grid, whole, data, options, tune_options).run();
+    });
   });
   executor->describe(tuning.fit);
   tuning.fit.seconds = clock.seconds();
@@ -273,6 +276,13 @@ Tuning tune(const MatrixView& predictors, std::span<const double> target, const 
             const FitOptions& options, const TuneOptions& tune_options) {
   validate(options, tune_options);
   return tune_on(nullptr, *matrix_folds(predictors, target, terms, options, tune_options),
+                 terms.degree, options, tune_options);
+}
+
+Tuning tune(const MatrixView& predictors, const MatrixView& targets, const MatrixTerms& terms,
+            const FitOptions& options, const TuneOptions& tune_options) {
+  validate(options, tune_options);
+  return tune_on(nullptr, *matrix_folds(predictors, targets, terms, options, tune_options),
                  terms.degree, options, tune_options);
 }
 

@@ -8,6 +8,7 @@
 #include "core/base/option.hpp"
 #include "core/base/threads.hpp"
 #include "core/compare/answer_checks.hpp"
+#include "core/compare/compare_many.hpp"
 #include "core/compare/exact_rows.hpp"
 #include "core/compare/exact_steps.hpp"
 #include "core/compare/fit_checks.hpp"
@@ -38,14 +39,7 @@ class Comparator {
   }
 
   Comparison run(const Fit* against) {
-    if (design_.stream)
-      throw InputError(
-          "compare needs the whole table in one process's memory; give it fewer rows, or more " +
-          spelt(Option::memory));
-    if (design_.terms.size() > kMaxComparedTerms) {
-      throw InputError(fmt::format("compare takes at most {} terms, and there are {}",
-                                   kMaxComparedTerms, design_.terms.size()));
-    }
+    require_comparable(design_);
     warn_if_long();
     try {
       if (run_fits()) {
@@ -232,9 +226,19 @@ class Comparator {
 
 }  // namespace
 
+void require_comparable(const Design& design) {
+  if (design.stream)
+    throw InputError(
+        "compare needs the whole table in one process's memory; give it fewer rows, or more " +
+        spelt(Option::memory));
+  if (design.terms.size() > kMaxComparedTerms)
+    throw InputError(fmt::format("compare takes at most {} terms, and there are {}",
+                                 kMaxComparedTerms, design.terms.size()));
+}
+
 const Check& Pair::worst() const {
   return *std::ranges::max_element(checks, {}, [](const Check& check) {
-    return check.passed() ? check.difference / check.tolerance
+    return check.passed() ? (check.difference == 0 ? 0 : check.difference / check.tolerance)
                           : std::max(2.0, check.difference / check.tolerance);
   });
 }
@@ -244,11 +248,16 @@ Comparison compare_with(const std::shared_ptr<Backend>& other, const Design& des
   validate(options);
   if (!options.plain.checkpoint.empty())
     throw InputError(fmt::format("{} is for fit, not for compare", Option::checkpoint));
+  if (design.grouping || !design.target_names.empty() || options.bootstrap > 0)
+    return compare_members(other, design, options, against);
   return Comparator(other, design, options).run(against);
 }
 
-Comparison compare(const Design& design, const FitOptions& options,
-                   const CompareOptions& compare_options) {
+namespace {
+
+/// Calls run(CUDA's backend), or with null if that is unavailable or not wanted.
+template <class Run>
+Comparison with_cuda(const FitOptions& options, const CompareOptions& compare_options, Run run) {
   validate(options);
   const bool required = compare_options.require_cuda || options.backend == BackendChoice::cuda;
   std::shared_ptr<Backend> cuda;
@@ -259,9 +268,27 @@ Comparison compare(const Design& design, const FitOptions& options,
     reason = error.what();
   }
   if (!cuda && required) throw BackendError("CUDA is required, but unavailable: " + reason);
-  Comparison comparison = compare_with(cuda, design, options, compare_options.against);
+  Comparison comparison = run(cuda);
   if (!cuda) comparison.not_checked.push_back({"cuda", reason});
   return comparison;
+}
+
+}  // namespace
+
+Comparison compare(const Design& design, const FitOptions& options,
+                   const CompareOptions& compare_options) {
+  return with_cuda(options, compare_options, [&](const std::shared_ptr<Backend>& cuda) {
+    return compare_with(cuda, design, options, compare_options.against);
+  });
+}
+
+Comparison compare(const Table& table, const TableTerms& terms, const FitOptions& options,
+                   const TuneOptions& tune_options, const CompareOptions& compare_options) {
+  validate(options, tune_options);
+  return with_cuda(options, compare_options, [&](const std::shared_ptr<Backend>& cuda) {
+    return compare_folds(cuda, *table_folds(table, terms, options, tune_options), terms.degree,
+                         options, tune_options);
+  });
 }
 
 }  // namespace talweg

@@ -11,4 +11,7 @@ namespace talweg {
 Comparison compare_with(const std::shared_ptr<Backend>& other, const Design& design,
                         const FitOptions& options, const Fit* against = nullptr);
 
+/// Throws InputError for a design that is streamed, or has too many terms.
+void require_comparable(const Design& design);
+
 }  // namespace talweg

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "core/base/option.hpp"
 #include "core/formula/clusters.hpp"
 #include "core/formula/monomial.hpp"
@@ -88,6 +90,20 @@ Design make_design(const MatrixView& predictors, std::span<const double> target,
       design.term_names.push_back(monomial_name(monomial, column_name));
   }
   if (design.terms.size() == 0) throw InputError("the model has no terms, not even an intercept");
+  return design;
+}
+
+Design make_design(const MatrixView& predictors, const MatrixView& targets,
+                   const MatrixTerms& terms) {
+  if (targets.on_device()) throw InputError("several targets must be in the host's memory");
+  if (targets.columns <= 0) throw InputError("the targets have no columns");
+  const auto owned =
+      std::make_shared<std::pair<std::vector<double>, std::shared_ptr<const void>>>();
+  for (Index row = 0; row < targets.rows; ++row) owned->first.push_back(targets(row, 0));
+  Design design = make_design(predictors, owned->first, terms);
+  owned->second = std::exchange(design.storage, owned);
+  design.rows.targets = targets;
+  for (Index k = 1; k <= targets.columns; ++k) design.target_names.push_back(fmt::format("y{}", k));
   return design;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ranges>
 #include <utility>
 
 #include "core/base/memory.hpp"
@@ -17,9 +18,6 @@
 
 namespace talweg {
 namespace {
-
-/// With its target, weight, offset and place.
-double row_bytes(const ColumnLayout& layout) { return layout.row_bytes() + 32; }
 
 std::string in_words(Index count) {
   return fmt::format("{} {}", count, count == 1 ? "row" : "rows");
@@ -65,13 +63,25 @@ TableDesigner::TableDesigner(Table table, const TableTerms& terms)
   }
   check_columns();
   count_usable_rows();
-  if (terms.loss == Loss::logistic && formula_.target.kind == Expression::Kind::name)
+  if (terms.loss == Loss::logistic && formula_.target.kind == Expression::Kind::name &&
+      formula_.targets.empty())
     learn_labels();
   if (!terms.cluster.empty()) number_clusters();
+  if (!terms.by.empty()) learn_groups();
+}
+
+void TableDesigner::learn_groups() {
+  if (!formula_.targets.empty())
+    throw InputError(fmt::format("give {} or several targets, not both", Option::by));
+  Grouping grouping = learn_grouping(
+      terms_.by, training_rows(terms_.drop_outliers ? without_outliers({}) : RowFilter()));
+  grouping.memory = memory_budget(table_.memory, HUGE_VAL) / 2;
+  groups_ = std::make_shared<GroupFinder>(std::make_shared<Grouping>(std::move(grouping)));
 }
 
 void TableDesigner::check_columns() {
   std::set<std::string> used = names_in(formula_.target);
+  for (const Expression& target : formula_.targets) used.merge(names_in(target));
   for (const Expression& offset : formula_.offsets) used.merge(names_in(offset));
   for (const Variable& variable : formula_.variables) {
     used.merge(names_in(variable.expression));
@@ -91,7 +101,7 @@ void TableDesigner::check_columns() {
                                    terms_.counts.empty() ? "weights" : "counts", column.name));
     }
   }
-  for (const std::string& name : terms_.cluster) {
+  for (const std::string& name : std::array{terms_.cluster, terms_.by} | std::views::join) {
     const Column& column = table_.columns[names_.at(*used.insert(name).first)];
     if (!column.fault.empty() && (column.levels.empty() || std::ssize(column.levels) > kMaxLevels))
       throw InputError(column.fault);
@@ -280,6 +290,9 @@ Design TableDesigner::design(RowFilter filter) const {
   design.target_name = spell(formula_.target, Spelling::label);
   design.input_precision = input_precision();
   design.counts = !terms_.counts.empty();
+  if (groups_) design.grouping = groups_->grouping();
+  for (const Expression& target : formula_.targets)
+    design.target_names.push_back(spell(target, Spelling::label));
   const bool whole = !filter && !own_weights_;
   if (whole && clusters_) design.clusterings = clusters_->clusterings();
   Index count = filter ? count_rows(filter) : usable_rows_;
@@ -358,9 +371,14 @@ struct TableDesigner::OwnedBlock {
   std::vector<double> offsets;
   std::shared_ptr<const void> table;
   ClusterNumbering::Numbers clusters;
+  std::vector<int> groups;
+  std::vector<double> targets;
 
   RowBlock view() const {
-    RowBlock block{columns.view, target, weights, offsets};
+    RowBlock block{columns.view, target, weights, offsets, groups};
+    if (!targets.empty())
+      block.targets = MatrixView::by_columns(targets.data(), std::ssize(target),
+                                             std::ssize(targets) / std::ssize(target));
     block.clusters = spans_of(clusters);
     return block;
   }
@@ -372,7 +390,16 @@ TableDesigner::OwnedBlock TableDesigner::make_block(const ColumnLayout& layout,
                    rows.offsets(layout.recipe()), table_.storage};
   if (const auto labels = cluster_labels(rows); clusters_)
     block.clusters = clusters_->numbers({labels.begin(), labels.end()});
+  if (groups_) block.groups = groups_->groups_of(rows, table_.threads);
+  block.targets.reserve(formula_.targets.size() * rows.size());
+  for (const Expression& target : formula_.targets)
+    block.targets.append_range(rows.targets(target, terms_.loss, {}));
   return block;
+}
+
+/// With its targets, weight, offset and place.
+double TableDesigner::row_bytes(const ColumnLayout& layout) const {
+  return layout.row_bytes() + 32 + 8 * static_cast<double>(formula_.targets.size());
 }
 
 double TableDesigner::budget_for(const ColumnLayout& layout) const {
@@ -414,6 +441,7 @@ void TableDesigner::attach_rows(Design& design, const RowFilter& filter, Index c
   }
 
   design.rows = {layout.shape()};
+  design.rows.targets.columns = std::ssize(formula_.targets);
   design.stream = std::make_shared<RowStream>(RowStream{
       [=, self = shared_from_this(), recipe = design.recipe,
        most_rows = block_rows(layout)](const BlockVisitor& visit) {

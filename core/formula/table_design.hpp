@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/formula/clusters.hpp"
+#include "core/formula/grouping.hpp"
 #include "core/formula/recipe.hpp"
 #include "core/formula/stored_columns.hpp"
 
@@ -65,9 +66,11 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   Index count_rows(const RowFilter& filter) const;
   void check_weights(const std::vector<Index>& rows) const;
   void number_clusters();
+  void learn_groups();
   std::vector<std::vector<double>> cluster_labels(const RowSelection& rows) const;
   struct OwnedBlock;
   OwnedBlock make_block(const ColumnLayout& layout, const RowSelection& rows) const;
+  double row_bytes(const ColumnLayout& layout) const;
   double budget_for(const ColumnLayout& layout) const;
   void attach_rows(Design& design, const RowFilter& filter, Index count) const;
 
@@ -79,6 +82,7 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   std::optional<Column> weights_;  ///< Or counts.
   std::shared_ptr<const void> own_weights_;
   std::shared_ptr<const ClusterNumbering> clusters_;
+  std::shared_ptr<const GroupFinder> groups_;
   Levels labels_;
   Index all_rows_ = 0;  ///< On all ranks.
   Index usable_rows_ = 0;

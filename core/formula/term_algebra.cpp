@@ -90,13 +90,14 @@ class Binder {
         reserved_(table.columns.size()) {
     for (const std::string& name : terms.ignore) reserved_[names_.at(name)] = true;
     for (const std::string& name : terms.cluster) reserved_[names_.at(name)] = true;
+    for (const std::string& name : terms.by) reserved_[names_.at(name)] = true;
     for (const std::string& name : {terms.weights, terms.counts, terms.fold_column}) {
       if (!name.empty()) reserved_[names_.at(name)] = true;
     }
   }
 
-  Formula from_target(const std::string& target, int degree) {
-    bind_target(Expression::column(target));
+  Formula from_target(Expression target, int degree) {
+    bind_targets(std::move(target));
     std::vector<bool> categories;
     for (const Index column : other_columns()) {
       categories.push_back(formula_.variables[column_variable(column)].category);
@@ -107,16 +108,19 @@ class Binder {
 
   Formula from_formula() {
     ParsedFormula parsed = parse_formula(source_);
-    bind_target(std::move(parsed.target));
+    bind_targets(std::move(parsed.target));
     formula_.terms = expand(parsed.terms, true).terms();
     std::ranges::stable_sort(formula_.terms, {}, &Monomial::size);
-    const std::string target = spell(formula_.target, Spelling::source);
+    std::set<std::string> targets{spell(formula_.target, Spelling::source)};
+    for (const Expression& target : formula_.targets)
+      targets.insert(spell(target, Spelling::source));
     for (const Monomial& term : formula_.terms) {
       if (std::ranges::max(term, {}, &Power::exponent).exponent > kMaxDegree) {
         throw InputError(fmt::format("the formula has a power above the limit of {}", kMaxDegree));
       }
       const Expression& first = formula_.variables[term[0].variable].expression;
-      if (term.size() == 1 && term[0].exponent == 1 && spell(first, Spelling::source) == target) {
+      const std::string target = spell(first, Spelling::source);
+      if (term.size() == 1 && term[0].exponent == 1 && targets.contains(target)) {
         throw InputError(fmt::format("{} is the target, so it cannot be a term too", target));
       }
     }
@@ -127,6 +131,20 @@ class Binder {
   [[noreturn]] void fail(const Expression& at, std::string_view message) const {
     if (source_.empty()) throw InputError(std::string(message));
     fail_at(source_, at.position, message);
+  }
+
+  void bind_targets(Expression target) {
+    if (!target.is_call("cbind")) return bind_target(std::move(target));
+    std::set<std::string> seen;
+    takes_labels_ = false;  // Each would have labels of its own.
+    for (Expression& each : target.arguments) {
+      bind_target(std::move(each));
+      if (!seen.insert(spell(formula_.target, Spelling::source)).second)
+        fail(formula_.target,
+             fmt::format("{} is a target twice", spell(formula_.target, Spelling::label)));
+      formula_.targets.push_back(formula_.target);
+    }
+    formula_.target = formula_.targets.front();
   }
 
   void bind_target(Expression target) {
@@ -369,7 +387,18 @@ Formula without_unused_variables(Formula formula) {
   return formula;
 }
 
+Expression named_targets(const TableTerms& terms) {
+  if (terms.more_targets.empty()) return Expression::column(terms.target);
+  Expression all{
+      .kind = Kind::call, .text = "cbind", .arguments = {Expression::column(terms.target)}};
+  for (const std::string& name : terms.more_targets)
+    all.arguments.push_back(Expression::column(name));
+  return all;
+}
+
 void require_one_description(const TableTerms& terms) {
+  if (!terms.formula.empty() && !terms.more_targets.empty())
+    throw InputError("in a formula, write several targets as cbind(a, b)");
   if (terms.target.empty() == terms.formula.empty())
     throw InputError(fmt::format("give either {} or {}", Option::target, Option::formula));
   if (!terms.formula.empty() && terms.degree != 1) {
@@ -384,7 +413,7 @@ Formula bind_formula(const Table& table, const TableTerms& terms) {
   require_one_description(terms);
   Binder binder(table, terms);
   return without_unused_variables(terms.formula.empty()
-                                      ? binder.from_target(terms.target, terms.degree)
+                                      ? binder.from_target(named_targets(terms), terms.degree)
                                       : binder.from_formula());
 }
 
@@ -392,7 +421,7 @@ std::vector<ColumnUse> columns_used(const TableTerms& terms,
                                     const std::vector<std::string>& names) {
   require_one_description(terms);
   const ParsedFormula formula = terms.formula.empty()
-                                    ? ParsedFormula{Expression::column(terms.target), {Kind::dot}}
+                                    ? ParsedFormula{named_targets(terms), {Kind::dot}}
                                     : parse_formula(terms.formula);
   const ColumnNames columns(names);
   std::vector<ColumnUse> uses(names.size(),
@@ -417,6 +446,7 @@ std::vector<ColumnUse> columns_used(const TableTerms& terms,
   if (!terms.weights.empty()) use(Expression::column(terms.weights), ColumnUse::number);
   if (!terms.counts.empty()) use(Expression::column(terms.counts), ColumnUse::number);
   for (const std::string& name : terms.cluster) use(Expression::column(name), ColumnUse::category);
+  for (const std::string& name : terms.by) use(Expression::column(name), ColumnUse::category);
   return uses;
 }
 

@@ -19,6 +19,7 @@ struct Variable {
 /// A formula bound to a table's columns. Its categories are not yet split into levels.
 struct Formula {
   Expression target;
+  std::vector<Expression> targets;  ///< Empty, unless there are several. The first is `target`.
   bool intercept = true;
   std::vector<Expression> offsets;
   std::vector<Variable> variables;

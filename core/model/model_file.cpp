@@ -5,6 +5,7 @@
 #include "core/base/atomic_file.hpp"
 #include "core/formula/functions.hpp"
 #include "core/formula/recipe.hpp"
+#include "core/model/many_fits_json.hpp"
 #include "core/model/sealed_json.hpp"
 #include "core/model/uncertainty_json.hpp"
 #include "core/table/source.hpp"
@@ -83,6 +84,8 @@ Json recipe_to_json(const Recipe& recipe) {
             {"weights", terms.weights},
             {"counts", terms.counts},
             {"cluster", terms.cluster},
+            {"by", terms.by},
+            {"more_targets", terms.more_targets},
             {"drop_outliers", or_null(terms.drop_outliers)},
             {"fold_column", terms.fold_column},
             {"missing", recipe.missing},
@@ -122,6 +125,8 @@ Recipe recipe_from_json(const Json& json, Loss loss) {
   // Format 1 has none of these.
   recipe.terms.counts = asked.value("counts", "");
   recipe.terms.cluster = asked.value("cluster", std::vector<std::string>());
+  recipe.terms.by = asked.value("by", std::vector<std::string>());
+  recipe.terms.more_targets = asked.value("more_targets", std::vector<std::string>());
   recipe.not_missing = asked.value("not_missing", std::vector<std::string>());
   if (const Json notations = json.value("notations", Json()); !notations.is_null())
     recipe.notations = notations_from_json(notations);
@@ -203,8 +208,8 @@ Model model_from_json(const Json& json, Loss loss) {
 Json results_to_json(const Fit& fit) {
   Json terms = Json::array();
   for (std::size_t j = 0; j < fit.terms.size(); ++j) {
-    Json& term =
-        terms.emplace_back(Json{{"name", fit.terms[j]}, {"coefficient", fit.coefficients[j]}});
+    Json& term = terms.emplace_back(
+        Json{{"name", fit.terms[j]}, {"coefficient", fit.set ? 0 : fit.coefficients[j]}});
     if (fit.inference.empty()) continue;
     const std::optional<Inference>& found = fit.inference[j];
     term["inference"] = !found ? Json()
@@ -283,9 +288,11 @@ void read_results(const Json& json, Fit& fit) {
 std::string model_text(const Fit& fit) {
   if (!usable(fit.status))
     throw InputError("a fit with no usable answer cannot be saved: " + fit.message);
-  return sealed("model", {{"options", options_to_json(fit.options)},
-                          {"fit", results_to_json(fit)},
-                          {"model", model_to_json(fit.model)}});
+  Json json{{"options", options_to_json(fit.options)},
+            {"fit", results_to_json(fit)},
+            {"model", model_to_json(fit.model)}};
+  write_many_fits(fit, json);
+  return sealed("model", json);
 }
 
 Fit parse_model(std::string_view text, const std::string& name) {
@@ -294,6 +301,7 @@ Fit parse_model(std::string_view text, const std::string& name) {
     Fit fit{options_from_json(json.at("options"))};
     fit.model = model_from_json(json.at("model"), fit.options.loss);
     read_results(json.at("fit"), fit);
+    read_many_fits(json, fit);
     return fit;
   } catch (const InputError& error) {
     throw InputError(fmt::format("{} is damaged: {}", name, error.what()));

@@ -4,6 +4,7 @@
 #include "core/dataset/backends.hpp"
 #include "core/objective/family.hpp"
 #include "talweg/error.hpp"
+#include "talweg/many_fits.hpp"
 
 namespace talweg {
 namespace {
@@ -35,6 +36,14 @@ void validate(const Model& model, const PredictOptions& options) {
 Outputs::Outputs(const Model& model, const PredictOptions& options, int threads)
     : model_(model), options_(options) {
   validate(model, options);
+  if (model.set && (options.interval != Interval::none || options.original_units ||
+                    (options.residuals && !model.set->grouping))) {
+    throw InputError(
+        fmt::format("a model of {} gives only predictions, in the units that were fitted",
+                    model.set->grouping ? "groups" : "several targets"));
+  }
+  if (model.set && !model.set->grouping) width_ = model.set->size();
+  if (options.interval != Interval::none) width_ = 3;
   if (options.original_units) transform_ = TargetTransform::to_undo(model);
   if (options.interval == Interval::none) return;
   const Covariance& covariance = covariance_of(model);

@@ -13,7 +13,7 @@ class Outputs {
   Outputs(const Model& model, const PredictOptions& options, int threads);
 
   /// How many numbers each row gets.
-  Index width() const { return options_.interval == Interval::none ? 1 : 3; }
+  Index width() const { return width_; }
   const PredictOptions& options() const { return options_; }
   /// Set if the predictions undo one.
   const std::optional<TargetTransform>& transform() const { return transform_; }
@@ -31,6 +31,7 @@ class Outputs {
   const Model& model_;
   PredictOptions options_;
   std::optional<TargetTransform> transform_;
+  Index width_ = 1;
   double critical_ = 0;
   /// A sandwich's variance is `scale_` × (‖P φ‖² − ‖M φ‖²), for these two.
   Eigen::MatrixXd plus_;

@@ -4,6 +4,7 @@
 #include "core/formula/stored_columns.hpp"
 #include "core/formula/table_design.hpp"
 #include "core/model/extrapolation.hpp"
+#include "core/model/model_set.hpp"
 #include "core/model/outputs.hpp"
 #include "core/model/scorer.hpp"
 #include "core/objective/family.hpp"
@@ -41,8 +42,13 @@ ColumnUse use_for(const Recipe& recipe, const std::string& column, const Levels&
 }
 
 /// What each column that the predictions need must hold.
-std::map<std::string, ColumnUse> needs_of(const Recipe& recipe) {
+std::map<std::string, ColumnUse> needs_of(const Model& model, const Recipe& recipe) {
   std::map<std::string, ColumnUse> needs;
+  if (model.set && model.set->grouping) {
+    for (const Grouping::Key& key : model.set->grouping->keys)
+      needs[key.column] =
+          key.levels.names.empty() ? ColumnUse::number : use_for(recipe, key.column, key.levels);
+  }
   for (std::size_t k = 0; k < recipe.variables.size(); ++k) {
     for (const std::string& name : names_in(recipe.variables[k].expression))
       needs[name] = use_for(recipe, name, recipe.levels[k]);
@@ -129,7 +135,9 @@ std::vector<double> predict(const Model& model, const MatrixView& columns,
   if (!offsets.empty() && std::ssize(offsets) != columns.rows)
     throw InputError("there must be one offset for each row");
   const Outputs outputs(model, options, threads);
-  return outputs.of(columns, margins_of(model, {columns, {}, {}, offsets}, threads), {}, threads);
+  return outputs.of(
+      columns, (model.set ? set_margins : margins_of)(model, {columns, {}, {}, offsets}, threads),
+      {}, threads);
 }
 
 std::optional<TableTerms> terms_of(const Model& model) {
@@ -137,7 +145,9 @@ std::optional<TableTerms> terms_of(const Model& model) {
 }
 
 std::optional<std::string> transformed_target(const Model& model) {
-  if (!model.recipe || model.recipe->target.kind == Expression::Kind::name) return std::nullopt;
+  if (!model.recipe || (model.set && !model.set->grouping) ||
+      model.recipe->target.kind == Expression::Kind::name)
+    return std::nullopt;
   return spell(model.recipe->target, Spelling::label);
 }
 
@@ -156,6 +166,7 @@ struct Predictor::State {
     Extrapolation outside;
     std::string target_fault;
     Index open_intervals = 0;
+    Index without_fit = 0;
     bool lacked_weights = false;
 
     Score& operator+=(const Score& other) {
@@ -163,6 +174,7 @@ struct Predictor::State {
       outside += other.outside;
       if (target_fault.empty()) target_fault = other.target_fault;
       open_intervals += other.open_intervals;
+      without_fit += other.without_fit;
       lacked_weights = lacked_weights || other.lacked_weights;
       return *this;
     }
@@ -173,9 +185,13 @@ struct Predictor::State {
   bool scored;
   Recipe recipe = recipe_of(model);
   ColumnLayout layout{recipe};
-  std::map<std::string, ColumnUse> needs = needs_of(recipe);
-  std::set<std::string> target_names =
-      scored && model.recipe ? names_in(recipe.target) : std::set<std::string>();
+  std::map<std::string, ColumnUse> needs = needs_of(model, recipe);
+  std::optional<GroupFinder> groups = model.set && model.set->grouping
+                                          ? std::optional(GroupFinder(model.set->grouping))
+                                          : std::nullopt;
+  std::set<std::string> target_names = scored && model.recipe && (groups || !model.set)
+                                           ? names_in(recipe.target)
+                                           : std::set<std::string>();
   /// The column of the weights that a prediction interval goes by, if there is one.
   std::string weights =
       outputs.options().interval == Interval::prediction ? recipe.terms.weights : "";
@@ -233,6 +249,9 @@ struct Predictor::State {
                 std::span<const double> numbers, Scorer& scorer) const {
     for (Index i = 0; i < std::ssize(margins) && outputs.transform(); ++i)
       margins[i] = numbers[i * outputs.width()];
+    for (std::size_t i = 0; i < margins.size(); ++i) {
+      if (std::isnan(margins[i])) target[i] = NAN;
+    }
     std::size_t next = 0;
     std::erase_if(margins, [&](double) { return std::isnan(target[next++]); });
     std::erase_if(target, [](double value) { return std::isnan(value); });
@@ -289,7 +308,8 @@ std::vector<double> Predictor::State::predict(const Table& table, int team, Scor
   const Index width = outputs.width();
   std::vector<double> predictions(table.rows * width, NAN);
   // Interactions can make the stored columns far larger than the table.
-  const Index stretch = std::max<Index>(256, static_cast<Index>(32e6 / (layout.row_bytes() + 8)));
+  const Index stretch = std::max<Index>(
+      256, static_cast<Index>(32e6 / (layout.row_bytes() + 8 * static_cast<double>(width))));
   for (Index first = 0; first < table.rows; first += stretch) {
     std::vector<Index> rows =
         complete_rows(table, columns, first, std::min(stretch, table.rows - first));
@@ -302,16 +322,21 @@ std::vector<double> Predictor::State::predict(const Table& table, int team, Scor
     const RowSelection selection(table, names, rows);
     const StoredColumns stored = layout.store(selection, team);
     const std::vector<double> offsets = selection.offsets(recipe);
-    const std::vector<double> margins = margins_of(model, {stored.view, {}, {}, offsets}, team);
+    const std::vector<int> labels =
+        groups ? groups->groups_of(selection, team) : std::vector<int>();
+    const std::vector<double> margins =
+        (model.set ? set_margins : margins_of)(model, {stored.view, {}, {}, offsets, labels}, team);
     std::vector<double> numbers =
         outputs.of(stored.view, margins, row_weights(selection, names, score), team);
     const std::vector<double> actual =
         residuals ? targets(table, names, rows) : std::vector<double>();
     for (Index i = 0; i < std::ssize(rows); ++i) {
       double* own = &numbers[i * width];
-      if (!std::isfinite(*own))
+      if (model.set && std::isnan(*own)) {
+        score.without_fit += groups ? 1 : 0;
+      } else if (!std::isfinite(*own))
         throw InputError(table.place(rows[i]) + ": the prediction overflows");
-      if (std::isnan(own[width - 1])) ++score.open_intervals;
+      if (!model.set && std::isnan(own[width - 1])) ++score.open_intervals;
       if (residuals) *own = actual[i] - *own;
       for (Index k = 0; k < width; ++k) predictions[rows[i] * width + k] = own[k];
     }
@@ -333,15 +358,16 @@ std::vector<double> Predictor::predict(const Table& table) {
 
 void Predictor::predict_file(const std::string& path, const ReadOptions& options,
                              const PieceWork& work) {
-  stream_in_parallel(path, options, state_->model.basis.size(), [&](const Table& table) {
-    State::Score score = state_->no_rows(table.threads);
-    auto finish = work(table, state_->predict(table, table.threads, score));
-    return [&total = state_->total, score = std::move(score),
-            finish = std::move(finish)](std::span<const std::string> notices) {
-      total += score;
-      finish(notices);
-    };
-  });
+  stream_in_parallel(path, options, state_->model.basis.size() + state_->outputs.width(),
+                     [&](const Table& table) {
+                       State::Score score = state_->no_rows(table.threads);
+                       auto finish = work(table, state_->predict(table, table.threads, score));
+                       return [&total = state_->total, score = std::move(score),
+                               finish = std::move(finish)](std::span<const std::string> notices) {
+                         total += score;
+                         finish(notices);
+                       };
+                     });
 }
 
 std::vector<Metric> Predictor::metrics() const {
@@ -355,6 +381,12 @@ std::vector<std::string> Predictor::notices() const {
   std::vector<std::string> all;
   if (std::string outside = total.outside.notice(); !outside.empty())
     all.push_back(std::move(outside));
+  if (total.without_fit > 0) {
+    all.push_back(
+        fmt::format("no prediction for {} {} whose group is new, has no answer, or never had that "
+                    "level of a category",
+                    total.without_fit, total.without_fit == 1 ? "row" : "rows"));
+  }
   if (total.lacked_weights) {
     all.push_back(fmt::format(
         "the table has no column {}, so each interval is for a row of weight 1", state_->weights));
@@ -366,6 +398,8 @@ std::vector<std::string> Predictor::notices() const {
   }
   return all;
 }
+
+Index Predictor::rows_without_fit() const { return state_->total.without_fit; }
 
 const std::string& Predictor::target_fault() const { return state_->total.target_fault; }
 

@@ -1,5 +1,6 @@
 #include "core/model/sealed_json.hpp"
 #include "core/model/uncertainty_json.hpp"
+#include "core/output/many_fits.hpp"
 #include "core/output/tables.hpp"
 #include "talweg/text.hpp"
 
@@ -24,7 +25,8 @@ Json inference_list(const Fit& fit, Field field) {
 /// Null where the coefficients reproduce the fit. A term is the product of column − centre over its
 /// factors.
 Json centred_json(const Fit& fit) {
-  const std::optional<CentredForm> form = answered(fit) ? printed_form(fit).centred : std::nullopt;
+  const std::optional<CentredForm> form =
+      answered(fit) && !fit.set ? printed_form(fit).centred : std::nullopt;
   if (!form) return {};
   Json factors = Json::array();
   for (const Term& term : form->terms) {
@@ -94,6 +96,7 @@ Json fit_json(const Fit& fit) {
       {"seconds", {{"read", fit.read_seconds}, {"solve", fit.seconds}}}};
   json.update(fit_uncertainty_json(fit));
   json.update(ratios_json(fit));
+  add_many_fits_json(fit, json);
   return json;
 }
 
@@ -116,6 +119,7 @@ std::string to_json(const Fit& fit) { return dumped(fit_json(fit)); }
 std::string to_json(const Tuning& tuning) {
   Json json = fit_json(tuning.fit);
   json["folds"] = tuning.folds;
+  json["leave_one_out"] = tuning.leave_one_out;
   json["held_out"] = metrics_json(tuning.held_out);
   json["best"] = tuning.best ? candidate_json(tuning.candidates[*tuning.best]) : Json();
   Json& candidates = json["candidates"] = Json::array();

@@ -7,25 +7,11 @@
 #include <utility>
 
 #include "core/base/threads.hpp"
-#include "core/table/cells.hpp"
+#include "core/output/csv_field.hpp"
 #include "core/table/names.hpp"
+#include "talweg/many_fits.hpp"
 
 namespace talweg {
-namespace {
-
-/// A spreadsheet would run a field that starts like a formula, so that gets an apostrophe first.
-void append_field(std::string& line, std::string_view text) {
-  const bool runs = !text.empty() &&
-                    std::string_view("=+-@\t\r").find(text[0]) != std::string_view::npos &&
-                    !parse_number(text, '.') && !parse_number(text, ',');
-  const bool quoted = text.find_first_of(",;\t\"\r\n") != std::string_view::npos;
-  line += quoted ? "\"" : "";
-  line += runs ? "'" : "";
-  for (const char letter : text) line.append(letter == '"' ? 2 : 1, letter);
-  line += quoted ? "\"" : "";
-}
-
-}  // namespace
 
 PredictionCsv::PredictionCsv(const Model& model, const ReadOptions& read,
                              const PredictOptions& options)
@@ -33,6 +19,10 @@ PredictionCsv::PredictionCsv(const Model& model, const ReadOptions& read,
       kept_(read.verbatim),
       threshold_(options.threshold.value_or(0.5)) {
   if (options.interval != Interval::none) headings_.insert(headings_.end(), {"lower", "upper"});
+  if (model.set && !model.set->grouping) {
+    headings_ = model.set->targets;
+    labels_.clear();
+  }
   width_ = std::ssize(headings_);
   if (!labels_.empty()) headings_.emplace_back("label");
 }
@@ -67,7 +57,10 @@ std::string PredictionCsv::header(const Table& table) const {
     append_field(line, taken ? column->name + "_kept" : column->name);
     line += ',';
   }
-  for (const std::string& heading : headings_) line += heading + ',';
+  for (const std::string& heading : headings_) {
+    append_field(line, heading);
+    line += ',';
+  }
   line.back() = '\n';
   return line;
 }

@@ -10,6 +10,9 @@ class PredictionCsv {
  public:
   PredictionCsv(const Model& model, const ReadOptions& read, const PredictOptions& options);
 
+  /// The numbers in a row.
+  Index width() const { return width_; }
+
   std::string header(const Table& table) const;
 
   std::string rows(const Table& table, std::span<const double> predictions) const;
@@ -19,10 +22,10 @@ class PredictionCsv {
   void append_row(std::string& text, std::span<const Column* const> columns, Index row,
                   std::span<const double> numbers) const;
 
-  const std::vector<std::string>& labels_;
+  std::vector<std::string> labels_;
   const std::vector<std::string>& kept_;
   std::vector<std::string> headings_{"prediction"};
-  Index width_ = 1;  ///< The numbers in a row.
+  Index width_ = 1;
   double threshold_;
 };
 

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "core/output/many_fits.hpp"
 #include "core/output/tables.hpp"
 
 namespace talweg {
@@ -16,9 +17,10 @@ std::string coefficient_text(const Fit& fit) {
 }
 
 std::string fit_text(const Fit& fit, const std::string& metric_prefix) {
+  if (fit.set) return set_text(fit);
   // Each front end reports a failure's message as an error, which would then be said twice.
   const bool failed = !usable(fit.status) && fit.status != Status::interrupted;
-  return (answered(fit) ? coefficient_text(fit) : "") +
+  return (answered(fit) ? coefficient_text(fit) + bootstrap_text(fit) : "") +
          aligned(fact_table(fit, !failed, metric_prefix));
 }
 
@@ -27,6 +29,7 @@ std::string fit_text(const Fit& fit, const std::string& metric_prefix) {
 std::string summary(const Fit& fit) { return fit_text(fit, ""); }
 
 std::string summary(const Tuning& tuning) {
+  if (tuning.fit.set && tuning.candidates.empty()) return set_text(tuning.fit);
   const TextTable table = candidate_table(tuning);
   return fmt::format(
       "{}{}{} of {} candidates, on {}\n\n{}",

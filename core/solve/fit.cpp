@@ -7,6 +7,9 @@
 #include <array>
 
 #include "core/base/option.hpp"
+#include "core/batch/bootstrap.hpp"
+#include "core/batch/groups.hpp"
+#include "core/batch/targets.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/plain/plain.hpp"
 
@@ -30,13 +33,34 @@ Fit fit_on(Executor& executor, const Design& design, const FitOptions& options,
            const std::optional<Plan>& forced) {
   const Stopwatch clock;
   validate(options);
+  if ((design.grouping || !design.target_names.empty()) && !options.plain.checkpoint.empty())
+    throw InputError(
+        fmt::format("{} is for one fit, not for groups or several targets", Option::checkpoint));
   Fit fit = executor.run_command([&] {
-    // The rows go to the backend once. If that is a GPU, the CPU then checks what it said of them.
+    if (design.grouping) return fit_groups(executor, design, options);
+    if (design.target_names.empty()) return fit_one(executor, design, options, 1, forced);
     Dataset data(executor, design, options.loss);
-    return data.verified([&] { return fit_dataset(data, design, options, forced); });
+    return data.verified([&] { return fit_targets(data, design, options); });
   });
   executor.describe(fit);
   fit.seconds = clock.seconds();
+  return fit;
+}
+
+Fit fit_one(Executor& executor, const Design& design, const FitOptions& options, double share,
+            const std::optional<Plan>& forced) {
+  // The rows go to the backend once. If that is a GPU, the CPU then checks what it said of them.
+  Dataset data(executor, design, options.loss, share);
+  return data.verified([&] { return fit_and_resample(data, design, options, forced); });
+}
+
+Fit fit_and_resample(Dataset& data, const Design& design, const FitOptions& options,
+                     const std::optional<Plan>& forced) {
+  if (options.bootstrap == 0) return fit_dataset(data, design, options, forced);
+  FitOptions bare = options;
+  bare.standard_errors = false;
+  Fit fit = fit_dataset(data, design, bare, forced);
+  if (usable(fit.status)) add_bootstrap(data, design, options, fit);
   return fit;
 }
 
@@ -44,8 +68,6 @@ Fit fit_dataset(Dataset& data, const Design& design, const FitOptions& options,
                 const std::optional<Plan>& forced) {
   const Problem problem(design, options, data);
   Fit fit{options};
-  fit.options.on_progress = {};
-  fit.options.on_notice = {};
   if (options.method == Method::plain) {
     fit_plain(problem, fit);
   } else {
@@ -55,15 +77,21 @@ Fit fit_dataset(Dataset& data, const Design& design, const FitOptions& options,
   }
   fit.rows = problem.used_rows;
   fit.observations = static_cast<Index>(std::min(problem.observations, 9e18));
-  fit.rows_dropped = design.rows_dropped + design.row_count() - problem.used_rows;
+  label_fit(design, fit);
+  return fit;
+}
+
+void label_fit(const Design& design, Fit& fit) {
+  fit.options.on_progress = {};
+  fit.options.on_notice = {};
+  fit.rows_dropped = design.rows_dropped + design.row_count() - fit.rows;
   fit.terms = design.term_names;
   fit.model.column_names = design.column_names;
   fit.model.recipe = design.recipe;
   fit.model.ranges = design.ranges;
-  if (problem.family.targets == Targets::labels)
+  if (family_of(fit.options.loss).targets == Targets::labels)
     fit.model.labels = design.labels.names.empty() ? Levels{{"0", "1"}, {0, 1}} : design.labels;
   fit.notices = design.notices;
-  return fit;
 }
 
 std::string_view name_of(Status status) {

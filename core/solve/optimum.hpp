@@ -6,10 +6,10 @@ namespace talweg {
 
 /// Where the automatic method stands, or ended. Sums are in the units of the basis's target.
 struct Optimum {
-  std::unique_ptr<Objective> objective;
+  std::shared_ptr<Objective> objective;
   Plan plan;
-  std::unique_ptr<DirectionSolver> solver;
-  Iterate iterate;  ///< The last that was evaluated.
+  std::shared_ptr<DirectionSolver> solver;  ///< A batch's members may share one, and an objective.
+  Iterate iterate;                          ///< The last that was evaluated.
   /// The answer: the iterate's, after one more step if it converged.
   ExtendedVector coefficients;
   Status status = Status::not_converged;

@@ -92,6 +92,10 @@ void validate(const FitOptions& options) {
   require(options.threads >= 0 && options.threads <= kMaxThreads, Option::threads, options.threads,
           "from 0 (all processors) to 1024");
   require(options.device >= 0, Option::device, options.device, "0 or more");
+  require(options.bootstrap == 0 || (options.bootstrap >= 2 && options.bootstrap <= 100'000'000),
+          Option::bootstrap, options.bootstrap, "from 2 to 1e8");
+  if (options.bootstrap > 0 && options.errors != Errors::classical)
+    throw InputError(fmt::format("give {} or {}, not both", Option::bootstrap, Option::errors));
   validate_plain(options);
 }
 

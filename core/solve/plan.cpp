@@ -183,11 +183,9 @@ bool tunes_from_grams(const Problem& whole) {
   return whole.size() < 400 || (whole.size() <= 4000 && whole.size() <= 2 * whole.rows);
 }
 
-// Each fold's polynomials need nodes from its own rows.
 bool sums_folds_at_once(const Problem& whole, int folds) {
   constexpr Index kMaxGramBytes = 500'000'000;
-  return whole.design.terms.linear() && folds <= 50 &&
-         16 * whole.size() * whole.size() * folds <= kMaxGramBytes;
+  return folds <= 50 && 16 * whole.size() * whole.size() * folds <= kMaxGramBytes;
 }
 
 bool tunes_from_kernels(const Problem& whole, Index ridges) { return whole.wide() && ridges >= 10; }

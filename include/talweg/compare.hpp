@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "talweg/fit.hpp"
+#include "talweg/tune.hpp"
 
 namespace talweg {
 
@@ -64,8 +64,13 @@ struct CompareOptions {
 /// Runs one problem on each available backend, with no falling back, and against a closed form
 /// that shares no solver with them. Where there is none, it checks the optimality conditions, or
 /// replays the first plain steps, in extended precision. `options.backend` can narrow the backends
-/// to the CPU.
+/// to the CPU. Groups, targets and resamples are compared with fits of one at a time, which are
+/// checked in that way.
 Comparison compare(const Design& design, const FitOptions& options = {},
                    const CompareOptions& compare_options = {});
+
+/// The held-out errors of `tune` on each backend, against one fit at a time on the CPU.
+Comparison compare(const Table& table, const TableTerms& terms, const FitOptions& options,
+                   const TuneOptions& tune_options, const CompareOptions& compare_options = {});
 
 }  // namespace talweg

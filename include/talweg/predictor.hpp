@@ -36,8 +36,8 @@ class Predictor {
   /// Makes `options` read the model's columns, and only those, as they were read for the fit.
   void prepare(ReadOptions& options) const;
 
-  /// One for each row, and NaN where a predictor is missing. Throws InputError for a missing
-  /// column, a level that the model has not seen, or an undefined term.
+  /// One for each row, or for each of its targets, and NaN where a predictor is missing. Throws
+  /// InputError for a missing column, a level that the model has not seen, or an undefined term.
   std::vector<double> predict(const Table& table);
 
   using PieceWork = std::function<PieceFinish(const Table&, std::vector<double> predictions)>;
@@ -48,6 +48,8 @@ class Predictor {
 
   /// Over the rows so far that had a target. Empty if none had.
   std::vector<Metric> metrics() const;
+  /// Those so far whose group has no fit that can predict them.
+  Index rows_without_fit() const;
   /// Why there are no metrics, if the target is there but cannot be used.
   const std::string& target_fault() const;
   /// What to know of the rows so far, such as how many lay outside the training range.

@@ -8,6 +8,7 @@
 #include "talweg/explore.hpp"
 #include "talweg/export.hpp"
 #include "talweg/fit.hpp"
+#include "talweg/many_fits.hpp"
 #include "talweg/minimize.hpp"
 #include "talweg/model.hpp"
 #include "talweg/model_file.hpp"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import LeaveOneOut, check_cv
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -84,17 +84,22 @@ class _Linear(BaseEstimator):
     seed: int = 0
     standard_errors: bool = False
     errors: str = "classical"
+    bootstrap: int = 0
     backend: str = "auto"
     device: int = 0
     threads: int = 0
 
     def _validate(self, X: Any, y: Any, numeric: bool) -> tuple[Matrix, Any]:
-        if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
+        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+        several = numeric and len(shape) == 2 and shape[1] > 1
+        if _is_plain(X, 2) and _is_plain(y, 2 if several else 1) and len(X) == len(y):
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = X.shape[1]
         else:
             y = as_numbers(y) if numeric else unmasked(y)
-            X, y = validate_data(self, as_numbers(X), y, y_numeric=numeric, **_CHECKS)
+            X, y = validate_data(
+                self, as_numbers(X), y, y_numeric=numeric, multi_output=several, **_CHECKS
+            )
         return as_matrix(X), y
 
     def _solve(self, X: Matrix, y: Values, weights: Values | None, extra: dict[str, Any]) -> Result:
@@ -111,8 +116,9 @@ class _Linear(BaseEstimator):
         check(result, stacklevel=3)
         coefficients = result.coefficients
         self.result_ = result
-        self.coef_: Values = coefficients[1:] if self.fit_intercept else coefficients
-        self.intercept_: Any = float(coefficients[0]) if self.fit_intercept else 0.0
+        self.coef_: Values = coefficients[..., 1:] if self.fit_intercept else coefficients
+        intercept = coefficients[..., 0] if self.fit_intercept else np.zeros(len(coefficients))
+        self.intercept_: Any = intercept if coefficients.ndim == 2 else float(intercept.flat[0])
         return self
 
     def _predict(self, X: Any, margins: bool) -> Values:
@@ -124,7 +130,8 @@ class _Linear(BaseEstimator):
         predictions = self.result_._fit.predict_matrix(as_matrix(X), margins)
         if not np.isfinite(predictions).all():
             assert_all_finite(X, input_name="X")
-        return predictions
+        targets = self.result_._fit.targets
+        return predictions.reshape(-1, targets) if targets else predictions
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -142,11 +149,20 @@ class _Regression(RegressorMixin, _Linear):
     loss: str = "squared"
     huber_delta: float | None = None
 
+    def _fit_targets(self, X: Matrix, y: Any, rows: tuple[Any, ...], **extra: Any) -> None:
+        """`rows` are the weights, counts and clusters."""
+        if y.ndim == 2:
+            assert_all_finite(y, input_name="y")
+            extra["targets"], y = [as_matrix(y)], y[:, 0]
+        weights, options = _row_options(y, *rows)
+        self._fit(X, as_values(y), weights, **options, **extra)
+
     def predict(self, X: ArrayLike) -> Values:
         return self._predict(X, margins=False)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
         tags.target_tags.positive_only = self.loss == "poisson"
         return tags
 
@@ -171,16 +187,17 @@ class Regressor(_Regression, _OneCandidate):
         cluster: ArrayLike | None = None,
     ) -> "Regressor":
         matrix, target = self._validate(X, y, numeric=True)
-        weights, rows = _row_options(target, sample_weight, counts, cluster)
-        return self._fit(matrix, as_values(target), weights, **rows)
+        self._fit_targets(matrix, target, (sample_weight, counts, cluster))
+        return self
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class RegressorCV(_Regression):
     """A Regressor that chooses among lists of options by cross-validation.
 
-    With no `alphas` it tries a path of 100. `cv` is a count of shuffled folds, or any splitter. The
-    choice is in `alpha_`, `p_`, `l1_ratio_` and `degree_`.
+    With no `alphas` it tries a path of 100 or more, which ends in no penalty. `cv` is a count of
+    shuffled folds, or any splitter. The choice is in `alpha_`, `p_`, `l1_ratio_` and `degree_`. With
+    `alpha_per_target` and a 2-D `y`, the first three have a value for each target.
     """
 
     alphas: ArrayLike | None = None
@@ -190,6 +207,7 @@ class RegressorCV(_Regression):
     step: ArrayLike | None = None
     cv: Any = 5
     rule: str = "min"
+    alpha_per_target: bool = False
 
     def fit(
         self,
@@ -205,18 +223,22 @@ class RegressorCV(_Regression):
         if len(target) < 2:
             raise ValueError("cross-validation needs more than 1 sample")
         folds: dict[str, Any] = {"folds": self.cv}
-        if self.cv is not None and not isinstance(self.cv, numbers.Integral):
+        if isinstance(self.cv, LeaveOneOut):
+            folds = {"folds": "loo"}
+        elif self.cv is not None and not isinstance(self.cv, numbers.Integral):
             splits = check_cv(self.cv).split(matrix, target, groups)
             folds = {
                 "splits": [[np.require(rows, np.int64, "C") for rows in split] for split in splits]
             }
-        weights, rows = _row_options(target, sample_weight, counts, cluster)
-        self._fit(matrix, as_values(target), weights, **rows, **folds)
-        best = self.result_.best
-        self.alpha_: float = best["lambda"]
-        self.p_: float = best["p"]
-        self.l1_ratio_: float = best["l1_ratio"]
-        self.degree_: int = best["degree"]
+        self._fit_targets(matrix, target, (sample_weight, counts, cluster), **folds)
+        winners = self.result_.winners if target.ndim == 2 else [self.result_.best]
+        each = self.alpha_per_target and target.ndim == 2
+
+        def chosen(key: str) -> Any:
+            return np.array([winner[key] for winner in winners]) if each else winners[0][key]
+
+        self.alpha_, self.p_, self.l1_ratio_ = chosen("lambda"), chosen("p"), chosen("l1_ratio")
+        self.degree_: int = winners[0]["degree"]
         return self
 
     def _solve(self, X: Matrix, y: Values, weights: Values | None, extra: dict[str, Any]) -> Result:

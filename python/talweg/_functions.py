@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _core
 from ._columns import as_values
-from ._inputs import as_matrix, as_numbers, as_table, as_tune_options, is_table
+from ._inputs import as_matrix, as_table, as_tune_options, is_table
 from ._results import Comparison, Exploration, Minimum, Result, TuneResult, check, warn_of
 
 
@@ -42,9 +42,12 @@ def tune(data: Any, formula: str | None = None, **options: Any) -> TuneResult:
 def compare(data: Any, formula: Any = None, **options: Any) -> Comparison:
     """Checks GPU against CPU against closed form, on a table and a formula, or on X and y."""
     if is_table(data) and (formula is None or isinstance(formula, str)):
-        found = _core.compare_table(as_table(data), {"formula": formula, **options})
+        chosen = as_tune_options(options) if "folds" in options else options
+        found = _core.compare_table(as_table(data), {"formula": formula, **chosen})
     else:
-        found = _core.compare_matrix(as_matrix(data), as_values(as_numbers(formula)), options)
+        y = as_matrix(formula)
+        several = {"targets": [y]} if y.shape[1] > 1 else {}
+        found = _core.compare_matrix(as_matrix(data), as_values(y[:, 0]), options | several)
     return Comparison(found.summary(), found.json())
 
 

@@ -97,6 +97,7 @@ class Result(_Report):
 
     def __init__(self, fit: _core.Fit) -> None:
         self._model: _core.Fit | None = fit
+        self._printed: _core.Fit | _core.Tuning = fit
 
     @property
     def _fit(self) -> _core.Fit:
@@ -107,27 +108,49 @@ class Result(_Report):
     # Made only when they are read, since a small fit takes less time than its summary.
     @cached_property
     def _summary(self) -> str:  # type: ignore[override]
-        return self._fit.summary()
+        return self._printed.summary()
 
     @cached_property
     def _json(self) -> str:  # type: ignore[override]
-        return self._fit.json()
+        return self._printed.json()
+
+    @cached_property
+    def _member_fields(self) -> dict[str, Any]:
+        """Those of groups or targets that can be had without all their coefficients as text."""
+        return dict(json.loads(self._model.member_json())) if self._model else {}
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and name in self._member_fields:
+            return self._member_fields[name]
+        return super().__getattr__(name)
+
+    def _by_member(self, values: Values) -> Values:
+        return values.reshape(self._fit.members, -1) if self._fit.members else values
 
     @property
     def coefficients(self) -> Values:
-        """Parallel to `terms`, with any intercept first."""
+        """Parallel to `terms`, with any intercept first. Each group or target has a row."""
         if self._model is None:
             return np.array(self._fields["coefficients"], np.float64)
-        return self._model.coefficients()
+        return self._by_member(self._model.coefficients())
 
     @property
     def standard_errors(self) -> Values:
         """Parallel to `terms`, and NaN where there is none."""
+        if self._model and (errors := self._model.member_errors()).size:
+            return self._by_member(errors)
         return np.array(self._fields["standard_errors"], np.float64)
+
+    @property
+    def replicates(self) -> Values:
+        """With `bootstrap`, each resample's coefficients, and NaN for those that it left open."""
+        return self._fit.replicates().reshape(-1, len(self.terms))
 
     @property
     def covariance(self) -> Values:
         """Of the coefficients, with NaN for those that have no standard error."""
+        if len(replicates := self.replicates):
+            return as_values(np.ma.cov(np.ma.masked_invalid(replicates.T)).filled(np.nan))
         return self._fit.covariance().reshape(len(self.terms), -1)
 
     def predict(
@@ -151,6 +174,8 @@ class Result(_Report):
             raise _core.InputError("labels have no interval; give interval or threshold, not both")
         options = {"interval": interval, "level": level, "original_units": original_units}
         found = self._apply(data, options | {"threshold": threshold} | file_options)
+        if self._fit.targets:
+            found = found.reshape(-1, self._fit.targets)
         if threshold is None:
             return found.reshape(-1, 3) if interval else found
         labels = np.array([*self.labels, None], object)
@@ -193,7 +218,7 @@ class TuneResult(Result):
 
     def __init__(self, tuning: _core.Tuning) -> None:
         super().__init__(tuning.fit())
-        self.__dict__.update(_summary=tuning.summary(), _json=tuning.json())
+        self._printed = tuning
 
 
 def warn_of(remarks: list[str], stacklevel: int) -> None:

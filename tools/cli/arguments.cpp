@@ -44,6 +44,20 @@ void Arguments::option(const std::string& name, const std::string& placeholder,
       ->group(group_);
 }
 
+void Arguments::repeated(const std::string& name, const std::string& placeholder,
+                         const std::string& help, const Setter& add) {
+  app_.add_option(
+          name,
+          [name, add](const CLI::results_t& values) {
+            for (const std::string& value : values) set_named(name, add, value);
+            return true;
+          },
+          help)
+      ->type_name(placeholder)
+      ->group(group_)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
 void Arguments::list(const std::string& name, const std::string& placeholder,
                      const std::string& help, const Setter& add) {
   const auto add_all = [name, add](const CLI::results_t& values) {

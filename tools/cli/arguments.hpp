@@ -37,6 +37,9 @@ class Arguments {
   void option(const std::string& name, const std::string& placeholder, const std::string& help,
               const Setter& set);
   /// May be repeated, and calls `add` for each item between commas. \, is a comma in an item.
+  /// It may be given again, and a comma is part of its value.
+  void repeated(const std::string& name, const std::string& placeholder, const std::string& help,
+                const Setter& add);
   void list(const std::string& name, const std::string& placeholder, const std::string& help,
             const Setter& add);
 

@@ -8,6 +8,7 @@ struct CompareCommand {
   CompareOptions compare;
   OutputOptions output;
   std::string against;
+  std::optional<TuneOptions> tune;
 };
 
 /// The model says what to fit. Only where to fit it is left to the command.
@@ -36,10 +37,15 @@ int run_compare(CompareCommand& options) {
     console.notice("the terms and the options of the fit are those of " + options.against);
   }
   validate(problem.fit);
-  const Design design = make_design(problem.read(), problem.terms);
+  if (options.tune && !options.against.empty())
+    throw InputError("give --folds or --against, not both");
+  const Table table = problem.read();
+  const Design design = make_design(table, problem.terms);
   for (const std::string& notice : design.notices) console.notice(notice);
   console.attach(problem.fit);
-  const Comparison comparison = compare(design, problem.fit, options.compare);
+  const Comparison comparison =
+      options.tune ? compare(table, problem.terms, problem.fit, *options.tune, options.compare)
+                   : compare(design, problem.fit, options.compare);
   console.clear();
   for (const std::string& warning : comparison.warnings) print_warning(warning);
   options.output.print(comparison);
@@ -57,6 +63,9 @@ std::function<int()> declare_compare(Arguments& arguments) {
                    "Fail if CUDA cannot be checked");
   arguments.text("--against", "MODEL", options->against,
                  "Refit as this model was fitted, and compare with it");
+  arguments.option(
+      "--folds", "K|loo", "Check tune's held-out errors along its default path",
+      [options](const std::string& value) { set_folds(value, options->tune.emplace()); });
   options->output.declare(arguments, false);
   return [options] { return run_compare(*options); };
 }

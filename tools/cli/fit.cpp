@@ -1,3 +1,4 @@
+#include "core/base/atomic_file.hpp"
 #include "core/base/stopwatch.hpp"
 #include "core/output/report/reports.hpp"
 #include "tools/cli/commands.hpp"
@@ -10,12 +11,15 @@ struct FitCommand {
   ProblemOptions problem;
   OutputOptions output;
   std::string model;
+  std::string coefficients;
 };
 
 int run_fit(FitCommand& options) {
   ProblemOptions& problem = options.problem;
   validate(problem.fit);
-  options.output.check(problem.files, {options.model, problem.fit.plain.checkpoint});
+  require_drawable(options.output, problem.terms);
+  options.output.check(problem.files,
+                       {options.model, options.coefficients, problem.fit.plain.checkpoint});
   const Stopwatch clock;
   const Design design = make_design(problem.read(), problem.terms);
   const double read_seconds = clock.seconds();
@@ -24,23 +28,33 @@ int run_fit(FitCommand& options) {
 
   problem.fit.standard_errors = problem.fit.method == Method::automatic;
   problem.fit.history = options.output.draws();
-  console.attach(problem.fit);
+  console.attach(problem.fit,
+                 has_many_fits(problem.terms) || problem.fit.bootstrap > 0 ? "fit" : "step");
   Fit result = fit(design, problem.fit);
   result.read_seconds = read_seconds;
   console.clear();
   options.output.print(result);
-  const int code = conclude(result, options.model);
+  const int code = conclude(result, options.model, options.coefficients);
   if (options.output.draws()) save_page(report::fit_page(result, design), options.output);
   return code;
 }
 
 }  // namespace
 
-int conclude(const Fit& fit, const std::string& model_path) {
+void require_drawable(const OutputOptions& output, const TableTerms& terms) {
+  if (output.draws() && has_many_fits(terms))
+    throw InputError(
+        "--report and --plots show one fit; for groups or several targets, give --coefficients "
+        "FILE");
+}
+
+int conclude(const Fit& fit, const std::string& model_path, const std::string& coefficients_path) {
   if (!leads()) return exit_code(fit.status);
   for (const std::string& warning : fit.warnings) print_warning(warning);
   if (!usable(fit.status) && fit.status != Status::interrupted) print_error(fit.message);
   if (usable(fit.status) && !model_path.empty()) save_model(fit, model_path);
+  if (usable(fit.status) && !coefficients_path.empty())
+    write_file(coefficients_path, coefficients_csv(fit));
   return exit_code(fit.status);
 }
 
@@ -49,6 +63,8 @@ std::function<int()> declare_fit(Arguments& arguments) {
   options->problem.declare(arguments);
   options->output.declare(arguments, true);
   arguments.text("--model", "FILE", options->model, "Save the model, for predict");
+  arguments.text("--coefficients", "FILE", options->coefficients,
+                 "Write them, with their errors, as CSV");
   arguments.text("--checkpoint", "FILE", options->problem.fit.plain.checkpoint,
                  "Save plain steps every 2 s, and resume from there");
   return [options] { return run_fit(*options); };

@@ -47,9 +47,9 @@ int run_predict(PredictCommand& options) {
   bool headed = false;
   predictor.predict_file(
       options.data, read, [&](const Table& table, const std::vector<double>& predictions) {
-        const Index gaps = std::ranges::count_if(
-            predictions | std::views::stride(options.wanted.interval == Interval::none ? 1 : 3),
-            [](double prediction) { return std::isnan(prediction); });
+        const Index gaps =
+            std::ranges::count_if(predictions | std::views::stride(writer.width()),
+                                  [](double prediction) { return std::isnan(prediction); });
         return [&, gaps, header = writer.header(table),
                 text = writer.rows(table, predictions)](std::span<const std::string> notices) {
           for (const std::string& notice : notices) console.notice(notice);
@@ -59,6 +59,7 @@ int run_predict(PredictCommand& options) {
         };
       });
   if (file) file->commit();
+  empty -= predictor.rows_without_fit();
   if (empty > 0)
     console.notice(fmt::format("a missing predictor left {} {} with no prediction", empty,
                                empty == 1 ? "row" : "rows"));

@@ -62,7 +62,10 @@ int threads_for(const Ranks& ranks) {
 
 void declare_terms(Arguments& arguments, TableTerms& terms, TuneOptions* lists) {
   arguments.group("Terms and rows");
-  arguments.text("--target", "NAME", terms.target, "Fit this column on all the others");
+  arguments.repeated(
+      "--target", "NAME", "Fit this column on all the others; again for more", [&](Text name) {
+        (terms.target.empty() ? terms.target : terms.more_targets.emplace_back()) = name;
+      });
   if (lists != nullptr) {
     arguments.list("--degree", "N,A:B", "With --target: all products up to these degrees (1)",
                    [lists](Text item) { add_degrees(lists->degrees, item); });
@@ -76,6 +79,8 @@ void declare_terms(Arguments& arguments, TableTerms& terms, TuneOptions* lists) 
   arguments.text("--formula", "F", terms.formula, "Such as 'y ~ poly(x, 3) + log(a) - 1'");
   arguments.list("--ignore", "A,B", "Leave these columns out",
                  [&](Text name) { terms.ignore.push_back(name); });
+  arguments.list("--by", "A,B", "One fit for each group of these columns' values",
+                 [&](Text name) { terms.by.push_back(name); });
   arguments.text("--weights", "NAME", terms.weights, "Each row's precision: 1 / its variance");
   arguments.text("--counts", "NAME", terms.counts, "How many copies each row stands for");
   arguments.option("--drop-outliers", "Z", "Drop rows over Z deviations from a predictor's mean",
@@ -114,6 +119,8 @@ void declare_uncertainty(Arguments& arguments, FitOptions& fit, TableTerms& term
                    "HC1 and HC3 allow for unequal variances (classical)");
   arguments.list("--cluster", "A[,B]", "Allow for rows that are alike within these columns' groups",
                  [&](Text name) { terms.cluster.push_back(name); });
+  arguments.option("--bootstrap", "N", "Take them from this many resamples, by --seed",
+                   [&](Text value) { fit.bootstrap = to_count(value); });
 }
 
 void declare_method(Arguments& arguments, FitOptions& fit, TuneOptions* lists) {

@@ -11,6 +11,7 @@ struct TuneCommand {
   TuneOptions tune;
   OutputOptions output;
   std::string model;
+  std::string coefficients;
   bool folds_given = false;
 };
 
@@ -19,7 +20,8 @@ int run_tune(TuneCommand& options) {
   validate(problem.fit, options.tune);
   if (options.folds_given && (options.tune.holdout || !problem.terms.fold_column.empty()))
     throw InputError("give only one of --folds, --fold-column and --holdout");
-  options.output.check(problem.files, {options.model});
+  require_drawable(options.output, problem.terms);
+  options.output.check(problem.files, {options.model, options.coefficients});
   const Stopwatch clock;
   const Table table = problem.read();
   const double read_seconds = clock.seconds();
@@ -32,7 +34,7 @@ int run_tune(TuneCommand& options) {
   console.clear();
   for (const std::string& notice : result.fit.notices) console.notice(notice);
   options.output.print(result);
-  const int code = conclude(result.fit, options.model);
+  const int code = conclude(result.fit, options.model, options.coefficients);
   if (options.output.draws())
     save_page(report::tune_page(result, table, problem.terms), options.output);
   return code;
@@ -40,13 +42,19 @@ int run_tune(TuneCommand& options) {
 
 }  // namespace
 
+void set_folds(const std::string& value, TuneOptions& options) {
+  options.leave_one_out = value == "loo";
+  if (!options.leave_one_out) options.folds = to_int(value);
+}
+
 std::function<int()> declare_tune(Arguments& arguments) {
   const auto options = std::make_shared<TuneCommand>();
   options->problem.declare(arguments, &options->tune);
   arguments.group("Cross-validation");
-  arguments.option("--folds", "K", "How many, dealt at random by --seed (5)",
+  arguments.option("--folds", "K|loo",
+                   "How many, dealt at random by --seed (5); loo leaves out each row",
                    [options](const std::string& value) {
-                     options->tune.folds = to_int(value);
+                     set_folds(value, options->tune);
                      options->folds_given = true;
                    });
   arguments.text("--fold-column", "NAME", options->problem.terms.fold_column,
@@ -59,6 +67,8 @@ std::function<int()> declare_tune(Arguments& arguments) {
                    "The least error, or the simplest within its error (min)");
   options->output.declare(arguments, true);
   arguments.text("--model", "FILE", options->model, "Save the winner, refitted on all rows");
+  arguments.text("--coefficients", "FILE", options->coefficients,
+                 "Write its coefficients, with their errors, as CSV");
   return [options] { return run_tune(*options); };
 }
 

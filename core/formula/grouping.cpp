@@ -1,0 +1,176 @@
+#include "core/formula/grouping.hpp"
+
+#include <chrono>
+#include <format>
+#include <unordered_set>
+
+#include "core/base/across_ranks.hpp"
+#include "core/base/option.hpp"
+#include "core/base/threads.hpp"
+#include "talweg/backend/large_vector.hpp"
+#include "talweg/error.hpp"
+
+namespace talweg {
+namespace {
+
+constexpr double kMaxWhole = 0x1p52;
+constexpr Index kGroupedPart = 65536;
+
+bool is_whole(double number) {
+  return std::abs(number) < kMaxWhole && static_cast<double>(static_cast<Index>(number)) == number;
+}
+
+/// The different numbers among many. Whole ones near the first are marked, which is quicker than
+/// hashing them.
+class DistinctNumbers {
+ public:
+  void add(double number) {
+    if (marks_.empty() && is_whole(number)) {
+      marks_.resize(2 * kNear);
+      first_ = number - kNear;
+    }
+    const double distance = number - first_;
+    if (is_whole(number) && distance >= 0 && distance < 2 * kNear) {
+      marks_[static_cast<std::size_t>(distance)] = 1;
+    } else {
+      others_.insert(number + 0.0);
+    }
+  }
+
+  std::vector<double> sorted(Ranks* ranks) const {
+    std::vector<double> all(std::from_range, others_);
+    for (auto mark = marks_.begin(); (mark = std::find(mark, marks_.end(), 1)) != marks_.end();
+         ++mark)
+      all.push_back(first_ + static_cast<double>(mark - marks_.begin()));
+    all = joined(ranks, std::move(all));
+    std::ranges::sort(all);
+    all.erase(std::ranges::unique(all).begin(), all.end());
+    return all;
+  }
+
+ private:
+  static constexpr Index kNear = Index{1} << 20;
+
+  double first_ = NAN;
+  std::vector<char> marks_;
+  std::unordered_set<double> others_;
+};
+
+}  // namespace
+
+std::string Grouping::Key::label(Index level) const {
+  if (levels.numbers.empty()) return levels.names[level];
+  const double number = levels.numbers[level];
+  if (!dates)
+    return is_whole(number) ? std::to_string(static_cast<Index>(number)) : fmt::to_string(number);
+  using std::chrono::milliseconds;
+  const std::chrono::sys_time<milliseconds> time(milliseconds(std::llround(number * 86'400'000)));
+  return is_whole(number) ? std::format("{:%F}", time) : std::format("{:%F %T}", time);
+}
+
+Index Grouping::level(Index group, std::size_t key) const {
+  auto code = static_cast<Index>(codes[group]);
+  for (std::size_t later = keys.size() - 1; later > key; --later) code /= keys[later].size();
+  return code % keys[key].size();
+}
+
+bool has_many_fits(const TableTerms& terms) {
+  return !terms.by.empty() || !terms.more_targets.empty() ||
+         (!terms.formula.empty() && parse_formula(terms.formula).target.is_call("cbind"));
+}
+
+NumberIndex::NumberIndex(std::span<const double> sorted) {
+  const int count = static_cast<int>(sorted.size());
+  if (count > 0 && std::ranges::all_of(sorted, is_whole) &&
+      sorted.back() - sorted.front() < 16.0 * count + 1e4) {
+    first_ = sorted.front();
+    by_distance_.assign(static_cast<std::size_t>(sorted.back() - first_) + 1, kNone);
+    for (int k = 0; k < count; ++k) by_distance_[static_cast<std::size_t>(sorted[k] - first_)] = k;
+  } else {
+    for (int k = 0; k < count; ++k) by_value_.emplace(sorted[k], k);
+  }
+}
+
+int NumberIndex::find(double number) const {
+  const double distance = number - first_;
+  if (is_whole(number) && distance >= 0 && distance < static_cast<double>(by_distance_.size()))
+    return by_distance_[static_cast<std::size_t>(distance)];
+  const auto found = by_value_.find(number);
+  return found == by_value_.end() ? int{kNone} : found->second;
+}
+
+GroupFinder::GroupFinder(std::shared_ptr<const Grouping> grouping)
+    : grouping_(std::move(grouping)), codes_(grouping_->codes) {
+  for (const Grouping::Key& key : grouping_->keys) levels_.emplace_back(key.levels.numbers);
+}
+
+std::vector<double> GroupFinder::codes_of(const RowSelection& rows) const {
+  std::vector<double> codes(rows.size());
+  for (std::size_t k = 0; k < levels_.size(); ++k) {
+    const Grouping::Key& key = grouping_->keys[k];
+    const Column& column = rows.column(key.column);
+    const auto base = static_cast<double>(key.size());
+    const auto append = [base, code = codes.begin()](double level) mutable {
+      *code = level >= 0 ? *code * base + level : NAN;
+      ++code;
+    };
+    if (key.levels.numbers.empty() && column.levels != key.levels.names) {
+      std::ranges::for_each(rows.level_codes(column, key.levels), append);
+    } else if (key.levels.numbers.empty()) {
+      rows.for_each_value(column, append);
+    } else {
+      rows.for_each_value(column, [&index = levels_[k], next = append](double value) mutable {
+        next(index.find(value));
+      });
+    }
+  }
+  return codes;
+}
+
+std::vector<int> GroupFinder::groups_of(const RowSelection& rows, int threads) const {
+  // Each part pays for matching the levels of texts.
+  const Index part = std::max(kGroupedPart, 32 * std::ssize(grouping_->keys.front().levels.names));
+  std::vector<int> groups = large_vector<int>(rows.size());
+  for_each_index((rows.size() + part - 1) / part, threads, [&](Index k) {
+    std::ranges::transform(codes_of(rows.part(k * part, std::min(part, rows.size() - k * part))),
+                           groups.begin() + k * part,
+                           [&](double code) { return codes_.find(code); });
+  });
+  return groups;
+}
+
+Grouping learn_grouping(const std::vector<std::string>& columns, const TrainingRows& rows) {
+  Ranks* ranks = rows.table.ranks.get();
+  Grouping grouping;
+  double combinations = 1;
+  for (const std::string& name : columns) {
+    const Column& column = rows.table.columns[rows.names.at(name)];
+    Grouping::Key key{
+        column.name, {column.levels, {}}, column.notation.form == Notation::Form::date};
+    if (column.kind != ColumnKind::text) {
+      DistinctNumbers numbers;
+      rows.for_each([&](const RowSelection& stretch, std::span<const double>) {
+        stretch.for_each_value(column, [&](double value) { numbers.add(value); });
+      });
+      key.levels = {{}, numbers.sorted(ranks)};
+    }
+    combinations *= static_cast<double>(key.size());
+    grouping.keys.push_back(std::move(key));
+  }
+  if (combinations > kMaxWhole)
+    throw InputError(fmt::format("the columns of {} have too many combinations", Option::by));
+  if (columns.size() == 1 && grouping.keys[0].levels.names.empty()) {
+    grouping.codes.resize(grouping.keys[0].size());
+    std::iota(grouping.codes.begin(), grouping.codes.end(), 0.0);
+    return grouping;
+  }
+  const GroupFinder finder(std::make_shared<Grouping>(grouping));
+  DistinctNumbers codes;
+  rows.for_each([&](const RowSelection& stretch, std::span<const double>) {
+    for (const double code : finder.codes_of(stretch)) codes.add(code);
+  });
+  grouping.codes = codes.sorted(ranks);
+  return grouping;
+}
+
+}  // namespace talweg
