@@ -9,7 +9,7 @@ import warnings
 from .interfaces import PROGRAM
 from .timing import Report
 
-SUITES = ("steps", "fits", "penalties", "losses", "reading", "files", "growth")
+SUITES = ("steps", "fits", "penalties", "losses", "batches", "reading", "files", "growth")
 
 
 def main() -> int:
