@@ -315,8 +315,13 @@ void ClusterClaim::recompute(const Point& point, ResidentRows& slice, Index) {
 
 bool ClusterClaim::holds(const Point& point, const Reference& reference, Ranks* ranks) const {
   const std::vector<double> all = added(ranks, found);
+  // These sums are float64, even where the margins have more digits.
+  const RowTotals& totals = reference.here.totals;
+  const double rounding = reference.relative_error() * totals.absolute / std::sqrt(totals.weight);
   for (Index k = 0; k < std::ssize(all); ++k) {
-    if (!agree(claimed[k], all[k], reference.gradient_error(k % point.basis.size()))) return false;
+    const Index j = k % point.basis.size();
+    if (!agree(claimed[k], all[k], reference.gradient_error(j) + rounding * reference.norm(j)))
+      return false;
   }
   return true;
 }
