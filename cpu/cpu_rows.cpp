@@ -118,17 +118,20 @@ class CpuRows final : public ResidentRows {
 
   void add_cluster_scores(const Point& point, ClusterRange range, std::span<double> sums) override {
     const double* margins = margins_at(point);
-    std::vector<double> slopes = large_vector<double>(rows());
-    for (Index i = 0; i < rows(); ++i) {
-      const Row here = row(point, margins, i);
-      slopes[i] = scalar::weighted_loss(point.loss, here.margin, here.target, 1).slope;
-    }
+    const Buffer<double> slopes(rows());
+    const int threads = useful_threads(machine_.threads, rows(), 20 * static_cast<double>(rows()));
+    for_each_task(threads, threads, [&](Index task, int) {
+      for (Index i = rows() * task / threads, end = rows() * (task + 1) / threads; i < end; ++i) {
+        const Row here = row(point, margins, i);
+        slopes[i] = scalar::weighted_loss(point.loss, here.margin, here.target, 1).slope;
+      }
+    });
     count_read(point.basis);
     add_by_cluster(
         machine_,
         {{.columns = rows_.columns, .weights = rows_.weights, .clusters = rows_.clusters},
          point.basis},
-        slopes, range, sums);
+        std::span(slopes.data(), rows()), range, sums);
   }
 
   std::vector<double> leverages(const Point& point, InverseRoot root) override {

@@ -1,5 +1,6 @@
 #include "cpu/row_terms.hpp"
 
+#include <bit>
 #include <optional>
 
 #include "cpu/kernels/sparse.hpp"
@@ -53,7 +54,7 @@ class TermTile {
   std::optional<SweepSpace> dense_;
 };
 
-/// Cuts the rows into chunks of whole tiles, with a tile for each of `slots_for(threads)`.
+/// Cuts the rows into chunks of whole tiles, with a tile for each thread.
 struct TiledRows {
   TiledRows(const Machine& machine, const RowSource& source, Index operations_per_row)
       : rows(source.rows.columns.rows),
@@ -62,18 +63,17 @@ struct TiledRows {
         threads(useful_threads(machine.threads, chunks,
                                static_cast<double>(rows * operations_per_row))),
         groups(source.rows.columns.sparse() ? groups_of(source) : std::vector<TermGroup>()) {
-    for (int slot = 0; slot < slots_for(threads); ++slot)
-      tiles.emplace_back(machine, source, groups);
+    for (int thread = 0; thread < threads; ++thread) tiles.emplace_back(machine, source, groups);
   }
 
   /// Calls visit(tile, first row, count) for each tile of a chunk.
   template <class Visit>
-  void visit_chunk(Index task, int slot, Visit visit) {
+  void visit_chunk(Index task, int thread, Visit visit) {
     const Index end = std::min(rows, (task + 1) * chunk);
     for (Index first = task * chunk; first < end; first += TermTile::kRows) {
       const Index count = std::min(TermTile::kRows, end - first);
-      tiles[slot].make(first, count);
-      visit(tiles[slot], first, count);
+      tiles[thread].make(first, count);
+      visit(tiles[thread], first, count);
     }
   }
 
@@ -125,51 +125,50 @@ std::vector<double> weighted_forms(const Machine& machine, const RowSource& sour
 
 void add_by_cluster(const Machine& machine, const RowSource& source,
                     std::span<const double> factors, ClusterRange range, std::span<double> sums) {
-  /// A chunk's scores, a row after another.
-  struct Scores {
-    std::vector<Index> clusters;
-    std::vector<double> values;
-    std::vector<Index> terms;  ///< Of each value, if the source is sparse.
-  };
+  constexpr Index kMaxParts = 16;
+  constexpr Index kRowsAhead = 8;
   const Index size = source.basis.size();
-  const std::span<const int> clusters = source.rows.clusters.at(range.way);
+  const int* clusters = source.rows.clusters.at(range.way).data();
   TiledRows tiled(machine, source, 8 * size);
-  const Index width = tiled.tiles[0].width();
-  const bool dense = tiled.tiles[0].dense();
-  std::vector<Scores> scores(tiled.tiles.size(),
-                             {{},
-                              std::vector<double>(tiled.chunk * width),
-                              std::vector<Index>(dense ? 0 : tiled.chunk * width)});
-  const auto make_scores = [&](Index task, int slot) {
-    Scores& own = scores[slot];
-    own.clusters.clear();
-    tiled.visit_chunk(task, slot, [&](const TermTile& tile, Index first, Index count) {
-      for (Index i = 0; i < count; ++i) {
-        const Index cluster = clusters[first + i] - range.first;
-        const double weight = source.rows.weight(first + i);
-        if (cluster < 0 || cluster >= range.count || !(weight > 0)) continue;
-        const Index at = std::ssize(own.clusters) * width;
-        const double factor = std::sqrt(weight) * factors[first + i];
-        for (Index k = 0; k < width; ++k) own.values[at + k] = factor * tile.column(k)[i];
-        for (Index k = 0; k < width && !dense; ++k) own.terms[at + k] = tile.term(k, i);
-        own.clusters.push_back(cluster);
+  const auto add_tile = [&](const TermTile& tile, Index first, Index count, double* to) {
+    const auto sum_of = [&](Index row) {
+      const Index cluster = clusters[row] - range.first;
+      return cluster >= 0 && cluster < range.count ? to + cluster * size : nullptr;
+    };
+    const double* values = tile.column(0);
+    for (Index i = 0; i < count; ++i) {
+      const double* later = sum_of(std::min(first + i + kRowsAhead, tiled.rows - 1));
+      for (Index k = 0; k < size && later != nullptr && tile.dense(); k += kMaxLanes)
+        __builtin_prefetch(later + k, 1);
+      double* sum = sum_of(first + i);
+      const double weight = source.rows.weight(first + i);
+      if (sum == nullptr || !(weight > 0)) continue;
+      const double factor = (weight == 1 ? 1 : std::sqrt(weight)) * factors[first + i];
+      if (tile.dense()) {
+        for (Index k = 0; k < size; ++k) sum[k] += factor * values[k * TermTile::kRows + i];
+      } else {
+        for (Index k = 0; k < tile.width(); ++k) sum[tile.term(k, i)] += factor * tile.column(k)[i];
       }
-    });
+    }
   };
-  reduce_in_order(tiled.chunks, tiled.threads, slots_for(tiled.threads), make_scores,
-                  [&](int slot) {
-                    const Scores& own = scores[slot];
-                    for (Index i = 0; i < std::ssize(own.clusters); ++i) {
-                      double* sum = &sums[own.clusters[i] * size];
-                      const double* values = &own.values[i * width];
-                      if (dense) {
-                        for (Index k = 0; k < width; ++k) sum[k] += values[k];
-                      } else {
-                        for (Index k = 0; k < width; ++k)
-                          sum[own.terms[i * width + k]] += values[k];
-                      }
-                    }
-                  });
+  // Each part of the rows has sums of its own, as long as it outweighs them. The first has `sums`.
+  const Index work = tiled.rows * tiled.tiles[0].width();
+  const auto parts = static_cast<Index>(std::bit_floor(static_cast<std::size_t>(
+      std::clamp<Index>(work / (2 * std::ssize(sums) + 1'000'000), 1, kMaxParts))));
+  std::vector<std::vector<double>> others(parts - 1);
+  for (std::vector<double>& other : others) other = large_vector<double>(sums.size());
+  for_each_task(
+      parts, std::min(tiled.threads, static_cast<int>(parts)), [&](Index part, int thread) {
+        double* to = part == 0 ? sums.data() : others[part - 1].data();
+        for (Index task = tiled.chunks * part / parts; task < tiled.chunks * (part + 1) / parts;
+             ++task) {
+          tiled.visit_chunk(task, thread, [&](const TermTile& tile, Index first, Index count) {
+            add_tile(tile, first, count, to);
+          });
+        }
+      });
+  for (const std::vector<double>& other : others)
+    add_scaled(sums.data(), 1, other.data(), std::ssize(sums));
 }
 
 }  // namespace talweg::cpu

@@ -11,7 +11,8 @@ namespace talweg::cpu {
 std::vector<double> weighted_forms(const Machine& machine, const RowSource& source,
                                    InverseRoot root);
 
-/// Adds w × factor × φ of each row in the range to its cluster's stretch of `sums`, in row order.
+/// Adds w × factor × φ of each row in the range to its cluster's stretch of `sums`, in an order
+/// that the threads do not change.
 void add_by_cluster(const Machine& machine, const RowSource& source,
                     std::span<const double> factors, ClusterRange range, std::span<double> sums);
 

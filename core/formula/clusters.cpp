@@ -18,19 +18,21 @@ std::size_t Numbering::slot_of(double label) const {
   return slot;
 }
 
-int Numbering::find(double label) const { return std::max(slots_[slot_of(label)], 0); }
-
-int Numbering::add(double label) {
-  int& slot = slots_[slot_of(label)];
-  if (slot != kNone) return slot;
+void Numbering::add_new(double label) {
   if (size() == std::numeric_limits<int>::max()) throw InputError("there are too many clusters");
-  const int number = slot = static_cast<int>(size());
+  const auto number = static_cast<int>(size());
   labels_.push_back(label);
-  if (2 * labels_.size() > slots_.size()) {
-    slots_.assign(4 * slots_.size(), kNone);
-    for (int k = 0; k <= number; ++k) slots_[slot_of(labels_[k])] = k;
+  if (is_small(label)) {
+    const auto place = static_cast<std::size_t>(label);
+    if (place >= small_.size()) small_.resize(std::bit_ceil(place + 1), kNone);
+    small_[place] = number;
+    return;
   }
-  return number;
+  const bool grows = 2 * ++hashed_ > std::ssize(slots_);
+  if (grows) slots_.assign(4 * slots_.size(), kNone);
+  for (int k = grows ? 0 : number; k <= number; ++k) {
+    if (!is_small(labels_[k])) slots_[slot_of(labels_[k])] = k;
+  }
 }
 
 void Numbering::share(Ranks* ranks) {
@@ -74,7 +76,8 @@ ClusterNumbering::Numbers ClusterNumbering::numbers(const Labels& labels) const 
     std::vector<int>& own = all.at(way) = large_vector<int>(labels[0].size());
     const Numbering& numbering = ways_.at(way);
     for (std::size_t i = 0; i < own.size(); ++i)
-      own[i] = numbering.find(way < 2 ? labels[way][i] : pair_of(all[0][i], all[1][i]));
+      own[i] =
+          std::max(numbering.find(way < 2 ? labels[way][i] : pair_of(all[0][i], all[1][i])), 0);
   }
   return all;
 }

@@ -11,17 +11,30 @@ namespace talweg {
 class Numbering {
  public:
   /// Gives a new label the next number.
-  int add(double label);
-  /// 0 for a label that was never added.
-  int find(double label) const;
+  void add(double label) {
+    if (find(label) == kNone) add_new(label);
+  }
+  /// kNone for a label that was never added.
+  int find(double label) const {
+    if (!is_small(label)) return slots_[slot_of(label)];
+    const auto place = static_cast<std::size_t>(static_cast<int>(label));
+    return place < small_.size() ? small_[place] : static_cast<int>(kNone);
+  }
   /// Leaves every rank with all the labels, and the same numbers.
   void share(Ranks* ranks);
   Index size() const { return std::ssize(labels_); }
 
  private:
+  /// Most labels are small whole numbers, which need no hashing.
+  static bool is_small(double label) {
+    return label >= 0 && label < 0x1p22 && label == static_cast<int>(label);
+  }
   std::size_t slot_of(double label) const;
+  void add_new(double label);
 
   std::vector<double> labels_;
+  std::vector<int> small_;
+  Index hashed_ = 0;
   std::vector<int> slots_ = std::vector<int>(64, kNone);  ///< Open addressing, at most half full.
 };
 
@@ -38,6 +51,7 @@ class ClusterNumbering {
                    const std::function<void(const Visitor&)>& for_each, Ranks* ranks);
 
   const std::vector<Clustering>& clusterings() const { return clusterings_; }
+  /// A label that only rows of weight 0 had gets the number 0.
   Numbers numbers(const Labels& labels) const;
 
  private:

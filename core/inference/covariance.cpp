@@ -13,8 +13,13 @@
 
 namespace talweg {
 
-Eigen::MatrixXd product(const Eigen::MatrixXd& left, const Eigen::MatrixXd& right, int) {
-  return left * right;
+Eigen::MatrixXd product(const Eigen::MatrixXd& left, const Eigen::MatrixXd& right, int threads) {
+  Eigen::MatrixXd result = Eigen::MatrixXd::Zero(left.rows(), right.cols());
+  if (result.size() == 0 || left.cols() == 0) return result;
+  add_product(result.data(), 1, MatrixView::by_columns(left.data(), left.rows(), left.cols()),
+              MatrixView::by_columns(right.data(), right.rows(), right.cols()),
+              thread_count(threads));
+  return result;
 }
 
 Eigen::MatrixXd Covariance::middle_times(const Eigen::MatrixXd& whitened, int threads) const {

@@ -50,7 +50,7 @@ Sandwich by_rows(const Optimum& optimum, const Point& point, const Eigen::Matrix
 Eigen::MatrixXd by_clusters(const Optimum& optimum, const Point& point, const Eigen::MatrixXd& root,
                             std::size_t way) {
   constexpr Index kMaxEntries = Index{1} << 23;  // Held at once. More clusters take more passes.
-  constexpr Index kBlock = 2048;
+  constexpr Index kBlock = 1024;
   const Problem& problem = optimum.objective->problem;
   const Index clusters = problem.design.clusterings[way].count;
   if (clusters == problem.used_rows) return by_rows(optimum, point, root, false, false).middle;

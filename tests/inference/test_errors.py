@@ -298,12 +298,12 @@ def test_streams_and_ranks_agree_with_memory(job, how, random):
 
 
 def test_more_clusters_than_one_pass_holds(random):
-    rows, size = 66_000, 260
+    rows, size = 260_000, 64
     x, y = random.normal(size=(rows, size)).astype(np.float32), random.normal(size=rows)
     found = talweg.Regressor().fit(x, y, cluster=np.arange(rows) // 2)
     design = np.column_stack([np.ones(rows), x])
     scores = design @ np.linalg.inv(design.T @ design)[:, 1] * (y - found.predict(x))
-    factor = 33_000 / 32_999 * (rows - 1) / (rows - size - 1)
+    factor = 130_000 / 129_999 * (rows - 1) / (rows - size - 1)
     expected = np.sqrt(factor * (scores.reshape(-1, 2).sum(axis=1) ** 2).sum())
     assert found.result_.standard_errors[1] == close(expected, 1e-9)
 

@@ -9,7 +9,17 @@ import warnings
 from .interfaces import PROGRAM
 from .timing import Report
 
-SUITES = ("steps", "fits", "penalties", "losses", "batches", "reading", "files", "growth")
+SUITES = (
+    "steps",
+    "fits",
+    "penalties",
+    "losses",
+    "uncertainty",
+    "batches",
+    "reading",
+    "files",
+    "growth",
+)
 
 
 def main() -> int:
