@@ -3,6 +3,7 @@
 
 #include "cuda/batch_passes.cuh"
 
+#include "cuda/float32_maths.cuh"
 #include "cuda/reduce.cuh"
 #include "cuda/rows_view.cuh"
 
@@ -19,6 +20,7 @@ RowsView view_of(Card& card, const StoredRows& rows, const Basis& basis, LossFun
 }
 
 /// Some rows, with each one's terms, margins and leverages as a column of a matrix.
+template <class T>
 struct Chunk {
   RowsView rows;
   RowsView targets;
@@ -27,8 +29,8 @@ struct Chunk {
   Index first_row;  ///< Of the block, among all rows.
   Index first = 0;  ///< Of the chunk, in the block.
   Index count = 0;
-  double* terms = nullptr;
-  double* margins = nullptr;  ///< Without the offsets.
+  T* terms = nullptr;
+  T* margins = nullptr;  ///< Without the offsets.
   const double* leverages = nullptr;
   Index leverage_count = 0;
 
@@ -46,19 +48,29 @@ struct Chunk {
   }
 };
 
-__global__ void __launch_bounds__(kBlockSize, 1) write_terms(Chunk chunk) {
+template <class T>
+__global__ void __launch_bounds__(kBlockSize, 1) write_terms(Chunk<T> chunk) {
   const Index at = thread_in_grid();
   const Index size = chunk.rows.size;
   if (at >= chunk.count * size) return;
   const Index row = chunk.first + at / size;
-  chunk.terms[at] = chunk.rows.weight(row) > 0 ? chunk.rows.term<double>(row, at % size) : 0;
+  chunk.terms[at] = static_cast<T>(
+      chunk.rows.weight(row) > 0 ? chunk.rows.template term<double>(row, at % size) : 0);
 }
 
-__global__ void __launch_bounds__(kBlockSize, 1) write_slopes(Chunk chunk) {
+template <class T>
+__global__ void __launch_bounds__(kBlockSize, 1) write_slopes(Chunk<T> chunk) {
   const Index at = thread_in_grid();
   if (at >= chunk.count * chunk.fit_count) return;
   const Row row = chunk.at(at % chunk.fit_count, at / chunk.fit_count);
-  chunk.margins[at] = weighted_loss(chunk.rows.loss, row.margin, row.target, row.weight).slope;
+  if constexpr (std::is_same_v<T, double>) {
+    chunk.margins[at] = weighted_loss(chunk.rows.loss, row.margin, row.target, row.weight).slope;
+  } else {
+    chunk.margins[at] =
+        single::weighted_loss(chunk.rows.loss, static_cast<T>(row.margin),
+                              static_cast<T>(row.target), static_cast<T>(row.weight))
+            .slope;
+  }
 }
 
 __global__ void __launch_bounds__(kBlockSize, 1) square_each(double* values, Index count) {
@@ -67,7 +79,7 @@ __global__ void __launch_bounds__(kBlockSize, 1) square_each(double* values, Ind
 }
 
 struct BatchTotalsOf {
-  Chunk chunk;
+  Chunk<double> chunk;
 
   TALWEG_DEVICE RowTotals operator()(Index fit, Index k) const {
     const Row row = chunk.at(fit, k);
@@ -76,7 +88,7 @@ struct BatchTotalsOf {
 };
 
 struct BatchScoreOf {
-  Chunk chunk;
+  Chunk<double> chunk;
 
   TALWEG_DEVICE BatchScore operator()(Index fit, Index k) const {
     Row row = chunk.at(fit, k);
@@ -90,31 +102,33 @@ struct BatchScoreOf {
 };
 
 /// result = leftᵀ × right, where their columns have `depth` entries.
-void inner_products(Card& card, const double* left, Index left_columns, const double* right,
-                    Index right_columns, Index depth, double* result) {
-  card.blas.multiply<double>({left, depth, true}, {right, depth}, left_columns, right_columns,
-                             depth, result);
+template <class T>
+void inner_products(Card& card, const T* left, Index left_columns, const T* right,
+                    Index right_columns, Index depth, T* result) {
+  card.blas.multiply<T>({left, depth, true}, {right, depth}, left_columns, right_columns, depth,
+                        result);
 }
 
 /// Calls visit(chunk) once each chunk's terms and margins are queued.
-template <class Visit>
+template <class T, class Visit>
 void for_each_chunk(Card& card, const RowStore& store, const Batch& batch, Visit visit) {
   Workspace& space = card.workspace;
   const Index size = batch.basis.size();
   const Index rows = store.stored().rows;
   const Index height = std::min(
       rows, std::max<Index>(Index{card.multiprocessors} * 131072 / (2 * size + batch.size()), 64));
-  Chunk chunk{view_of(card, store.stored(), batch.basis, batch.loss),
-              {store.targets()},
-              card.upload(batch.fits, space.arguments),
-              batch.size(),
-              batch.first_row};
-  chunk.terms = space.matrix.hold<double>(height * size);
-  chunk.margins = space.margins.hold<double>(height * batch.size());
-  const double* coefficients = card.upload(batch.coefficients, space.coefficients);
+  Chunk<T> chunk{view_of(card, store.stored(), batch.basis, batch.loss),
+                 {store.targets()},
+                 card.upload(batch.fits, space.arguments),
+                 batch.size(),
+                 batch.first_row};
+  chunk.terms = space.matrix.hold<T>(height * size);
+  chunk.margins = space.margins.hold<T>(height * batch.size());
+  const T* coefficients = card.upload(
+      std::vector<T>(batch.coefficients.begin(), batch.coefficients.end()), space.coefficients);
   for (; chunk.first < rows; chunk.first += height) {
     chunk.count = std::min(height, rows - chunk.first);
-    launch_each(write_terms, chunk.count * size, chunk);
+    launch_each(write_terms<T>, chunk.count * size, chunk);
     if (coefficients == nullptr) {
       zeroed(chunk.margins, chunk.count * batch.size());
     } else {
@@ -123,6 +137,22 @@ void for_each_chunk(Card& card, const RowStore& store, const Batch& batch, Visit
     }
     visit(chunk);
   }
+}
+
+/// Each chunk's part is float32, and the parts are added in float64.
+std::vector<double> float32_gradients(Card& card, const RowStore& rows, const Batch& batch) {
+  const Index size = batch.basis.size();
+  const Index count = batch.size();
+  auto* part = card.workspace.grams.hold<float>(size * count);
+  auto* gradients = card.workspace.gram_totals.hold<double>(size * count);
+  for_each_chunk<float>(card, rows, batch, [&](const Chunk<float>& chunk) {
+    launch_each(write_slopes<float>, chunk.count * count, chunk);
+    card.blas.multiply<float>({chunk.terms, size}, {chunk.margins, count, true}, size, count,
+                              chunk.count, part);
+    enqueue_reduction(card, Parts<double, float>{part, size * count}, size * count, 1, gradients,
+                      chunk.first > 0);
+  });
+  return download(gradients, size * count);
 }
 
 /// One thread's group.
@@ -157,12 +187,13 @@ __global__ void __launch_bounds__(kBlockSize, 1)
 BatchSums evaluate_batch(Card& card, const RowStore& rows, const Batch& batch) {
   const Index size = batch.basis.size();
   const Index count = batch.size();
+  if (batch.steers) return {float32_gradients(card, rows, batch), std::vector<RowTotals>(count)};
   double* gradients = zeroed(card.workspace.grams.hold<double>(size * count), size * count);
   auto* totals = card.workspace.results.hold<RowTotals>(count);
-  for_each_chunk(card, rows, batch, [&](const Chunk& chunk) {
+  for_each_chunk<double>(card, rows, batch, [&](const Chunk<double>& chunk) {
     if (batch.with_totals)
       enqueue_reduction(card, BatchTotalsOf{chunk}, count, chunk.count, totals, chunk.first > 0);
-    launch_each(write_slopes, chunk.count * count, chunk);
+    launch_each(write_slopes<double>, chunk.count * count, chunk);
     card.blas.multiply<double>({chunk.terms, size}, {chunk.margins, count, true}, size, count,
                                chunk.count, gradients, true);
   });
@@ -177,7 +208,7 @@ std::vector<BatchScore> score_batch(Card& card, const RowStore& rows, const Batc
   const double* directions = card.upload(leverages.directions, space.grams);
   const double* factors = card.upload(leverages.factors, space.loss_parts);
   auto* scores = space.results.hold<BatchScore>(batch.size());
-  for_each_chunk(card, rows, batch, [&](Chunk chunk) {
+  for_each_chunk<double>(card, rows, batch, [&](Chunk<double> chunk) {
     if (factors != nullptr) {
       chunk.leverage_count = std::ssize(leverages.factors) / size;
       auto* squares = space.slopes.hold<double>(size * chunk.count);

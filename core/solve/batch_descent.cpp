@@ -1,5 +1,7 @@
 #include "core/solve/batch_descent.hpp"
 
+#include <utility>
+
 #include "core/base/threads.hpp"
 #include "core/solve/stop_test.hpp"
 #include "talweg/backend/host_maths.hpp"
@@ -12,7 +14,16 @@ struct Stepping {
   StopTest stop_test;
   bool sampled;
   bool left = false;
+  double last_length = HUGE_VAL;  ///< Of a float32 step.
 };
+
+void add_step(Optimum& optimum, const ExtendedVector& change) {
+  ExtendedVector& coefficients = optimum.iterate.coefficients;
+  add_scaled(coefficients, 1, change);
+  optimum.coefficients = coefficients;
+  // The next step must correct the very coefficients that the pass sees.
+  if (optimum.objective->coordinates.trivial()) coefficients = to_extended(to_double(coefficients));
+}
 
 /// Returns true if the member leaves the batch.
 bool take_step(Optimum& optimum, StopTest& stop_test) {
@@ -25,32 +36,73 @@ bool take_step(Optimum& optimum, StopTest& stop_test) {
   const bool arrived = convergence.closed &&
                        (convergence.polished || (convergence.stagnant && convergence.at_floor));
   if (convergence.stagnant && !arrived) return true;
-  add_scaled(iterate.coefficients, 1, step.change);
-  optimum.coefficients = iterate.coefficients;
-  // The next step must correct the very coefficients that the pass sees.
-  if (optimum.objective->coordinates.trivial())
-    iterate.coefficients = to_extended(to_double(iterate.coefficients));
+  add_step(optimum, step.change);
   ++optimum.steps;
   if (arrived) optimum.status = Status::converged;
   return arrived;
 }
 
+/// The members' fits and coefficients, for one pass.
+class Together {
+ public:
+  explicit Together(std::span<const Stepping> stepping)
+      : shared_(*stepping.front().member->optimum.objective) {
+    for (const Stepping& each : stepping) {
+      Optimum& optimum = each.member->optimum;
+      Iterate& iterate = optimum.iterate;
+      iterate.in_basis = optimum.objective->coordinates.in_basis(iterate.coefficients);
+      fits_.push_back(each.member->fit);
+      coefficients_.append_range(to_double(iterate.in_basis));
+    }
+    if (std::ranges::count(coefficients_, 0.0) == std::ssize(coefficients_)) coefficients_.clear();
+  }
+
+  Batch batch(bool with_totals) const {
+    return {shared_.basis, shared_.loss, fits_, coefficients_, with_totals};
+  }
+
+ private:
+  const Objective& shared_;
+  std::vector<BatchFit> fits_;
+  std::vector<double> coefficients_;
+};
+
+/// Takes steps from float32 gradients, for as long as they gain digits. No member ends on one.
+void steer(const Problem& whole, std::vector<Stepping> stepping) {
+  constexpr double kFloat32Digits = 1e-6;
+  while (!stepping.empty()) {
+    const Together together(stepping);
+    Batch batch = together.batch(false);
+    batch.steers = true;
+    const Index size = batch.basis.size();
+    const BatchSums sums = whole.data.evaluate_batch(batch);
+    for_each_index(batch.size(), whole.threads(), [&](Index k) {
+      Stepping& each = stepping[k];
+      Optimum& optimum = each.member->optimum;
+      Iterate& iterate = optimum.iterate;
+      iterate.sums.gradient = to_extended(std::span(sums.gradients).subspan(k * size, size));
+      each.left = !std::ranges::all_of(iterate.sums.gradient,
+                                       [](DoubleDouble entry) { return std::isfinite(entry.hi); });
+      if (each.left) return;
+      const ExtendedVector change = optimum.solver->solve(iterate).change;
+      const double length = length_of(change, optimum.solver->norms);
+      const double contraction = length / std::exchange(each.last_length, length);
+      each.left = !(contraction < 0.5);
+      if (each.left) return;
+      add_step(optimum, change);
+      const double next = contraction > 0 ? length * contraction : length;
+      each.left = next <= kFloat32Digits * length_of(iterate.coefficients, optimum.solver->norms);
+    });
+    std::erase_if(stepping, [](const Stepping& each) { return each.left; });
+  }
+}
+
 /// The totals only give tolerances their scale, unless they are squared loss's own answer.
 void step_together(const Problem& whole, std::span<Stepping> stepping, bool first) {
-  const Objective& shared = *stepping.front().member->optimum.objective;
-  const Index size = shared.size();
-  std::vector<BatchFit> fits;
-  std::vector<double> coefficients;
-  for (const Stepping& each : stepping) {
-    Optimum& optimum = each.member->optimum;
-    Iterate& iterate = optimum.iterate;
-    iterate.in_basis = optimum.objective->coordinates.in_basis(iterate.coefficients);
-    fits.push_back(each.member->fit);
-    coefficients.append_range(to_double(iterate.in_basis));
-  }
-  if (std::ranges::count(coefficients, 0.0) == std::ssize(coefficients)) coefficients.clear();
   const bool with_totals = first || whole.family.quadratic;
-  const Batch batch{shared.basis, shared.loss, fits, coefficients, with_totals};
+  const Together together(stepping);
+  const Batch batch = together.batch(with_totals);
+  const Index size = batch.basis.size();
   const BatchSums sums = whole.data.evaluate_batch(batch);
   for_each_index(batch.size(), whole.threads(), [&](Index k) {
     Optimum& optimum = stepping[k].member->optimum;
@@ -71,6 +123,10 @@ bool descend_together(const Problem& whole, std::span<Member> members, Index all
     if (member.optimum.solver && member.optimum.status != Status::converged)
       stepping.push_back({&member, {}, whole.data.verifier().samples_next(all_fits)});
   }
+  // Targets have their own Hessian, so that float32 would save no step.
+  if (whole.data.slow_float64() && !stepping.empty() &&
+      stepping.front().member->fit.target == kNone)
+    steer(whole, stepping);
   // Each step is at most half the last, so this ends.
   for (bool first = true; !stepping.empty(); first = false) {
     step_together(whole, stepping, first);

@@ -17,15 +17,6 @@ constexpr double kStagnation = 0.5;
 /// A step that gains over this share of the objective moves the margins far.
 constexpr double kFarShare = 0.02;
 
-double length_of(const ExtendedVector& vector, const std::vector<double>& norms) {
-  double squares = 0;
-  for (std::size_t j = 0; j < vector.size(); ++j) {
-    const double part = vector[j].hi * norms[j];
-    squares += part * part;
-  }
-  return std::sqrt(squares);
-}
-
 double square(double x) { return x * x; }
 
 /// The sizes that rounding errors are relative to.
@@ -76,6 +67,15 @@ double step_tolerance(const Optimum& optimum, const Scales& scales) {
 }
 
 }  // namespace
+
+double length_of(const ExtendedVector& vector, const std::vector<double>& norms) {
+  double squares = 0;
+  for (std::size_t j = 0; j < vector.size(); ++j) {
+    const double part = vector[j].hi * norms[j];
+    squares += part * part;
+  }
+  return std::sqrt(squares);
+}
 
 Convergence StopTest::measure(const Optimum& optimum, const Step& step) {
   const Problem& problem = optimum.objective->problem;

@@ -4,6 +4,9 @@
 
 namespace talweg {
 
+/// About the 2-norm, over the rows, of what some coefficients add to the margins.
+double length_of(const ExtendedVector& vector, const std::vector<double>& norms);
+
 /// What a step, beside the one before it, says of the iterate.
 struct Convergence {
   bool finite = false;

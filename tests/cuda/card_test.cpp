@@ -6,6 +6,7 @@
 #include "core/dataset/backends.hpp"
 #include "core/solve/fit.hpp"
 #include "core/solve/rates.hpp"
+#include "talweg/many_fits.hpp"
 #include "tests/standin/control.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/files.hpp"
@@ -216,6 +217,25 @@ TEST_F(Cards, OnlyAWorkstationsCardSteersInFloat32) {
                 HasSubstr(slowness == 64 ? "Cholesky in float32" : "Cholesky in float64"));
     EXPECT_EQ(standin::counts().float32_products > before, slowness == 64);
     EXPECT_LT(relative_error(found.coefficients, expected.coefficients), 1e-13);
+  }
+}
+
+TEST_F(Cards, AWorkstationsCardTakesABatchsFirstStepsInFloat32) {
+  const Sample sample = for_loss(Sample::random(9000, 3, 4), Loss::logistic);
+  for (const double lambda : {0.0, 0.01}) {
+    FitOptions options{.loss = Loss::logistic, .lambda = lambda, .p = 1, .bootstrap = 5};
+    const Fit expected = fit(sample.design(), options);
+    options.backend = BackendChoice::cuda;
+    std::vector<int> float64_products;
+    for (const int slowness : {2, 64}) {
+      install(1, {.float64_slowness = slowness});
+      const standin::Counts before = standin::counts();
+      const Fit found = fit(sample.design(), options);
+      EXPECT_THAT(found.bootstrap->replicates, near(expected.bootstrap->replicates, 1e-10));
+      EXPECT_EQ(standin::counts().float32_products > before.float32_products, slowness == 64);
+      float64_products.push_back(standin::counts().float64_products - before.float64_products);
+    }
+    EXPECT_LT(float64_products[1], float64_products[0] - 4);
   }
 }
 

@@ -67,7 +67,7 @@ cublasStatus_t product(cublasHandle_t handle, const T* alpha, const Operand<T>& 
     return CUBLAS_STATUS_INVALID_VALUE;
   }
   ++device.products_since_upload;
-  device.counts.float32_products += std::is_same_v<T, float> ? 1 : 0;
+  ++(std::is_same_v<T, float> ? device.counts.float32_products : device.counts.float64_products);
   const standin::OpenMemory open;
   Eigen::MatrixX<T> result = *alpha * a.matrix() * b.matrix();
   if (a.data == b.data && standin::strikes(Fault::wrong_gram)) result /= 10;

@@ -77,6 +77,7 @@ struct Counts {
   int handles = 0;
   int host_waits = 0;  ///< Calls that made the host wait for the device.
   int float32_products = 0;
+  int float64_products = 0;
   int factorisations = 0;
   int products_before_uploads = 0;  ///< Those after which another stream was given a copy.
 };

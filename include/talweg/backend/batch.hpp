@@ -25,6 +25,8 @@ struct Batch {
   std::span<const double> coefficients;  ///< A column for each fit. Empty means all zero.
   bool with_totals = true;
   Index first_row = 0;  ///< The number of the block's first row among all, for resamples.
+  /// The gradients only steer, so a backend may make them in float32. The totals are then all zero.
+  bool steers = false;
 
   Index size() const { return std::ssize(fits); }
 };
