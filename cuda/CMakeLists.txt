@@ -14,7 +14,7 @@ if(CUDAToolkit_VERSION_MAJOR EQUAL 12)
 endif()
 list(TRANSFORM pip_folders REPLACE ".+" "$ORIGIN/../../nvidia/\\0/lib")
 set_property(TARGET talweg_cuda APPEND PROPERTY INSTALL_RPATH
-  ${pip_folders} ${CUDAToolkit_LIBRARY_DIR} /usr/local/cuda/lib64)
+  ${pip_folders} $<TARGET_FILE_DIR:CUDA::cublas> /usr/local/cuda/lib64)
 target_link_libraries(talweg_cuda PRIVATE talweg_settings CUDA::cublas OpenMP::OpenMP_CXX
   ${CMAKE_DL_LIBS})
 target_link_options(talweg_cuda PRIVATE $<HOST_LINK:LINKER:--no-undefined>)

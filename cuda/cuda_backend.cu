@@ -147,12 +147,9 @@ class CudaBackend final : public Backend, public Accelerator {
     return card_.run([&] { return gpu::to_float64(card_, numbers, labels); });
   }
 
-  DeviceArray predict(ResidentRows& rows, const Point& point, double target_shift, Loss loss,
-                      const PredictionForm& form, bool& finite) override {
-    return card_.run([&] {
-      return gpu::predict(card_, margins_on_card(rows, point), 1 / point.basis.target_scale,
-                          target_shift, loss, form, finite);
-    });
+  DevicePredictions predict(ResidentRows& rows, std::span<const LinearFunction> functions,
+                            Loss loss, const PredictionForm& form) override {
+    return card_.run([&] { return gpu::predict(card_, rows, functions, loss, form); });
   }
 
   std::vector<LabelWeight> bin_margins(ResidentRows& rows, const Point& point,

@@ -1,5 +1,7 @@
 #include "cuda/device_arrays.cuh"
 
+#include <utility>
+
 #include "cuda/device_maths.cuh"
 
 namespace talweg::gpu {
@@ -33,7 +35,7 @@ __global__ void widen(DeviceNumbers from, bool labelled, LabelValues labels, dou
   double value = 0;
   TALWEG_WITH_ELEMENT(from.element,
                       value = static_cast<double>(static_cast<const T*>(from.data)[place]));
-  to[at] = !labelled ? value : value == labels.one ? 1 : value == labels.zero ? 0 : NAN;
+  to[at] = !labelled ? value : value == labels.one ? 1 : value == labels.zero ? 0 : -1;
 }
 
 TALWEG_DEVICE double predicted(double margin, Loss loss, const PredictionForm& form) {
@@ -52,15 +54,25 @@ TALWEG_DEVICE double predicted(double margin, Loss loss, const PredictionForm& f
   return mean;
 }
 
+/// Some neighbouring columns of an array.
+struct Columns {
+  void* array;
+  Index stride;
+  Index first;
+  Index count;
+};
+
 /// Of two columns, the first is for the other label.
 __global__ void write_predictions(RowMargins rows, double unit, double shift, Loss loss,
-                                  PredictionForm form, Index columns, void* to, int* not_finite) {
-  const Index at = thread_in_grid();
-  if (at >= rows.count * columns) return;
-  const double margin = rows.margins[at / columns] * unit + shift;
+                                  PredictionForm form, Columns to, int* not_finite) {
+  const Index row = thread_in_grid() / to.count;
+  const Index column = thread_in_grid() % to.count;
+  if (row >= rows.count) return;
+  const double margin = rows.margins[row] * unit + shift;
   if (!(fabs(margin) < HUGE_VAL)) *not_finite = 1;
-  const double value = predicted(at % columns == columns - 1 ? margin : -margin, loss, form);
-  TALWEG_WITH_ELEMENT(form.element, static_cast<T*>(to)[at] = static_cast<T>(value));
+  const double value = predicted(column == to.count - 1 ? margin : -margin, loss, form);
+  const Index at = row * to.stride + to.first + column;
+  TALWEG_WITH_ELEMENT(form.element, static_cast<T*>(to.array)[at] = static_cast<T>(value));
 }
 
 /// Bins that are narrowest about the centre. Positive margins go one further up, which keeps the
@@ -107,22 +119,33 @@ __global__ void sample_margins(RowMargins rows, Index count, double* sample) {
 DeviceArray to_float64(Card& card, const DeviceNumbers& numbers,
                        std::optional<LabelValues> labels) {
   DeviceArray array = make_array(card, Element::float64, numbers.columns, numbers.rows);
-  launch_each(widen, numbers.rows * numbers.columns, numbers, labels.has_value(),
+  DeviceNumbers ready = numbers;
+  check(cudaStreamSynchronize(static_cast<cudaStream_t>(std::exchange(ready.stream, nullptr))),
+        "waiting for an array");
+  launch_each(widen, numbers.rows * numbers.columns, ready, labels.has_value(),
               labels.value_or(LabelValues{}), static_cast<double*>(array.data.get()));
   check(cudaStreamSynchronize(nullptr), "converting an array");
   return array;
 }
 
-DeviceArray predict(Card& card, const RowMargins& rows, double unit, double shift, Loss loss,
-                    const PredictionForm& form, bool& finite) {
-  const bool for_each_label =
-      form.kind == Prediction::probabilities || form.kind == Prediction::log_probabilities;
-  DeviceArray array = make_array(card, form.element, rows.count, for_each_label ? 2 : 1);
-  int* not_finite = zeroed(card.workspace.results.hold<int>(1), 1);
-  launch_each(write_predictions, array.rows * array.columns, rows, unit, shift, loss, form,
-              array.columns, array.data.get(), not_finite);
-  finite = download(not_finite, 1).front() == 0 && finite;
-  return array;
+DevicePredictions predict(Card& card, ResidentRows& rows, std::span<const LinearFunction> functions,
+                          Loss loss, const PredictionForm& form) {
+  const Index width =
+      form.kind == Prediction::probabilities || form.kind == Prediction::log_probabilities ? 2 : 1;
+  const DeviceArray array =
+      make_array(card, form.element, rows.rows(), width * std::ssize(functions));
+  DeviceBuffer flag;
+  int* not_finite = zeroed(flag.hold<int>(1), 1);
+  Columns columns{array.data.get(), array.columns, 0, width};
+  for (const auto& [basis, coefficients] : functions) {
+    // With a target of zero, the residual is the margin.
+    const RowMargins margins =
+        margins_on_card(rows, {Basis{basis.terms, 0, basis.target_scale}, coefficients, {}});
+    launch_each(write_predictions, array.rows * width, margins, 1 / basis.target_scale,
+                basis.target_shift, loss, form, columns, not_finite);
+    columns.first += width;
+  }
+  return {array, download(not_finite, 1).front() == 0};
 }
 
 std::vector<LabelWeight> bin_margins(Card& card, const RowMargins& rows, double total_weight) {

@@ -8,9 +8,8 @@ namespace talweg::gpu {
 
 DeviceArray to_float64(Card& card, const DeviceNumbers& numbers, std::optional<LabelValues> labels);
 
-/// Each margin is first multiplied by `unit`, and then `shift` is added.
-DeviceArray predict(Card& card, const RowMargins& rows, double unit, double shift, Loss loss,
-                    const PredictionForm& form, bool& finite);
+DevicePredictions predict(Card& card, ResidentRows& rows, std::span<const LinearFunction> functions,
+                          Loss loss, const PredictionForm& form);
 
 std::vector<LabelWeight> bin_margins(Card& card, const RowMargins& rows, double total_weight);
 

@@ -3,7 +3,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind REQUIRED CONFIG)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE conversions.cpp module.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE conversions.cpp device_arrays.cpp module.cpp)
 target_link_libraries(_core PRIVATE talweg talweg_settings fmt::fmt OpenMP::OpenMP_CXX)
 set_target_properties(_core PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/talweg INSTALL_RPATH $ORIGIN/lib)

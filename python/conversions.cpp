@@ -109,12 +109,13 @@ MatrixView view_of(const Matrix& matrix) {
   const bool single = matrix.dtype() == nb::dtype<float>();
   if (!single && matrix.dtype() != nb::dtype<double>())
     throw nb::type_error("the array must hold float64 or float32");
-  return {matrix.data(),
-          single ? Precision::float32 : Precision::float64,
-          static_cast<Index>(matrix.shape(0)),
-          static_cast<Index>(matrix.shape(1)),
-          matrix.stride(0),
-          matrix.stride(1)};
+  const MatrixView view{matrix.data(),
+                        single ? Precision::float32 : Precision::float64,
+                        static_cast<Index>(matrix.shape(0)),
+                        static_cast<Index>(matrix.shape(1)),
+                        matrix.stride(0),
+                        matrix.stride(1)};
+  return matrix.device_type() == nb::device::cuda::value ? view.on_card(matrix.device_id()) : view;
 }
 
 nb::ndarray<nb::numpy, double, nb::ndim<1>> array_of(std::vector<double> values) {

@@ -13,11 +13,13 @@
 // From Python's objects to the C++ API's.
 namespace talweg::python {
 
-using Matrix = nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>;
+using Matrix = nb::ndarray<nb::ro, nb::ndim<2>>;
 using Values = nb::ndarray<const double, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+/// In either memory.
+using RowValues = nb::ndarray<const double, nb::ndim<1>, nb::c_contig>;
 
 MatrixView view_of(const Matrix& matrix);
-inline std::span<const double> span_of(const Values& values) {
+inline std::span<const double> span_of(const auto& values) {
   return {values.data(), values.is_valid() ? values.size() : 0};
 }
 nb::ndarray<nb::numpy, double, nb::ndim<1>> array_of(std::vector<double> values);

@@ -8,6 +8,7 @@
 #include "core/output/report/reports.hpp"
 #include "core/table/cells.hpp"
 #include "python/conversions.hpp"
+#include "python/device_arrays.hpp"
 
 namespace talweg::python {
 namespace {
@@ -24,7 +25,7 @@ auto unlocked(Work work) {
 }
 
 struct MatrixProblem {
-  MatrixProblem(const Matrix& x, const Values& y, const Values& weights, Options& options)
+  MatrixProblem(const Matrix& x, const RowValues& y, const RowValues& weights, Options& options)
       : fit(take_fit_options(options)),
         terms(take_matrix_terms(options)),
         predictors(view_of(x)),
@@ -254,7 +255,7 @@ void bind_work(nb::module_& module) {
   using nb::literals::operator""_a;
   module.def(
       "fit_matrix",
-      [](const Matrix& x, const Values& y, const Values& weights, nb::handle estimator,
+      [](const Matrix& x, const RowValues& y, const RowValues& weights, nb::handle estimator,
          const nb::dict& given) {
         Options options(given);
         options.add_fields(estimator);
@@ -264,7 +265,7 @@ void bind_work(nb::module_& module) {
       "x"_a, "y"_a, "weights"_a.none(), "estimator"_a, "options"_a);
   module.def(
       "tune_matrix",
-      [](const Matrix& x, const Values& y, const Values& weights, const nb::dict& given) {
+      [](const Matrix& x, const RowValues& y, const RowValues& weights, const nb::dict& given) {
         Options options(given);
         const TuneOptions lists = take_tune_options(options);
         const MatrixProblem problem(x, y, weights, options);
@@ -275,7 +276,7 @@ void bind_work(nb::module_& module) {
         });
       },
       "x"_a, "y"_a, "weights"_a.none(), "options"_a);
-  module.def("compare_matrix", [](const Matrix& x, const Values& y, const nb::dict& given) {
+  module.def("compare_matrix", [](const Matrix& x, const RowValues& y, const nb::dict& given) {
     Options options(given);
     const CompareOptions wanted = take_compare_options(options);
     const MatrixProblem problem(x, y, {}, options);
@@ -346,6 +347,9 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   bind_result<Exploration>(module, "Exploration").def_ro("notices", &Exploration::notices);
   bind_result<Minimum>(module, "Minimum");
   bind_work(module);
-  module.def("devices", [] { return to_json(devices()); });
+  bind_device_arrays(module);
+  module.def("devices", [](bool measure) {
+    return to_json(unlocked([&] { return measure ? measure_devices() : devices(); }));
+  });
   module.def("version", version);
 }

@@ -1,6 +1,7 @@
 #include "core/batch/held_out.hpp"
 
 #include "core/base/if_finite.hpp"
+#include "core/batch/fold.hpp"
 #include "core/batch/fold_runner.hpp"
 #include "core/model/scorer.hpp"
 
@@ -43,6 +44,15 @@ std::vector<Metric> held_out_metrics(const Folds& folds, const Problem& whole, C
     const Model& model = candidate.fold_models[fold];
     if (!model.weights.empty()) scorer.add(rows, margins_of(model, rows, whole.threads()));
   };
+  if (whole.data.on_device()) {
+    for (int fold = 0; fold < folds.count(); ++fold) {
+      const Model& model = candidate.fold_models[fold];
+      if (model.weights.empty()) continue;
+      Fold rows(folds, fold, whole.design, whole.data, model.loss);
+      scorer.add(*rows.held_out, {model.basis, to_extended(model.weights), {model.loss}});
+    }
+    return scorer.metrics(nullptr);
+  }
   if (folds.have_own_designs()) {
     for (int fold = 0; fold < folds.count(); ++fold)
       folds.own_designs(fold).held_out.for_each_block(

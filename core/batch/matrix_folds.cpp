@@ -4,6 +4,7 @@
 #include "core/base/threads.hpp"
 #include "core/batch/fold_dealer.hpp"
 #include "core/batch/folds.hpp"
+#include "core/dataset/device_rows.hpp"
 #include "core/objective/family.hpp"
 #include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
@@ -22,7 +23,9 @@ class MatrixFolds final : public Folds {
         whole_(designer_(terms_)),
         splits_(tune_options.splits),
         count_(static_cast<int>(splits_.size())),
-        stratified_(family_of(options.loss).targets == Targets::labels) {
+        stratified_(family_of(options.loss).targets == Targets::labels),
+        dealt_({whole_.rows.columns, stratified_ ? whole_.rows.target : std::span<const double>(),
+                whole_.rows.weights}) {
     splits_.empty() ? deal(options, tune_options) : check_splits();
   }
 
@@ -51,7 +54,7 @@ class MatrixFolds final : public Folds {
   bool have_own_designs() const override { return copy_dealer_.has_value(); }
 
   Designs own_designs(int fold) const override {
-    const std::span<const double> counts = whole_.rows.weights;
+    const std::span<const double> counts = dealt_.rows.weights;
     const auto sides = std::make_shared<std::array<std::vector<double>, 2>>();
     auto& [kept, held] = *sides;
     FoldDealer::Counts places{};
@@ -75,11 +78,11 @@ class MatrixFolds final : public Folds {
 
  private:
   std::size_t class_of(Index row) const {
-    return stratified_ && whole_.rows.target[row] == 1 ? 1 : 0;
+    return stratified_ && dealt_.rows.target[row] == 1 ? 1 : 0;
   }
 
   void deal(const FitOptions& options, const TuneOptions& tune_options) {
-    const RowBlock& rows = whole_.rows;
+    const RowBlock& rows = dealt_.rows;
     FoldDealer::Counts counts{};
     constexpr Index kPart = 65536;
     std::vector<FoldDealer::Counts> places;  // At which each part of the rows starts.
@@ -129,6 +132,7 @@ class MatrixFolds final : public Folds {
   std::vector<Split> splits_;
   int count_;
   bool stratified_;
+  HostVectors dealt_;  ///< What the dealing looks at.
   std::optional<FoldDealer> copy_dealer_;
   std::vector<int> labels_;  ///< The fold that holds out each row, if they are a partition.
 };

@@ -14,6 +14,7 @@
 #include "core/compare/fit_checks.hpp"
 #include "core/compare/raw_checks.hpp"
 #include "core/dataset/backends.hpp"
+#include "core/dataset/device_rows.hpp"
 #include "core/solve/fit.hpp"
 #include "core/solve/plain/plain.hpp"
 
@@ -278,7 +279,7 @@ Comparison with_cuda(const FitOptions& options, const CompareOptions& compare_op
 Comparison compare(const Design& design, const FitOptions& options,
                    const CompareOptions& compare_options) {
   return with_cuda(options, compare_options, [&](const std::shared_ptr<Backend>& cuda) {
-    return compare_with(cuda, design, options, compare_options.against);
+    return compare_with(cuda, on_host(design), options, compare_options.against);
   });
 }
 

@@ -78,10 +78,12 @@ Design on_host(Design design) {
   return design;
 }
 
-std::span<const double> on_host(std::span<const double> values, const MatrixView& columns,
-                                std::vector<double>& storage) {
-  if (!columns.on_device() || values.empty()) return values;
-  return copy_vector(values, *borrow_cuda(columns.device)->accelerator(), columns.stream, storage);
+HostVectors::HostVectors(const RowBlock& original) : rows(original) {
+  if (!original.columns.on_device()) return;
+  rows.columns.columns = 0;
+  copy_ = std::make_shared<HostRows>(rows, *borrow_cuda(original.columns.device)->accelerator());
+  rows = copy_->rows;
+  rows.columns = original.columns;
 }
 
 void Design::for_each_block(const BlockVisitor& visit) const {

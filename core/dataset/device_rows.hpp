@@ -24,8 +24,16 @@ class HostRows {
 /// The design itself, unless its rows are on a card.
 Design on_host(Design design);
 
-/// A vector that goes with these columns. It is copied to `storage` only if they are on a card.
-std::span<const double> on_host(std::span<const double> values, const MatrixView& columns,
-                                std::vector<double>& storage);
+/// The same rows, with any columns that are on a card left there, and the rest on the host. It
+/// borrows the original.
+class HostVectors {
+ public:
+  explicit HostVectors(const RowBlock& original);
+
+  RowBlock rows;
+
+ private:
+  std::shared_ptr<const HostRows> copy_;
+};
 
 }  // namespace talweg

@@ -96,6 +96,16 @@ struct Replay {
     verifier.note_step({}, point.basis, point.loss, {&claim.before, 1}, {&run, 1});
   }
 
+  /// The sample has no folds, and only the first target.
+  void operator()(const BatchFitClaim& claim) const {
+    const BatchFit fit{.resample = claim.fit.resample};
+    verifier.note_batch_fit(
+        {}, point,
+        {.fit = fit,
+         .claimed = rows.evaluate_batch(
+             {point.basis, point.loss, {&fit, 1}, to_double(point.coefficients)})});
+  }
+
   /// The others rest on the margins, which a gradient shows.
   void operator()(const auto&) const { note_sums(point, {}); }
 

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "core/base/option.hpp"
+#include "core/dataset/backends.hpp"
+#include "core/dataset/device_rows.hpp"
 #include "core/formula/clusters.hpp"
 #include "core/formula/monomial.hpp"
 #include "talweg/error.hpp"
@@ -20,12 +22,14 @@ void attach_counts(std::span<const double> counts, Design& design) {
   require_length("counts", std::ssize(counts), "rows", design.row_count());
   if (!design.rows.weights.empty())
     throw InputError(fmt::format("give {} or {}, not both", Option::weights, Option::counts));
+  const HostVectors on_host({design.rows.columns, {}, counts});
+  const std::span<const double> seen = on_host.rows.weights;
   const auto bad = std::ranges::find_if_not(
-      counts, [](double count) { return count >= 0 && count == std::floor(count); });
-  if (bad != counts.end()) {
+      seen, [](double count) { return count >= 0 && count == std::floor(count); });
+  if (bad != seen.end()) {
     throw InputError(
         fmt::format("the count of row {} is {}, but it must be a whole number, 0 or more",
-                    bad - counts.begin() + 1, *bad));
+                    bad - seen.begin() + 1, *bad));
   }
   design.rows.weights = counts;
   design.counts = true;
@@ -37,12 +41,32 @@ void attach_clusters(const ClusterNumbering::Labels& labels, Design& design) {
     require_length("cluster labels", std::ssize(way), "rows", design.row_count());
     names.push_back(labels.size() == 1 ? "cluster" : fmt::format("cluster{}", names.size() + 1));
   }
+  const HostVectors on_host({design.rows.columns, {}, design.rows.weights});
   const ClusterNumbering numbering(
-      names, [&](const auto& visit) { visit(labels, design.rows.weights); }, nullptr);
+      names, [&](const auto& visit) { visit(labels, on_host.rows.weights); }, nullptr);
   const auto numbers = std::make_shared<ClusterNumbering::Numbers>(numbering.numbers(labels));
   design.rows.clusters = spans_of(*numbers);
   design.clusterings = numbering.clusterings();
   design.storage = numbers;
+}
+
+/// In float64 and in the matrix's own memory, with its owner.
+std::pair<std::span<const double>, std::shared_ptr<const void>> first_column(
+    const MatrixView& matrix) {
+  if (matrix.on_device()) {
+    const Element element =
+        matrix.precision == Precision::float32 ? Element::float32 : Element::float64;
+    const DeviceArray column =
+        borrow_cuda(matrix.device)
+            ->accelerator()
+            ->to_float64(
+                {matrix.data, element, matrix.rows, 1, matrix.row_stride, 0, matrix.stream}, {});
+    return {{static_cast<const double*>(column.data.get()), static_cast<std::size_t>(matrix.rows)},
+            column.data};
+  }
+  const auto column = std::make_shared<std::vector<double>>();
+  for (Index row = 0; row < matrix.rows; ++row) column->push_back(matrix(row, 0));
+  return {*column, column};
 }
 
 }  // namespace
@@ -95,13 +119,13 @@ Design make_design(const MatrixView& predictors, std::span<const double> target,
 
 Design make_design(const MatrixView& predictors, const MatrixView& targets,
                    const MatrixTerms& terms) {
-  if (targets.on_device()) throw InputError("several targets must be in the host's memory");
   if (targets.columns <= 0) throw InputError("the targets have no columns");
-  const auto owned =
-      std::make_shared<std::pair<std::vector<double>, std::shared_ptr<const void>>>();
-  for (Index row = 0; row < targets.rows; ++row) owned->first.push_back(targets(row, 0));
-  Design design = make_design(predictors, owned->first, terms);
-  owned->second = std::exchange(design.storage, owned);
+  if (targets.on_device() && targets.device != predictors.device)
+    throw InputError("the targets are on a card that the predictors are not on");
+  const auto [first, storage] = first_column(targets);
+  Design design = make_design(predictors, first, terms);
+  design.storage = std::make_shared<std::array<std::shared_ptr<const void>, 2>>(
+      std::array{design.storage, storage});
   design.rows.targets = targets;
   for (Index k = 1; k <= targets.columns; ++k) design.target_names.push_back(fmt::format("y{}", k));
   return design;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "core/dataset/device_rows.hpp"
 #include "core/formula/stored_columns.hpp"
 #include "core/formula/table_design.hpp"
 #include "core/model/extrapolation.hpp"
@@ -119,6 +120,16 @@ void drop_spelt_gaps(const Column& column, const Levels& levels, std::vector<Ind
 
 }  // namespace
 
+void require_predictors(const Model& model, const MatrixView& columns,
+                        std::span<const double> offsets) {
+  if (columns.columns != std::ssize(model.column_names)) {
+    throw InputError(fmt::format("the model takes {} columns, but there are {}",
+                                 model.column_names.size(), columns.columns));
+  }
+  if (!offsets.empty() && std::ssize(offsets) != columns.rows)
+    throw InputError("there must be one offset for each row");
+}
+
 std::vector<double> predict(const Model& model, const MatrixView& columns, int threads,
                             std::span<const double> offsets) {
   return predict(model, columns, PredictOptions(), threads, offsets);
@@ -128,12 +139,11 @@ std::vector<double> predict(const Model& model, const MatrixView& columns,
                             const PredictOptions& options, int threads,
                             std::span<const double> offsets) {
   if (options.residuals) throw InputError("residuals need a table, with the target in it");
-  if (columns.columns != std::ssize(model.column_names)) {
-    throw InputError(fmt::format("the model takes {} columns, but there are {}",
-                                 model.column_names.size(), columns.columns));
+  require_predictors(model, columns, offsets);
+  if (columns.on_device()) {
+    const Design copy = on_host({{columns, {}, {}, offsets}});
+    return predict(model, copy.rows.columns, options, threads, copy.rows.offsets);
   }
-  if (!offsets.empty() && std::ssize(offsets) != columns.rows)
-    throw InputError("there must be one offset for each row");
   const Outputs outputs(model, options, threads);
   return outputs.of(
       columns, (model.set ? set_margins : margins_of)(model, {columns, {}, {}, offsets}, threads),

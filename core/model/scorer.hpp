@@ -67,6 +67,10 @@ class Scorer {
   Ranking ranking_;
 };
 
+/// Throws InputError unless they are the model's columns, with any offset for each row.
+void require_predictors(const Model& model, const MatrixView& columns,
+                        std::span<const double> offsets);
+
 /// Each row's η, in the data's units.
 std::vector<double> margins_of(const Model& model, const RowBlock& rows, int threads);
 

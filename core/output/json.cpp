@@ -228,6 +228,9 @@ std::string to_json(const std::vector<BackendStatus>& backends) {
                     {"available", backend.available},
                     {"reason", backend.reason},
                     {"device", backend.device}});
+    for (const MeasuredRate& rate : backend.rates)
+      list.back()["rates"][rate.name] = {{"measured", rate.measured},
+                                         {"estimated", rate.estimated}};
   }
   return dumped({{"backends", list}});
 }

@@ -89,7 +89,15 @@ std::string summary(const std::vector<BackendStatus>& backends) {
     table.rows.push_back({backend.name, backend.available ? "available" : "unavailable",
                           backend.available ? backend.device : backend.reason});
   }
-  return aligned(table);
+  TextTable rates{{{"backend", "rate", "measured", "estimated"}}, "<<>>"};
+  for (const BackendStatus& backend : backends) {
+    for (MeasuredRate rate : backend.rates) {
+      std::ranges::replace(rate.name, '_', ' ');
+      rates.rows.push_back({backend.name, rate.name, format_number(rate.measured, 2),
+                            format_number(rate.estimated, 2)});
+    }
+  }
+  return aligned(table) + (rates.rows.size() > 1 ? "\n" + aligned(rates) : "");
 }
 
 }  // namespace talweg

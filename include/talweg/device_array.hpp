@@ -20,7 +20,8 @@ struct DeviceArray {
   int device = 0;
 };
 
-/// As `predict`, for columns that are on a card. The result is there too, in their precision.
+/// As `predict`, for columns that are on a card. The result is there too, in their precision,
+/// with a column for each target.
 DeviceArray predict_on_device(const Model& model, const MatrixView& columns,
                               std::span<const double> offsets = {});
 

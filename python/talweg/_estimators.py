@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import LeaveOneOut, check_cv
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from . import _core
+from . import _core, _cuda
 from ._columns import Values, as_values, unmasked
+from ._cuda import CudaArray
 from ._inputs import Matrix, as_matrix, as_numbers, as_tune_options
 from ._results import Result, TuneResult, check
 
@@ -34,18 +36,25 @@ def _is_plain(array: Any, dimensions: int) -> bool:
     )
 
 
-def _weights(sample_weight: Any, y: Values) -> Values | None:
+def _as_vector(values: Any) -> Any:
+    return values.as_float64() if isinstance(values, CudaArray) else as_values(values)
+
+
+def _weights(sample_weight: Any, X: Any) -> Any:
+    sample_weight, shape = _cuda.beside(X, sample_weight, "sample_weight"), (len(X),)
     if sample_weight is None:
         return None
+    if isinstance(sample_weight, CudaArray):
+        return sample_weight.as_float64()
     weights = np.asarray(unmasked(sample_weight), np.float64)
-    if weights.shape not in ((), y.shape):
-        raise ValueError(f"sample_weight has the shape {weights.shape}, but y has {y.shape}")
-    return as_values(np.broadcast_to(weights, y.shape))
+    if weights.shape not in ((), shape):
+        raise ValueError(f"sample_weight has the shape {weights.shape}, but y has {shape}")
+    return as_values(np.broadcast_to(weights, shape))
 
 
 def _row_options(
-    y: Values, sample_weight: Any, counts: Any, cluster: Any
-) -> tuple[Values | None, dict[str, Any]]:
+    X: Any, sample_weight: Any, counts: Any, cluster: Any
+) -> tuple[Any, dict[str, Any]]:
     """The weights, and the options that say what else is known of each row."""
     options: dict[str, Any] = {}
     if counts is not None:
@@ -53,11 +62,33 @@ def _row_options(
             raise ValueError("give sample_weight or counts, not both")
         sample_weight, options["weights_are_counts"] = counts, True
     if cluster is not None:
-        ways = np.asarray(unmasked(cluster))
-        if ways.shape not in (y.shape, (len(y), 1), (len(y), 2)):
-            raise ValueError(f"cluster has the shape {ways.shape}, but y has {y.shape}")
-        options["clusters"] = [_numbered(way) for way in ways.reshape(len(y), -1).T]
-    return _weights(sample_weight, y), options
+        ways = np.asarray(unmasked(_cuda.on_host(cluster)))
+        if ways.shape not in ((len(X),), (len(X), 1), (len(X), 2)):
+            raise ValueError(f"cluster has the shape {ways.shape}, but y has {(len(X),)}")
+        options["clusters"] = [_numbered(way) for way in ways.reshape(len(X), -1).T]
+    return _weights(sample_weight, X), options
+
+
+def _score(metric: Any, *vectors: Any) -> float:
+    y, predictions, weights = map(_cuda.on_host, vectors)
+    return float(metric(y, predictions, sample_weight=weights))
+
+
+def _two_classes(labels: Any) -> tuple[NDArray[Any], Any]:
+    """The classes, and whether each row has the second."""
+    if isinstance(labels, CudaArray):
+        if found := _cuda.two_classes(labels):
+            return found
+        labels = np.asarray(labels)  # To say what is wrong with them.
+    if labels.dtype.kind in "fiub" and ((labels == 0) | (labels == 1)).all():
+        classes = np.unique([labels.min(), labels.max()])
+    else:
+        assert_all_finite(labels, input_name="y")
+        check_classification_targets(labels)
+        classes = np.unique(labels)
+    if len(classes) > 2:
+        raise ValueError(f"Only binary classification is supported. y has {len(classes)} classes.")
+    return classes, as_values(labels == classes[-1])
 
 
 def _numbered(labels: NDArray[Any]) -> Values:
@@ -89,7 +120,10 @@ class _Linear(BaseEstimator):
     device: int = 0
     threads: int = 0
 
-    def _validate(self, X: Any, y: Any, numeric: bool) -> tuple[Matrix, Any]:
+    def _validate(self, X: Any, y: Any, numeric: bool) -> tuple[Any, Any]:
+        if _cuda.is_cuda(X):
+            return self._validate_on_card(_cuda.as_cuda_matrix(X), y, numeric)
+        y = _cuda.on_host(y)
         shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
         several = numeric and len(shape) == 2 and shape[1] > 1
         if _is_plain(X, 2) and _is_plain(y, 2 if several else 1) and len(X) == len(y):
@@ -102,6 +136,14 @@ class _Linear(BaseEstimator):
             )
         return as_matrix(X), y
 
+    def _validate_on_card(self, X: CudaArray, y: Any, numeric: bool) -> tuple[CudaArray, Any]:
+        y = _cuda.beside(X, y, "y", several=numeric)
+        if not isinstance(y, CudaArray):
+            _, y = self._validate(np.zeros((len(X), 1), np.float32), y, numeric)
+        self.__dict__.pop("feature_names_in_", None)
+        self.n_features_in_ = X.shape[1]
+        return X, y
+
     def _solve(self, X: Matrix, y: Values, weights: Values | None, extra: dict[str, Any]) -> Result:
         return Result(_core.fit_matrix(X, y, weights, self, extra))
 
@@ -110,8 +152,9 @@ class _Linear(BaseEstimator):
         try:
             result = self._solve(X, y, weights, extra)
         except _core.InputError:
-            assert_all_finite(X, input_name="X")
-            assert_all_finite(y, input_name="y")
+            if not isinstance(X, CudaArray):
+                assert_all_finite(X, input_name="X")
+                assert_all_finite(y, input_name="y")
             raise
         check(result, stacklevel=3)
         coefficients = result.coefficients
@@ -121,7 +164,17 @@ class _Linear(BaseEstimator):
         self.intercept_: Any = intercept if coefficients.ndim == 2 else float(intercept.flat[0])
         return self
 
+    def _predict_on_card(self, X: Any, kind: str, classes: NDArray[Any] | None = None) -> Values:
+        check_is_fitted(self, "result_")
+        matrix = _cuda.as_cuda_matrix(X)
+        predictions, finite = _cuda.predict(self.result_._fit, matrix, kind, classes)
+        if not finite:
+            assert_all_finite(np.asarray(matrix), input_name="X")
+        return predictions
+
     def _predict(self, X: Any, margins: bool) -> Values:
+        if _cuda.is_cuda(X):
+            return self._predict_on_card(X, "margin" if margins else "mean")
         if "result_" not in self.__dict__:
             check_is_fitted(self, "result_")
         plain = _is_plain(X, 2) and X.shape[1] == self.n_features_in_
@@ -151,11 +204,18 @@ class _Regression(RegressorMixin, _Linear):
 
     def _fit_targets(self, X: Matrix, y: Any, rows: tuple[Any, ...], **extra: Any) -> None:
         """`rows` are the weights, counts and clusters."""
-        if y.ndim == 2:
+        if isinstance(y, CudaArray) and y.ndim == 2:
+            y = y if y.dtype in ("float64", "float32") else y.as_float64()
+            extra["targets"], y = [y], np.empty(0)
+        elif y.ndim == 2:
             assert_all_finite(y, input_name="y")
             extra["targets"], y = [as_matrix(y)], y[:, 0]
-        weights, options = _row_options(y, *rows)
-        self._fit(X, as_values(y), weights, **options, **extra)
+        weights, options = _row_options(X, *rows)
+        self._fit(X, _as_vector(y), weights, **options, **extra)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The R² of the predictions."""
+        return _score(r2_score, y, self.predict(X), sample_weight)
 
     def predict(self, X: ArrayLike) -> Values:
         return self._predict(X, margins=False)
@@ -196,8 +256,8 @@ class RegressorCV(_Regression):
     """A Regressor that chooses among lists of options by cross-validation.
 
     With no `alphas` it tries a path of 100 or more, which ends in no penalty. `cv` is a count of
-    shuffled folds, or any splitter. The choice is in `alpha_`, `p_`, `l1_ratio_` and `degree_`. With
-    `alpha_per_target` and a 2-D `y`, the first three have a value for each target.
+    shuffled folds, or any splitter. The choice is in `alpha_`, `p_`, `l1_ratio_` and `degree_`.
+    With `alpha_per_target` and a 2-D `y`, the first three have a value for each target.
     """
 
     alphas: ArrayLike | None = None
@@ -226,9 +286,10 @@ class RegressorCV(_Regression):
         if isinstance(self.cv, LeaveOneOut):
             folds = {"folds": "loo"}
         elif self.cv is not None and not isinstance(self.cv, numbers.Integral):
-            splits = check_cv(self.cv).split(matrix, target, groups)
+            rows = np.empty((len(matrix), 0)) if isinstance(matrix, CudaArray) else matrix
+            splits = check_cv(self.cv).split(rows, *map(_cuda.on_host, (target, groups)))
             folds = {
-                "splits": [[np.require(rows, np.int64, "C") for rows in split] for split in splits]
+                "splits": [[np.require(side, np.int64, "C") for side in split] for split in splits]
             }
         self._fit_targets(matrix, target, (sample_weight, counts, cluster), **folds)
         winners = self.result_.winners if target.ndim == 2 else [self.result_.best]
@@ -266,21 +327,12 @@ class Classifier(ClassifierMixin, _OneCandidate):
         cluster: ArrayLike | None = None,
     ) -> "Classifier":
         matrix, labels = self._validate(X, y, numeric=False)
-        if labels.dtype.kind in "fiub" and ((labels == 0) | (labels == 1)).all():
-            classes = np.unique([labels.min(), labels.max()])
-        else:
-            assert_all_finite(labels, input_name="y")
-            check_classification_targets(labels)
-            classes = np.unique(labels)
-        if len(classes) > 2:
-            raise ValueError(
-                f"Only binary classification is supported. y has {len(classes)} classes."
-            )
-        target = as_values(labels == classes[-1])
-        weights, rows = _row_options(target, sample_weight, counts, cluster)
-        counted = target if weights is None else target[weights > 0]
-        if counted.size > 0 and counted.min() == counted.max():
-            raise ValueError("y has only one class, and two are needed")
+        classes, target = _two_classes(labels)
+        weights, rows = _row_options(matrix, sample_weight, counts, cluster)
+        if isinstance(target, np.ndarray):
+            counted = target[weights > 0] if isinstance(weights, np.ndarray) else target
+            if counted.size > 0 and counted.min() == counted.max():
+                raise ValueError("y has only one class, and two are needed")
         names = [str(label) for label in classes]
         self._fit(matrix, target, weights, loss="logistic", labels=names, **rows)
         self.classes_: NDArray[Any] = classes
@@ -293,16 +345,26 @@ class Classifier(ClassifierMixin, _OneCandidate):
         return self._predict(X, margins=True)
 
     def predict_log_proba(self, X: ArrayLike) -> Values:
+        if _cuda.is_cuda(X):
+            return self._predict_on_card(X, "log_probabilities")
         margins = self.decision_function(X)
         return as_values(-np.logaddexp(0, np.column_stack([margins, -margins])))
 
     def predict_proba(self, X: ArrayLike) -> Values:
+        if _cuda.is_cuda(X):
+            return self._predict_on_card(X, "probabilities")
         margins = self.decision_function(X)
         return as_values(expit(np.column_stack([-margins, margins])))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
+        if _cuda.is_cuda(X):
+            return self._predict_on_card(X, "label", getattr(self, "classes_", None))
         positive = self.decision_function(X) > 0
         return self.classes_[positive.astype(np.intp)]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy of the predictions."""
+        return _score(accuracy_score, y, self.predict(X), sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

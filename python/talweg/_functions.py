@@ -79,6 +79,9 @@ def load(path: str | os.PathLike[str]) -> Result:
     return Result(_core.load_model(os.fspath(path)))
 
 
-def devices() -> list[dict[str, Any]]:
-    """Each backend's `name`, whether it is `available`, and its `device` or the `reason`."""
-    return list(json.loads(_core.devices())["backends"])
+def devices(*, measure: bool = False) -> list[dict[str, Any]]:
+    """Each backend's `name`, whether it is `available`, and its `device` or the `reason`.
+
+    With `measure`, it times them for a few seconds, and `backend="auto"` goes by those `rates`.
+    """
+    return list(json.loads(_core.devices(measure))["backends"])

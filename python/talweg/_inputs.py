@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ._columns import Columns, is_pandas, unmasked
 from ._core import InputError
+from ._cuda import on_host
 
 Matrix = NDArray[np.floating[Any]]
 _IN_PLACE = (np.dtype(np.float64), np.dtype(np.float32))
@@ -32,6 +33,7 @@ def _type_names(array: Any) -> set[str]:
 
 def as_numbers(array: Any) -> Any:
     """Fills a mask with NaN. Refuses what could become numbers only by a guess."""
+    array = on_host(array)
     types = _type_names(array)
     if any(name.startswith(("date", "time", "duration")) for name in types):
         raise InputError(

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
+from . import _core, _cuda
 from ._columns import Values, as_values
 from ._inputs import as_matrix, as_numbers, as_table, is_table
 
@@ -172,6 +172,9 @@ class Result(_Report):
             raise _core.InputError("interval must be 'confidence' or 'prediction'")
         if interval and threshold is not None:
             raise _core.InputError("labels have no interval; give interval or threshold, not both")
+        bare = not (interval or original_units or file_options) and threshold is None
+        if bare and _cuda.is_cuda(data) and not self._fit.from_table:
+            return _cuda.predict(self._fit, _cuda.as_cuda_matrix(data), "mean")[0]
         options = {"interval": interval, "level": level, "original_units": original_units}
         found = self._apply(data, options | {"threshold": threshold} | file_options)
         if self._fit.targets:

@@ -195,7 +195,7 @@ Table ProblemOptions::read() {
     throw InputError("give either --target NAME or --formula F");
   if (mpi) {
     const auto& ranks = file.read.ranks = process().ranks = join_mpi();
-    fit.device += ranks->local_rank();
+    fit.local_rank = ranks->local_rank();
     if (fit.threads == 0) fit.threads = threads_for(*ranks);
   }
   terms.loss = fit.loss;

@@ -15,6 +15,7 @@ struct DeviceNumbers {
   Index columns;
   Index row_stride;
   Index column_stride;
+  void* stream = nullptr;  ///< As in MatrixView.
 };
 
 /// What a logistic model's 0 and 1 stand for.
@@ -31,6 +32,17 @@ struct PredictionForm {
   Prediction kind = Prediction::mean;
   Element element = Element::float64;
   LabelValues labels;
+};
+
+/// A model's margin.
+struct LinearFunction {
+  Basis basis;
+  ExtendedVector coefficients;
+};
+
+struct DevicePredictions {
+  DeviceArray values;
+  bool finite = true;  ///< Every margin was.
 };
 
 /// Rows of one label whose margins are about this one.
@@ -58,14 +70,13 @@ class Accelerator {
   /// stream's work is done. It allocates and launches nothing, so it works after most faults.
   virtual void copy_to_host(void* to, const void* from, Index bytes, Index pitch, Index count,
                             void* stream) = 0;
-  /// By columns. With labels, it holds 0 and 1 in their place, and NaN in place of any other.
+  /// By columns. With labels, it holds 0 and 1 in their place, and −1 in place of any other.
   virtual DeviceArray to_float64(const DeviceNumbers& numbers,
                                  std::optional<LabelValues> labels) = 0;
 
-  /// For a point of squared loss on rows with no target. A margin that is not finite clears
-  /// `finite`.
-  virtual DeviceArray predict(ResidentRows& rows, const Point& point, double target_shift,
-                              Loss loss, const PredictionForm& form, bool& finite) = 0;
+  /// For rows with no target. Each function has its own columns.
+  virtual DevicePredictions predict(ResidentRows& rows, std::span<const LinearFunction> functions,
+                                    Loss loss, const PredictionForm& form) = 0;
   /// The weights of each label in some thousands of bins of the margin, none of which spans zero.
   virtual std::vector<LabelWeight> bin_margins(ResidentRows& rows, const Point& point,
                                                double total_weight) = 0;
