@@ -79,11 +79,26 @@ def test_a_whole_run_has_every_part(monkeypatch):
     on_gpu = [f"On/{suite}.Passes/{card}" for suite in suites for card in ("gpu", "gpu_small")]
     monkeypatch.setenv("FAKE_TESTS", " ".join([*on_gpu, "On/Evaluate.Passes/cpu"]))
     found = check(code=0)
+    arrays = [found.pop(f"CUDA arrays from {peer}") for peer in ("torch", "cupy", "jax")]
+    assert arrays[1] == "skipped: cupy is not installed"
     assert set(found.values()) == {"passed"}
-    assert len(found) == 21
+    assert len(found) == 22
     assert begun() == on_gpu
     assert [begun(tool) for tool in SANITIZERS] == [on_gpu[:6]] * 4
     assert "| one run | 100 ns a step | 2 | 1 |" in report()
+
+
+def test_arrays_are_checked_if_the_package_suits_the_python():
+    for module in ("site/torch.py", "site/sklearn.py"):
+        Path(module).touch()
+    figures = "least squares on the device\\t0.01\\nlstsq in PyTorch\\t0.05"
+    Path("packed/share/device_arrays.py").write_text(f"import talweg; print('{figures}')")
+    Path("packed/python/talweg").mkdir(parents=True)
+    Path("packed/python/talweg/_core.cpython-27-x86_64-linux-gnu.so").touch()
+    assert "see --python" in check("--only", "arrays", code=0)["CUDA arrays from torch"]
+    Path("packed/python/talweg/_core.so").touch()
+    assert check("--only", "arrays,benchmark", code=1)["CUDA arrays from torch"] == "passed"
+    assert "| least squares on the device | torch.linalg.lstsq | 5 | 3 |" in report()
 
 
 def test_a_run_can_be_taken_in_parts():

@@ -106,8 +106,60 @@ def from_rows(weights: Any, x: Any, y: Any) -> Any:
     return weights - STEP * ((x @ weights - y) @ x)
 
 
-def time_peer(name: str, rows: int) -> None:
+def bootstrap(torch: Any, x: Any, y: Any, replicates: int) -> Any:
+    """Logistic replicates on the whole fit's Hessian, as talweg's are, and to as many digits."""
+    whole = torch.zeros_like(x[0])
+    for _ in range(6):
+        means = torch.sigmoid(x @ whole)
+        inverse = torch.linalg.inv(x.T @ (x * (means * (1 - means))[:, None]))
+        whole = whole - inverse @ ((means - y) @ x)
+    counts = torch.poisson(torch.ones(replicates, len(y), dtype=x.dtype, device=x.device))
+    coefficients = whole.repeat(replicates, 1)
+    for _ in range(40):
+        step = (coefficients @ x.T).sigmoid_().sub_(y).mul_(counts) @ x @ inverse
+        coefficients -= step
+        if step.abs().max() < 1e-10:
+            break
+    return coefficients
+
+
+def groups(torch: Any, x: Any, y: Any) -> Any:
+    """Each group's coefficients, and their standard errors."""
+    x = torch.cat([torch.ones_like(y), x], 2)
+    inverse = torch.linalg.inv(x.mT @ x)
+    coefficients = inverse @ (x.mT @ y)
+    variance = (y - x @ coefficients).square().sum(1) / (x.shape[1] - x.shape[2])
+    return torch.stack([coefficients[..., 0], (variance * inverse.diagonal(0, 1, 2)).sqrt()])
+
+
+def targets(torch: Any, x: Any, y: Any) -> Any:
+    """Ridge on standardised terms."""
+    x = (x - x.mean(0)) / x.std(0, correction=0)
+    gram = x.T @ x + 0.01 * len(x) * torch.eye(x.shape[1], dtype=x.dtype, device=x.device)
+    return torch.cholesky_solve(x.T @ y, torch.linalg.cholesky(gram))
+
+
+def time_batches(torch: Any, scale: float) -> None:
+    """From the host's memory and back to it, as talweg's are."""
+
+    def on_host(*shape: float) -> Any:
+        return (2 * torch.rand(*map(int, shape), dtype=torch.float64, device="cuda") - 1).cpu()
+
+    def report(work: str, solve: Callable[..., Any], x: Any, y: Any, *more: int) -> None:
+        seconds = best_seconds(lambda: solve(torch, x.cuda(), y.cuda(), *more).cpu())
+        print(f"{work}\t{seconds}", flush=True)
+
+    x = on_host(20_000, 21)
+    labels = (x[:, 0] + 0.2 * x[:, 1:11].sum(1) > 0).double()
+    x[:, 0] = 1
+    report("bootstrap", bootstrap, x, labels, int(1e4 * scale))
+    report("groups", groups, on_host(1e6 * scale, 50, 5), on_host(1e6 * scale, 50, 1))
+    report("targets", targets, on_host(5000, 500), on_host(5000, 5e4 * scale))
+
+
+def time_peer(name: str, scale: float) -> None:
     peer = PEERS[name]()
+    rows = int(1e7 * scale)
     for work, shape in (("one run", (15,)), ("10,000 runs", (10_000, 15))):
         arrays = peer.filled(*shape), peer.filled(15, 15), peer.filled(15)
         print(f"{work}\t{peer.step_seconds(from_gram, 1000, *arrays)}", flush=True)
@@ -120,6 +172,8 @@ def time_peer(name: str, rows: int) -> None:
             from_rows, 5, peer.filled(width), peer.filled(count, width), peer.filled(count)
         )
         print(f"{work}\t{seconds}", flush=True)
+    if isinstance(peer, Torch):
+        time_batches(peer.torch, scale)
 
 
 def figures(text: str) -> dict[str, float]:
@@ -147,6 +201,14 @@ def print_goals(cuda: dict[str, float], columns: dict[str, dict[str, float]]) ->
     def fastest(work: str, *names: str) -> float | None:
         return min((columns[n][work] for n in names if work in columns.get(n, {})), default=None)
 
+    def in_torch(*works: str) -> float | None:
+        """Of those that device_arrays.py timed on the same arrays."""
+        return min((cuda[work] for work in works if work in cuda), default=None)
+
+    squares, logistic = "least squares on the device", "logistic on the device"
+    newton_or_lbfgs = in_torch("Newton in PyTorch", "L-BFGS in PyTorch")
+    by_cpu = {"wide ridge": 3, "logistic lasso path": 10, "bootstrap": 10, "targets": 10}
+    batches = ("bootstrap", "groups", "targets")
     goals = (
         ("one run", "100 ns a step", 100e-9, 1),
         ("one run", "the best of PyTorch and JAX", fastest("one run", "torch", "jax"), 20),
@@ -155,6 +217,11 @@ def print_goals(cuda: dict[str, float], columns: dict[str, dict[str, float]]) ->
         ("rows", "copy bandwidth", fastest("copy", "torch", "cupy"), 0.85),
         ("rows", "a pair of cuBLAS gemv calls", fastest("rows", "torch", "cupy"), 1.6),
         ("polynomial rows", "the best peer", fastest("polynomial rows", *PEERS), 10),
+        (squares, "one read of the data", in_torch("one read on the device"), 0.25),
+        (squares, "torch.linalg.lstsq", in_torch("lstsq in PyTorch"), 3),
+        (logistic, "the faster of Newton and L-BFGS in PyTorch", newton_or_lbfgs, 3),
+        *((work, "our CPU backend", fastest(work, "cpu"), goal) for work, goal in by_cpu.items()),
+        *((work, "batched PyTorch", fastest(work, "torch"), 2) for work in batches),
     )
     print("\n| Work | Against | Ratio | Goal |\n|---|---|---:|---:|")
     for work, against, seconds, goal in goals:
@@ -191,6 +258,6 @@ def main(scale: str, cpu_file: str, cuda_file: str, seconds: str = "180") -> int
 
 if __name__ == "__main__":
     if len(sys.argv) == 3:  # As run_peer starts it.
-        time_peer(sys.argv[2], int(1e7 * float(sys.argv[1])))
+        time_peer(sys.argv[2], float(sys.argv[1]))
     else:
         sys.exit(main(*sys.argv[1:]))
