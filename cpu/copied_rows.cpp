@@ -32,8 +32,9 @@ bool copy_entries(const T* from, const MatrixView& matrix, Index columns,
     for (Index i = first; by_rows && i < end; ++i)
       std::copy_n(from + rows[i] * matrix.row_stride, columns, to + i * columns);
     for (Index j = 0; !by_rows && j < columns; ++j) {
+      const Index start = matrix.sparse() ? j * matrix.column_stride : matrix.offset_of(j);
       for (Index i = first; i < end; ++i)
-        to[j * count + i] = from[j * matrix.column_stride + rows[i] * matrix.row_stride];
+        to[j * count + i] = from[start + rows[i] * matrix.row_stride];
     }
   });
   return by_rows;

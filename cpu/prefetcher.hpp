@@ -22,7 +22,7 @@ class Prefetcher {
       if (!vector.empty()) add(vector.data() + begin, 1, rows * Index{sizeof(double)}, 0);
     }
     const Index bytes = matrix.element_bytes();
-    if (matrix.columns > 0) {
+    if (matrix.columns > 0 && matrix.column_starts == nullptr) {
       const char* corner =
           static_cast<const char*>(matrix.data) + begin * matrix.row_stride * bytes;
       if (matrix.row_stride == 1) {

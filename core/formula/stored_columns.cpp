@@ -23,28 +23,37 @@ const Column* raw_column(const Recipe& recipe, const Monomial& monomial, const R
   return raw ? &rows.column(variable.expression.text) : nullptr;
 }
 
-/// The table's own memory, if the stored columns are raw and lie at even distances in it.
-std::optional<MatrixView> view_in_place(const Recipe& recipe, const RowSelection& rows) {
+/// The table's own memory, if the stored columns are raw, and either contiguous or at even
+/// distances.
+std::optional<StoredColumns> view_in_place(const Recipe& recipe, const RowSelection& rows) {
   std::optional<MatrixView> whole;
+  const auto starts = std::make_shared<std::vector<Index>>();
+  bool even = true;
   for (const Monomial& monomial : recipe.columns) {
     const Column* column = raw_column(recipe, monomial, rows);
     const std::optional<MatrixView> next = column != nullptr ? rows.view(*column) : std::nullopt;
     if (!next) return std::nullopt;
-    if (!whole) {
-      whole = next;
-      continue;
-    }
-    const auto distance = static_cast<Index>(reinterpret_cast<std::uintptr_t>(next->data) -
-                                             reinterpret_cast<std::uintptr_t>(whole->data));
-    if (whole->columns == 1) whole->column_stride = distance / whole->element_bytes();
+    if (!whole) whole = next;
+    const auto bytes = static_cast<Index>(reinterpret_cast<std::uintptr_t>(next->data) -
+                                          reinterpret_cast<std::uintptr_t>(whole->data));
     if (next->precision != whole->precision || next->row_stride != whole->row_stride ||
-        distance <= 0 ||
-        distance != whole->columns * whole->column_stride * whole->element_bytes()) {
+        bytes % whole->element_bytes() != 0)
       return std::nullopt;
-    }
-    ++whole->columns;
+    const Index place = std::ssize(*starts);
+    starts->push_back(bytes / whole->element_bytes());
+    if (place == 1) whole->column_stride = starts->back();
+    even = even &&
+           (place == 0 || (starts->back() > 0 && starts->back() == place * whole->column_stride));
   }
-  return whole;
+  // More columns than this are read faster from one copy.
+  constexpr std::size_t kMaxScattered = 128;
+  if (!whole || (!even && (whole->row_stride != 1 || starts->size() > kMaxScattered)))
+    return std::nullopt;
+  whole->columns = std::ssize(*starts);
+  if (even) return StoredColumns{*whole, nullptr};
+  whole->column_stride = std::max<Index>(whole->rows, 2);
+  whole->column_starts = starts->data();
+  return StoredColumns{*whole, starts};
 }
 
 std::vector<double> variable_values(const Recipe& recipe, Index index, const RowSelection& rows) {
@@ -159,7 +168,8 @@ void ColumnLayout::write(const RowSelection& rows, double* values, std::int32_t*
 }
 
 StoredColumns ColumnLayout::store(const RowSelection& rows, int threads) const {
-  if (const std::optional<MatrixView> view = view_in_place(recipe_, rows)) return {*view, nullptr};
+  if (std::optional<StoredColumns> borrowed = view_in_place(recipe_, rows))
+    return *std::move(borrowed);
   const Index count = rows.size();
   require_memory(row_bytes() * static_cast<double>(count),
                  fmt::format("{} terms on {} rows", slot_of_.size(), count));

@@ -118,16 +118,16 @@ TALWEG_SHARED TileShape tile_shape(Index first_row, Index end, Index stride) {
 template <class T>
 void gather_typed(const T* values, const MatrixView& matrix, const TileShape& shape, Index first,
                   Index count, double* tile) {
-  const T* corner = values + shape.first_row * matrix.row_stride + first * matrix.column_stride;
+  const T* corner = values + shape.first_row * matrix.row_stride;
   Index done = shape.rows / kLanes * kLanes;
   if (matrix.row_stride == 1) {
     for (Index c = 0; c < count; ++c) {
-      const T* from = corner + c * matrix.column_stride;
+      const T* from = corner + matrix.offset_of(first + c);
       double* to = tile + c * shape.stride;
       for (Index i = 0; i < done; i += kLanes) store(load_as_double(kTag, from + i), to + i);
     }
   } else if (matrix.column_stride == 1 && count >= 2) {
-    const ByRows<T> read{corner, matrix.row_stride};
+    const ByRows<T> read{corner + first, matrix.row_stride};
     const Index stride = shape.stride;
     for (Index next = 0; next < count; next += 2) {
       const Index c = std::min(next, count - 2);
@@ -144,8 +144,8 @@ void gather_typed(const T* values, const MatrixView& matrix, const TileShape& sh
     double* to = tile + c * shape.stride;
     for (Index i = shape.rows / kLanes * kLanes; i < shape.padded_rows; i += kLanes)
       store(constant(0), to + i);
-    for (Index i = done; i < shape.rows; ++i)
-      to[i] = corner[i * matrix.row_stride + c * matrix.column_stride];
+    const Index start = matrix.offset_of(first + c);
+    for (Index i = done; i < shape.rows; ++i) to[i] = corner[i * matrix.row_stride + start];
   }
 }
 

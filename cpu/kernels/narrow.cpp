@@ -286,7 +286,8 @@ void sweep(const RowSource& source, LossFunction loss, const double* coefficient
       matrix.precision == Precision::float32
           ? sweep_in_place(request, static_cast<const float*>(matrix.data), begin, whole)
           : sweep_in_place(request, static_cast<const double*>(matrix.data), begin, whole);
-  const Index most = source.linear ? kTileUnit : space.tile_rows;
+  const Index most =
+      source.linear && space.reading != Reading::gathered ? kTileUnit : space.tile_rows;
   for (Index row = in_place ? begin + whole.rows : begin; row < end; row += most)
     sweep_gathered(request, tile_shape(row, end, most), residuals);
 }

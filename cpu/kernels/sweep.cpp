@@ -265,7 +265,7 @@ namespace {
 Reading choose_reading(const RowSource& source) {
   const MatrixView& matrix = source.rows.columns;
   if (!source.linear) return Reading::multiplied;
-  if (matrix.columns == 0) return Reading::gathered;
+  if (matrix.columns == 0 || matrix.column_starts != nullptr) return Reading::gathered;
   if (matrix.row_stride == 1) return Reading::by_columns;
   if (matrix.column_stride != 1 || matrix.columns == 1) return Reading::gathered;
   return !source.narrow ? Reading::by_streams : Reading::by_rows;

@@ -28,6 +28,10 @@ struct MatrixView {
   int device = -1;
   void* stream = nullptr;  ///< The cudaStream_t whose work so far makes them.
 
+  /// Unless it is null, where each of some contiguous columns starts, from `data`. Those of a frame
+  /// lie at no even distance.
+  const Index* column_starts = nullptr;
+
   template <class T>
   static MatrixView by_rows(const T* values, Index rows, Index columns) {
     return {values, precision_of(values), rows, columns, columns, 1};
@@ -59,6 +63,7 @@ struct MatrixView {
 
   /// Where a column's values, or its slot's, start in `data`.
   Index offset_of(Index column) const {
+    if (column_starts != nullptr) return column_starts[column];
     return (slots > 0 ? slot_of[column] : column) * column_stride;
   }
 

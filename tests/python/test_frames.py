@@ -313,3 +313,20 @@ def test_a_pickled_error_keeps_its_result():
     assert (str(after), str(after.result)) == (str(before), str(before.result))
     assert after.result.status == "diverged"
     assert after.result.coefficients.tolist() == before.result.coefficients.tolist()
+
+
+@pytest.mark.parametrize("columns", [3, 20])
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_columns_that_lie_apart_fit_as_one_array(random, columns, kind):
+    x = random.normal(size=(3001, columns)).astype(kind)
+    y = x.sum(axis=1) + random.normal(size=3001)
+    room = np.empty((3 * columns + 1) * 3001, kind)
+    starts = random.permutation(columns) * 9003 + random.integers(3000, size=columns)
+    apart = {f"x{j}": room[start : start + 3001] for j, start in enumerate(starts)}
+    for j, column in enumerate(apart.values()):
+        column[:] = x[:, j]
+    for options in ({}, {"loss": "huber"}, {"degree": 2, "alpha": 0.1}):
+        found = talweg.fit(apart | {"y": y}, target="y", **options).coefficients
+        assert found[1:] == close(talweg.Regressor(**options).fit(x, y).coef_, 1e-8)
+    found = talweg.tune(apart | {"y": y}, target="y").best["error"]
+    assert found == close(talweg.RegressorCV().fit(x, y).result_.best["error"])
