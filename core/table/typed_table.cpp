@@ -53,6 +53,13 @@ class TypedTableMaker {
     const int threads = columns * table_.rows > 200'000 ? table_.threads : 1;
     for_each_index(columns * batches_.count, threads,
                    [&](Index task) { read(parts_[task / batches_.count], task % batches_.count); });
+    for (Part& part : parts_) {
+      if (part.use != ColumnUse::category || !part.type.long_integers || part.as_text) continue;
+      // Codes that a double cannot tell apart are read again, digit by digit.
+      part.as_text = on_any(table_.ranks.get(), part.inexact);
+      for_each_index(part.as_text ? batches_.count : 0, threads,
+                     [&](Index batch) { read(part, batch); });
+    }
     // Ranks exchange each column's texts, which they must do in step.
     for_each_index(columns, table_.ranks ? 1 : threads, [&](Index k) { describe(parts_[k]); });
     for (Part& part : parts_) std::ranges::move(part.notices, std::back_inserter(table_.notices));
@@ -73,6 +80,7 @@ class TypedTableMaker {
     TextSet texts;
     std::map<Index, std::vector<std::string>> orders;  ///< As each batch declares it.
     bool gaps = false;
+    bool inexact = false;  ///< A category has a number beyond 2⁵³.
     Index first_infinite = std::numeric_limits<Index>::max();
     std::vector<std::string> notices;
   };
@@ -87,7 +95,7 @@ class TypedTableMaker {
       if (use == ColumnUse::skip) continue;
       const ColumnType type = source_->type(j);
       const bool as_text = type.kind == ColumnKind::text || use >= ColumnUse::text ||
-                           (use == ColumnUse::category && type.long_integers);
+                           (use == ColumnUse::category && type.fractions);
       parts_.push_back({j, use, type, as_text});
       const std::optional<MatrixView> view =
           whole_ && !as_text && !missing_.has_numbers() ? source_->borrow(j) : std::nullopt;
@@ -124,6 +132,11 @@ class TypedTableMaker {
       read_texts(part, batch, values);
     } else {
       source_->write(batches_.first + batch, part.column, false, values);
+      if (part.use == ColumnUse::category &&
+          std::ranges::any_of(values, [](double value) { return std::abs(value) >= 0x1p53; })) {
+        const std::lock_guard lock(mutex_);
+        part.inexact = true;
+      }
       if (missing_.has_numbers())
         std::ranges::replace_if(values, [&](double value) { return missing_.has(value); }, NAN);
     }

@@ -10,6 +10,7 @@ struct ColumnType {
   Notation::Form form = Notation::Form::plain;
   Precision precision = Precision::float64;
   bool long_integers = false;  ///< Its numbers may have more digits than a double.
+  bool fractions = false;      ///< And some of them after the point.
   bool category = false;       ///< Its texts are declared to be levels.
   bool ordered = false;        ///< And their order is declared.
   bool readable = true;

@@ -273,7 +273,8 @@ ColumnType type_of(const ArrowSchema& schema) {
   if (format == "f" || format == "e") return {.precision = Precision::float32};
   if (format == "b") return {.form = Notation::Form::boolean};
   if (format == "n") return {.unfit = "is empty"};
-  if (format == "l" || format == "L" || decimal_of(format)) return {.long_integers = true};
+  if (format == "l" || format == "L" || decimal_of(format))
+    return {.long_integers = true, .fractions = decimal_of(format).has_value()};
   if (with_integer(format, [](auto) {})) return {};
   if (ticks_of(format))
     return format[1] == 'D' ? ColumnType() : ColumnType{ColumnKind::date, Notation::Form::date};
