@@ -216,6 +216,9 @@ Workload workload_of(const Design& design, const FitOptions& options) {
                 .row_steps = quadratic ? 0.0 : 8.0,
                 .sparse = columns.sparse(),
                 .device = columns.device};
+  const auto targets = static_cast<double>(design.rows.targets.columns);
+  work.stored_bytes += work.rows * targets * sizeof(double);
+  work.batch_steps = (quadratic ? 1.5 : 20) * targets + 10 * static_cast<double>(options.bootstrap);
   work.float32_grams = options.method != Method::plain && design.terms.linear() &&
                        large_gram(work.rows, work.terms) &&
                        !(quadratic && options.standard_errors && options.lambda == 0);
@@ -249,7 +252,10 @@ double estimated_seconds(const Workload& work, const Throughput& rates) {
                                : rates.gram_multiply_adds;
   const double gram =
       std::max(entries * side / 2 / gram_rate, work.stored_bytes / rates.memory_bytes);
-  return upload + work.grams * gram +
+  // Two products, and a loss that costs as much as some dozens of multiply-adds.
+  const double batch_step =
+      2 * entries / rates.gram_multiply_adds + 60 * work.rows / rates.multiply_adds;
+  return upload + work.grams * gram + work.batch_steps * batch_step +
          steps(work.row_steps, entries, 4 * entries, work.stored_bytes) +
          steps(work.gram_steps, square, square, sizeof(double) * square);
 }

@@ -72,6 +72,7 @@ struct Workload {
   bool sparse = false;
   int device = -1;             ///< The card that holds the rows already.
   bool float32_grams = false;  ///< They only steer.
+  double batch_steps = 0;      ///< Passes over the rows by the fits of a batch, all told.
 };
 
 /// Of one fit.
