@@ -59,10 +59,9 @@ class ReplicateBatch {
               {.direction = problem.penalty.quadratic() ? Direction::cholesky : Direction::proximal,
                .max_gap_ratio = 1}};
     start_.iterate.coefficients = to_extended(model.weights);
-    hessian_ = problem.data
-                   .evaluate({model.basis, start_.iterate.coefficients, objective->loss},
-                             {SecondOrder::gram})
-                   .gram;
+    start_.iterate.sums = problem.data.evaluate(
+        {model.basis, start_.iterate.coefficients, objective->loss}, {SecondOrder::gram});
+    hessian_ = std::exchange(start_.iterate.sums.gram, {});
     problem.data.verifier().end_fit(true);
     give_solver(start_);
     if (start_.solver &&

@@ -109,11 +109,14 @@ class FoldBatch {
     for (const Member& member : members_) {
       if (!converged(member)) add_scaled(mean, 1 / open, member.optimum.iterate.coefficients);
     }
-    hessian_ =
-        whole_.data
-            .evaluate({objective.basis, objective.coordinates.in_basis(mean), objective.loss},
-                      plan_.curvature())
-            .gram;
+    Sums sums = whole_.data.evaluate(
+        {objective.basis, objective.coordinates.in_basis(mean), objective.loss}, plan_.curvature());
+    hessian_ = std::move(sums.gram);
+    for (Member& member : members_) {
+      RowTotals& totals = member.optimum.iterate.sums.totals;
+      totals.weight = member.optimum.objective->problem.total_weight;
+      totals.loss = sums.totals.loss * totals.weight / whole_.total_weight;
+    }
     whole_.data.verifier().end_fit(false);
     const bool finite =
         std::ranges::all_of(hessian_, [](double entry) { return std::isfinite(entry); });
@@ -147,7 +150,7 @@ std::vector<std::vector<Vector>> step_folds_together(
   // Fits whose λ are further apart than this have Hessians too unlike to share.
   constexpr double kMaxRatio = 2;
   const Index count = std::ssize(folds);
-  const Index at_once = std::max<Index>((whole.data.on_gpu() ? 60 : 30) / count, 1);
+  const Index at_once = std::max<Index>((whole.data.on_gpu() ? 80 : 40) / count, 1);
   std::vector<std::vector<Vector>> answers(count, std::vector<Vector>(penalties.size()));
   FoldBatch batch(whole, folds);
   if (!batch.start(penalties.front())) return answers;

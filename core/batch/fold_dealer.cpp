@@ -11,24 +11,38 @@
 #include "talweg/error.hpp"
 
 namespace talweg {
-namespace {
 
-/// A random permutation of [0, count): a Feistel network, repeated until it lands in the range.
-Index shuffled(Index place, Index count, std::uint64_t key) {
-  const auto bits = static_cast<unsigned>(std::bit_width(static_cast<std::uint64_t>(count)));
-  const std::uint64_t low_mask = (std::uint64_t{1} << (bits / 2)) - 1;
-  const std::uint64_t high_mask = (std::uint64_t{1} << bits) - 1 - low_mask;
-  auto value = static_cast<std::uint64_t>(place);
-  do {
-    for (std::uint64_t round = 0; round < 2; ++round) {
-      value ^= mixed((key + 2 * round) ^ ((value & low_mask) << 8U)) & high_mask;
-      value ^= mixed((key + 2 * round + 1) ^ ((value & high_mask) << 8U)) & low_mask;
-    }
-  } while (value >= static_cast<std::uint64_t>(count));
-  return static_cast<Index>(value);
+Shuffle::Shuffle(Index count, std::uint64_t key)
+    : count_(static_cast<std::uint64_t>(count)),
+      key_(key),
+      low_bits_(static_cast<unsigned>(std::bit_width(count_)) / 2),
+      low_mask_((std::uint64_t{1} << low_bits_) - 1),
+      high_mask_((std::uint64_t{1} << static_cast<unsigned>(std::bit_width(count_))) - 1 -
+                 low_mask_) {
+  for (std::size_t round = 0; round < changes_.size() && count_ < (std::uint64_t{1} << 32U);
+       ++round) {
+    for (std::uint64_t half = 0; half <= 2 * low_mask_ + 1; ++half)
+      changes_[round].push_back(static_cast<std::uint32_t>(change(round, half)));
+  }
 }
 
-}  // namespace
+/// Even rounds change the high half by the low one, and odd rounds the low by the high.
+std::uint64_t Shuffle::change(std::size_t round, std::uint64_t half) const {
+  return round % 2 == 0 ? mixed((key_ + round) ^ (half << 8U)) & high_mask_
+                        : mixed((key_ + round) ^ (half << low_bits_ << 8U)) & low_mask_;
+}
+
+Index Shuffle::operator()(Index place) const {
+  auto value = static_cast<std::uint64_t>(place);
+  const bool listed = !changes_[0].empty();
+  do {
+    for (std::size_t round = 0; round < changes_.size(); ++round) {
+      const std::uint64_t half = round % 2 == 0 ? value & low_mask_ : value >> low_bits_;
+      value ^= listed ? changes_[round][half] : change(round, half);
+    }
+  } while (value >= count_);
+  return static_cast<Index>(value);
+}
 
 Index copies_of(double count, Index so_far) {
   if (!(count + static_cast<double>(so_far) <= 1e15))
@@ -41,7 +55,8 @@ FoldDealer::FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t 
       folds_(options.folds),
       holdout_(options.holdout.has_value()),
       one_each_(options.leave_one_out),
-      seed_(mixed(seed)) {
+      seed_(mixed(seed)),
+      shuffles_{Shuffle(counts[0], seed_), Shuffle(counts[1], seed_ + 8)} {
   const Index rows = counts[0] + counts[1];
   if (rows == 0) throw InputError("every row has weight zero");
   if (one_each_) {
@@ -64,8 +79,7 @@ FoldDealer::FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t 
 }
 
 int FoldDealer::fold_of(std::size_t row_class, Index place) const {
-  const Index dealt =
-      one_each_ ? place : shuffled(place, counts_.at(row_class), seed_ + 8 * row_class);
+  const Index dealt = one_each_ ? place : shuffles_.at(row_class)(place);
   if (holdout_) return dealt < held_.at(row_class) ? 0 : 1;
   return static_cast<int>((dealt + (row_class == 1 ? counts_[0] : 0)) % folds_);
 }

@@ -9,6 +9,25 @@ namespace talweg {
 /// A count, as the dealer takes it. Throws InputError if counts so large could add up to too many.
 Index copies_of(double count, Index so_far);
 
+/// A random permutation of [0, count): a Feistel network, repeated until it lands in the range.
+class Shuffle {
+ public:
+  Shuffle(Index count, std::uint64_t key);
+
+  Index operator()(Index place) const;
+
+ private:
+  std::uint64_t change(std::size_t round, std::uint64_t half) const;
+
+  std::uint64_t count_;
+  std::uint64_t key_;
+  unsigned low_bits_;
+  std::uint64_t low_mask_;
+  std::uint64_t high_mask_;
+  /// Each round's change for every value of a half, unless those are too many.
+  std::array<std::vector<std::uint32_t>, 4> changes_;
+};
+
 /// Deals rows into folds of even size at random. A row's fold follows from its class and its place
 /// in that class, so no list of rows is held, and ranks agree.
 class FoldDealer {
@@ -31,6 +50,7 @@ class FoldDealer {
   bool holdout_;
   bool one_each_;  ///< Each row is a fold, in order within its class.
   std::uint64_t seed_;
+  std::array<Shuffle, 2> shuffles_;
 };
 
 }  // namespace talweg

@@ -37,7 +37,8 @@ void add_corner(GramSums& total, const GramSums& part, Index size) {
 }  // namespace
 
 FoldSums::FoldSums(const Problem& whole, int folds)
-    : basis(stable_basis(whole, Scan::sample)), parts(whole.data.fold_grams(basis, folds)) {
+    : basis(stable_basis(whole, Scan::sample)),
+      parts(whole.data.fold_grams(basis, folds, whole.threads())) {
   GramSums all = training(kNone, basis.size());
   if (all.census.used_rows == whole.used_rows) whole.data.remember(basis, std::move(all.sums));
 }

@@ -6,6 +6,8 @@
 #include <numeric>
 
 #include "core/base/across_ranks.hpp"
+#include "core/base/threads.hpp"
+#include "core/dataset/backends.hpp"
 #include "core/dataset/device_rows.hpp"
 #include "core/dataset/validation.hpp"
 #include "talweg/backend/host_maths.hpp"
@@ -260,25 +262,44 @@ Sums Dataset::evaluate(const Point& point, Curvature curvature) {
   return sums;
 }
 
-std::vector<GramSums> Dataset::fold_grams(const Basis& basis, int folds) {
+std::vector<GramSums> Dataset::fold_grams(const Basis& basis, int folds, int threads) {
   const Point zero{basis, {}, {}};
-  std::vector<GramSums> all;
-  const auto add_part = [&](ResidentRows& part) {
+  const auto sums_of = [&](ResidentRows& part) {
+    std::vector<GramSums> own(folds);
     for (int fold = 0; fold < folds; ++fold) {
       if (const auto held_out = part.select({.fold = fold, .held_out = true}))
-        all[fold] += {held_out->census(loss_, 1)[0], held_out->evaluate(zero, {SecondOrder::gram})};
+        own[fold] = {held_out->census(loss_, 1)[0], held_out->evaluate(zero, {SecondOrder::gram})};
     }
+    return own;
+  };
+  std::vector<GramSums> all;
+  const auto add = [&](std::vector<GramSums> own) {
+    for (int fold = 0; fold < folds; ++fold) all[fold] += std::move(own[fold]);
+  };
+  // The CPU copies each fold's rows, which had best stay in its cache. With few terms, the copying
+  // is most of the work, so each thread takes rows of its own.
+  const auto add_slice = [&](const RowBlock& slice, Index) {
+    constexpr Index kFewTerms = 32;
+    constexpr Index kPiece = 16384;
+    const Index rows = slice.columns.rows;
+    if (basis.size() > kFewTerms || rows <= kPiece)
+      return add(sums_of(*executor_.cpu().load(slice)));
+    std::vector<std::vector<GramSums>> pieces((rows + kPiece - 1) / kPiece);
+    for_each_index(std::ssize(pieces), threads, [&](Index k) {
+      pieces[k] =
+          sums_of(*open_cpu(1)->load(slice.slice(k * kPiece, std::min(kPiece, rows - k * kPiece))));
+    });
+    for (std::vector<GramSums>& piece : pieces) add(std::move(piece));
   };
   executor_.run([&] {
     all.assign(folds, {});
     Backend& backend = executor_.backend();
-    if (executor_.on_cpu()) {  // It copies each fold's rows, which had best stay in its cache.
-      for_each_slice(design_, cached_rows(design_),
-                     [&](const RowBlock& slice, Index) { add_part(*backend.load(slice)); });
+    if (executor_.on_cpu()) {
+      for_each_slice(design_, cached_rows(design_), add_slice);
       return executor_.count_passes(backend, share_);
     }
     const double before = backend.usage().rows_read;
-    for_each_part([&](ResidentRows& part, Index) { add_part(part); });
+    for_each_part([&](ResidentRows& part, Index) { add(sums_of(part)); });
     executor_.count_passes(backend, share_ * (backend.usage().rows_read - before) /
                                         static_cast<double>(std::max<Index>(own_rows_, 1)));
   });

@@ -66,7 +66,7 @@ class Dataset {
 
   Sums evaluate(const Point& point, Curvature curvature = {});
   /// Of each fold's held-out rows, from one pass.
-  std::vector<GramSums> fold_grams(const Basis& basis, int folds);
+  std::vector<GramSums> fold_grams(const Basis& basis, int folds, int threads);
   /// Keeps squared loss's sums at zero, with a float64 Gram matrix, so that `evaluate` need not
   /// read the rows for them again.
   void remember(const Basis& basis, Sums at_zero) {

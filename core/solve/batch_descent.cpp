@@ -97,9 +97,13 @@ void steer(const Problem& whole, std::vector<Stepping> stepping) {
   }
 }
 
-/// The totals only give tolerances their scale, unless they are squared loss's own answer.
-void step_together(const Problem& whole, std::span<Stepping> stepping, bool first) {
-  const bool with_totals = first || whole.family.quadratic;
+/// The totals only give tolerances their scale, so any that are near will do, unless they are
+/// squared loss's own answer.
+void step_together(const Problem& whole, std::span<Stepping> stepping) {
+  const bool with_totals =
+      whole.family.quadratic || std::ranges::any_of(stepping, [](const Stepping& each) {
+        return each.member->optimum.iterate.sums.totals.weight == 0;
+      });
   const Together together(stepping);
   const Batch batch = together.batch(with_totals);
   const Index size = batch.basis.size();
@@ -128,8 +132,8 @@ bool descend_together(const Problem& whole, std::span<Member> members, Index all
       stepping.front().member->fit.target == kNone)
     steer(whole, stepping);
   // Each step is at most half the last, so this ends.
-  for (bool first = true; !stepping.empty(); first = false) {
-    step_together(whole, stepping, first);
+  while (!stepping.empty()) {
+    step_together(whole, stepping);
     std::erase_if(stepping, [](const Stepping& each) { return each.left; });
     if (!whole.proceed(0)) return false;
   }
