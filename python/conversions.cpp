@@ -219,6 +219,8 @@ TableTerms take_table_terms(Options& options) {
   options.take("counts", terms.counts);
   if (const nb::object cluster = options.take("cluster"))
     convert_list("cluster", cluster, terms.cluster);
+  if (const nb::object event = options.take("event"))
+    terms.event = nb::str(nb::handle(event)).c_str();
   options.take("drop_outliers", terms.drop_outliers);
   options.take("fold_column", terms.fold_column);
   return terms;

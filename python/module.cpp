@@ -6,6 +6,7 @@
 #include "core/base/option.hpp"
 #include "core/output/report/gnuplot.hpp"
 #include "core/output/report/reports.hpp"
+#include "core/output/tables.hpp"
 #include "core/table/cells.hpp"
 #include "python/conversions.hpp"
 #include "python/device_arrays.hpp"
@@ -108,9 +109,10 @@ Exploration explore_table(nb::handle data, const nb::dict& given) {
   const Table table = read_for(terms, data, options, threads);
   Exploration result = unlocked([&] { return explore(table, terms.target); });
   if (page.empty()) return result;
-  const std::string call = std::string("talweg.fit(data, ") +
-                           nb::repr(nb::cast(result.formula)).c_str() +
-                           (result.loss == Loss::logistic ? ", loss='logistic', alpha=1e-4)" : ")");
+  std::string call = std::string("talweg.fit(data, ") + nb::repr(nb::cast(result.formula)).c_str();
+  for (const std::string& option : suggested_options(result))
+    call += ", " + option.substr(1, option.size() - 2);  // Without its backticks.
+  call += ")";
   const nb::gil_scoped_release release;
   report::explore_page(result, table, call).save(page, "");
   return result;
@@ -285,14 +287,16 @@ void bind_work(nb::module_& module) {
   module.def("fit_table", [](nb::handle data, const nb::dict& given) {
     Options options(given);
     const std::string page = take_report(options, data);
+    bool trace = false;
+    options.take("trace", trace);
     TableProblem problem(data, options);
     problem.require_drawable(page);
-    problem.fit.history = !page.empty();
+    problem.fit.history = trace || (!page.empty() && problem.fit.method == Method::plain);
     return unlocked([&] {
       const Design design = problem.design();
       Fit result = fit(design, problem.fit);
       if (!page.empty() && result.status != Status::interrupted)
-        report::fit_page(result, design).save(page, "");
+        save_report(result, design, problem.table, page);
       return result;
     });
   });
@@ -305,7 +309,7 @@ void bind_work(nb::module_& module) {
     return unlocked([&] {
       Tuning result = tune(problem.table, problem.terms, problem.fit, lists);
       if (!page.empty() && result.fit.status != Status::interrupted)
-        report::tune_page(result, problem.table, problem.terms).save(page, "");
+        save_report(result, problem.table, problem.terms, page);
       return result;
     });
   });
@@ -344,7 +348,9 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   bind_fit(module);
   bind_result<Tuning>(module, "Tuning").def("fit", [](const Tuning& tuning) { return tuning.fit; });
   bind_result<Comparison>(module, "Comparison");
-  bind_result<Exploration>(module, "Exploration").def_ro("notices", &Exploration::notices);
+  bind_result<Exploration>(module, "Exploration")
+      .def_ro("notices", &Exploration::notices)
+      .def_ro("warnings", &Exploration::warnings);
   bind_result<Minimum>(module, "Minimum");
   bind_work(module);
   bind_device_arrays(module);

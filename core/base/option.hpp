@@ -11,7 +11,7 @@ namespace talweg {
 // clang-format off
 #define TALWEG_OPTIONS(X)                                                                        \
   X(at) X(backend) X(bootstrap) X(by) X(checkpoint) X(cluster) X(counts) X(decimal) X(degree)    \
-  X(delimiter) X(device) X(drop_outliers) X(encoding) X(errors) X(fast_forward) X(fold_column)   \
+  X(delimiter) X(device) X(drop_outliers) X(encoding) X(errors) X(event) X(fast_forward) X(fold_column)   \
   X(folds) X(formula) X(gradient) X(header) X(holdout) X(huber_delta) X(ignore) X(interval)      \
   X(l1_ratio) X(lambda) X(level) X(loss) X(memory) X(method) X(missing) X(no_header)             \
   X(not_missing) X(original_units) X(p) X(rows) X(skip) X(start) X(step) X(steps) X(stop_change) \

@@ -12,6 +12,7 @@
 #include "core/batch/ridge_system.hpp"
 #include "core/batch/separate_fits.hpp"
 #include "core/dataset/device_rows.hpp"
+#include "core/formula/recoding.hpp"
 #include "core/objective/survey.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/batch_descent.hpp"
@@ -150,10 +151,11 @@ Status fit_replicate(Executor& executor, const Design& design, const FitOptions&
     const Problem problem(design, options, data);
     const Optimum optimum = find_optimum(problem, options.steps);
     if (!usable(optimum.status)) return optimum.status;
-    std::ranges::copy(written_coefficients(optimum), coefficients.begin());
-    for (const Index j : optimum.solver->undetermined) {
-      if (!problem.penalty.active()) coefficients[j] = NAN;
-    }
+    Vector open(coefficients.size());
+    for (const Index j : optimum.solver->undetermined) open[j] = problem.penalty.active() ? 0 : NAN;
+    std::ranges::transform(written_coefficients(optimum),
+                           as_written(std::move(open), design.recipe.get()), coefficients.begin(),
+                           std::plus());
     return optimum.status;
   });
 }

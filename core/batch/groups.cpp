@@ -7,6 +7,7 @@
 #include "core/base/threads.hpp"
 #include "core/batch/member_designs.hpp"
 #include "core/batch/set_builder.hpp"
+#include "core/formula/recoding.hpp"
 #include "core/objective/problem.hpp"
 #include "talweg/backend/large_vector.hpp"
 
@@ -21,7 +22,7 @@ std::optional<SmallProblem> small_problem(const Design& design, const FitOptions
       (options.errors == Errors::classical && design.clusterings.empty() && !design.counts);
   if (design.terms.size() > kMaxTerms || family_of(options.loss).has_delta || !classical ||
       options.method != Method::automatic || options.steps || options.bootstrap > 0 ||
-      design.rows.columns.sparse())
+      design.rows.columns.sparse() || is_recoded(design.recipe.get()))
     return std::nullopt;
   const bool single = design.input_precision == Precision::float32 ||
                       design.rows.columns.precision == Precision::float32;

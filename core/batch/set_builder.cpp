@@ -14,7 +14,7 @@ std::vector<UnseenLevels> unseen_levels(const Design& design, Index group) {
   std::map<Index, std::vector<Index>> marks;  // For each category, the columns of its levels.
   for (Index column = 0; column < std::ssize(design.recipe->columns); ++column) {
     const Monomial& monomial = design.recipe->columns[column];
-    if (monomial.size() == 1 && monomial[0].level != kNone)
+    if (monomial.size() == 1 && design.recipe->variables[monomial[0].variable].category)
       marks[monomial[0].variable].push_back(column);
   }
   std::vector<UnseenLevels> all;

@@ -6,6 +6,7 @@
 #include "core/batch/member_designs.hpp"
 #include "core/batch/set_builder.hpp"
 #include "core/dataset/device_rows.hpp"
+#include "core/formula/recoding.hpp"
 #include "core/objective/survey.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/batch_descent.hpp"
@@ -128,7 +129,8 @@ bool targets_step_together(const Problem& problem) {
   const bool classical = options.errors == Errors::classical && problem.design.clusterings.empty();
   return problem.family.quadratic && options.method == Method::automatic && !options.steps &&
          options.bootstrap == 0 && (classical || !options.standard_errors) &&
-         !problem.design.rows.columns.sparse() && problem.size() <= 4000;
+         !problem.design.rows.columns.sparse() && !is_recoded(problem.design.recipe.get()) &&
+         problem.size() <= 4000;
 }
 
 std::vector<BatchFit> centred_targets(const Problem& problem) {

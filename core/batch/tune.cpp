@@ -12,6 +12,7 @@
 #include "core/batch/tune_targets.hpp"
 #include "core/batch/winner.hpp"
 #include "core/formula/recipe.hpp"
+#include "core/formula/recoding.hpp"
 #include "core/solve/fit.hpp"
 
 namespace talweg {
@@ -181,7 +182,9 @@ class Tuner {
   Fit refit(const Candidate& winner, const Problem& whole) {
     tuning_.held_out = held_out_metrics(folds_, whole, winner, [this](Index) { return report(0); });
     whole.data.verifier().end_fit(true);
-    Fit fit = fit_and_resample(whole.data, whole.design, options_for(options_, winner));
+    const FitOptions options = options_for(options_, winner);
+    const std::optional<Design> recoded = recoded_design(whole.design, options);
+    Fit fit = fit_and_resample(whole.data, recoded ? *recoded : whole.design, options);
     std::ranges::move(winner_warnings(tuning_, lists_), std::back_inserter(fit.warnings));
     if (unscored_ > 0) {
       fit.warnings.push_back(fmt::format(

@@ -15,6 +15,7 @@
 #include "core/compare/raw_checks.hpp"
 #include "core/dataset/backends.hpp"
 #include "core/dataset/device_rows.hpp"
+#include "core/formula/recoding.hpp"
 #include "core/solve/fit.hpp"
 #include "core/solve/plain/plain.hpp"
 
@@ -251,7 +252,22 @@ Comparison compare_with(const std::shared_ptr<Backend>& other, const Design& des
     throw InputError(fmt::format("{} is for fit, not for compare", Option::checkpoint));
   if (design.grouping || !design.target_names.empty() || options.bootstrap > 0)
     return compare_members(other, design, options, against);
-  return Comparator(other, design, options).run(against);
+  std::optional<Design> recoded = recoded_design(design, options);
+  if (!recoded) return Comparator(other, design, options).run(against);
+  // The contrasts are compared as terms in their own right, and only then recoded.
+  const std::shared_ptr<const Recipe> recipe = recoded->recipe;
+  const auto bare = std::make_shared<Recipe>(*design.recipe);
+  bare->contrasts = nullptr;
+  recoded->recipe = bare;
+  std::optional<Fit> model = against != nullptr ? std::optional(*against) : std::nullopt;
+  if (model && model->terms == design.term_names) model->terms = recoded->term_names;
+  Comparison comparison = Comparator(other, *recoded, options).run(model ? &*model : nullptr);
+  comparison.terms = design.term_names;
+  for (Contender& run : comparison.contenders) {
+    if (run.name != "model")
+      run.coefficients = as_written(std::move(run.coefficients), recipe.get());
+  }
+  return comparison;
 }
 
 namespace {

@@ -16,21 +16,27 @@ namespace {
 using Kind = Expression::Kind;
 
 constexpr int kMaxNesting = 100;
-/// Operators that chain from the left, loosest first. Then come negation and `^`.
-constexpr std::array<std::string_view, 3> kChains{"+-", "*/", ":"};
+constexpr std::size_t kComplementLevel = 2;
+constexpr std::size_t kComparisonLevel = 3;
+constexpr std::size_t kSumLevel = 4;
+constexpr std::size_t kNegationLevel = kOperators.back().level + 1;
 
 class Parser {
  public:
   explicit Parser(std::string_view source) : source_(source) {}
 
   Expression chain(std::size_t level = 0) {
-    if (level == kChains.size()) return signed_power();
+    if (level == kNegationLevel) return signed_power();
+    if (level == kComplementLevel) return complement();
     Expression first = chain(level + 1);
-    if (!at_one_of(kChains.at(level))) return first;
+    if (operator_at(level) == nullptr) return first;
     Expression result{Kind::chain, 0, "", {}, next_};
     result.arguments.push_back(std::move(first));
-    while (at_one_of(kChains.at(level))) {
-      result.text += source_[next_++];
+    while (const Operator* found = operator_at(level)) {
+      if (level == kComparisonLevel && !result.text.empty())
+        fail("join two comparisons with &, as in 1 < x & x < 5");
+      result.text += found->sign;
+      next_ += found->spelling.size();
       result.arguments.push_back(chain(level + 1));
     }
     return result;
@@ -43,6 +49,8 @@ class Parser {
   void expect_end() {
     skip_spaces();
     if (next_ == source_.size()) return;
+    if (operator_at(kComparisonLevel) != nullptr)
+      fail("put a comparison inside I(), as in I(x > 5)");
     fail(source_[next_] == ')' ? "this ) closes nothing"
                                : "expected an operator here, such as * (put a name with spaces or "
                                  "signs in `backticks`)");
@@ -55,9 +63,12 @@ class Parser {
     next_ = std::min(source_.size(), source_.find_first_not_of(" \t\r\n", next_));
   }
 
-  bool at_one_of(std::string_view letters) {
+  const Operator* operator_at(std::size_t level) {
     skip_spaces();
-    return next_ < source_.size() && letters.find(source_[next_]) != std::string_view::npos;
+    const auto* found = std::ranges::find_if(kOperators, [&](const Operator& known) {
+      return known.level == level && source_.substr(next_).starts_with(known.spelling);
+    });
+    return found == kOperators.end() ? nullptr : found;
   }
 
   bool take(std::string_view token) {
@@ -67,8 +78,21 @@ class Parser {
     return true;
   }
 
-  Expression signed_power() {
+  void go_deeper() {
     if (++depth_ > kMaxNesting) fail(fmt::format("nested more than {} deep", kMaxNesting));
+  }
+
+  Expression complement() {
+    if (!take("!")) return chain(kComparisonLevel);
+    go_deeper();
+    Expression result{Kind::complement, 0, "", {}, next_ - 1};
+    result.arguments.push_back(complement());
+    --depth_;
+    return result;
+  }
+
+  Expression signed_power() {
+    go_deeper();
     skip_spaces();
     Expression result{Kind::negation, 0, "", {}, next_};
     if (take("-")) {
@@ -91,12 +115,15 @@ class Parser {
   Expression operand() {
     if (take("(")) {
       Expression inner = chain();
-      expect(')', "expected ) here");
+      expect_close("expected ) here");
       return inner;
     }
     Expression result{Kind::name, 0, "", {}, next_};
     if (take("`")) {
-      result.text = quoted_name();
+      result.text = quoted('`');
+    } else if (take("\"") || take("'")) {
+      result.kind = Kind::text;
+      result.text = quoted(source_[next_ - 1]);
     } else if (starts_number(source_.substr(next_))) {
       result.kind = Kind::number;
       const char* end = fast_float::from_chars(source_.data() + next_,
@@ -111,26 +138,41 @@ class Parser {
         result.kind = Kind::dot;
       } else if (take("(")) {
         result.kind = Kind::call;
-        result.arguments.push_back(chain());
-        while (take(",")) result.arguments.push_back(chain());
-        expect(')', "expected , or ) here");
+        result.arguments.push_back(argument());
+        while (take(",")) result.arguments.push_back(argument());
+        expect_close("expected , or ) here");
       }
     }
     return result;
   }
 
-  /// A doubled backtick stands for one.
-  std::string quoted_name() {
-    std::string name;
-    for (;;) {
-      const std::size_t close = source_.find('`', next_);
-      if (close == std::string_view::npos)
-        fail_at(source_, next_ - 1, "this backtick is never closed");
-      name += source_.substr(next_, close - next_);
-      next_ = close + 1;
-      if (next_ == source_.size() || source_[next_] != '`') return name;
-      name += source_[next_++];
+  void expect_close(std::string_view message) {
+    skip_spaces();
+    expect(')', source_.substr(next_).starts_with('=') ? "write == to compare" : message);
+  }
+
+  Expression argument() {
+    Expression value = chain();
+    if (value.kind != Kind::name || !take("=")) return value;
+    value.kind = Kind::keyword;
+    value.arguments.push_back(chain());
+    return value;
+  }
+
+  /// A doubled backtick stands for one. In a text, a backslash keeps the letter after it.
+  std::string quoted(char mark) {
+    const std::size_t opening = next_ - 1;
+    std::string text;
+    while (next_ < source_.size()) {
+      const char letter = source_[next_++];
+      const bool escapes =
+          next_ < source_.size() &&
+          (mark == '`' ? letter == mark && source_[next_] == mark : letter == '\\');
+      if (letter == mark && !escapes) return text;
+      text += escapes ? source_[next_++] : letter;
     }
+    fail_at(source_, opening,
+            fmt::format("this {} is never closed", mark == '`' ? "backtick" : "quote"));
   }
 
   std::string_view source_;
@@ -138,16 +180,29 @@ class Parser {
   int depth_ = 0;
 };
 
+Operator operator_of(char sign) {
+  const auto* found = std::ranges::find(kOperators, sign, &Operator::sign);
+  return found == kOperators.end() ? Operator{'^', "^", kNegationLevel + 1} : *found;
+}
+
 std::size_t tightness(const Expression& expression) {
-  if (expression.kind == Kind::negation) return kChains.size();
-  if (expression.kind != Kind::chain) return kChains.size() + 2;
-  for (std::size_t level = 0; level < kChains.size(); ++level) {
-    if (kChains.at(level).find(expression.text[0]) != std::string_view::npos) return level;
-  }
-  return kChains.size() + 1;
+  return expression.kind == Kind::chain        ? operator_of(expression.text[0]).level
+         : expression.kind == Kind::complement ? kComplementLevel
+         : expression.kind == Kind::negation   ? kNegationLevel
+                                               : kNegationLevel + 2;
 }
 
 }  // namespace
+
+bool Expression::is_condition() const {
+  if (is_call("I")) return arguments[0].is_condition();
+  return tightness(*this) < kSumLevel || (kind == Kind::chain && text[0] == '%');
+}
+
+bool has_settings(const Expression& call) {
+  constexpr std::array<std::string_view, 5> kNames{"bs", "cut", "ns", "poly", "relevel"};
+  return call.kind == Kind::call && std::ranges::contains(kNames, call.text);
+}
 
 void fail_at(std::string_view source, std::size_t position, std::string_view message) {
   constexpr std::size_t kContext = 50;
@@ -171,7 +226,7 @@ ParsedFormula parse_formula(std::string_view source) {
   formula.target = parser.chain();
   parser.expect(
       '~', "expected ~ here, as in y ~ a + b (put a name with spaces or signs in `backticks`)");
-  formula.terms = parser.chain();
+  formula.terms = parser.chain(kSumLevel);
   parser.expect_end();
   return formula;
 }
@@ -191,7 +246,17 @@ std::string spell(const Expression& expression, Spelling spelling) {
   std::string text;
   switch (expression.kind) {
     case Kind::number:
-      return fmt::format("{}", expression.number);
+      return spelling == Spelling::label && !expression.text.empty()
+                 ? expression.text
+                 : fmt::format("{}", expression.number);
+    case Kind::text:
+      for (const char letter : expression.text)
+        text.append(letter == '"' || letter == '\\' ? "\\" : "") += letter;
+      return '"' + text + '"';
+    case Kind::keyword:
+      return expression.text + " = " + spell(expression.arguments[0], spelling);
+    case Kind::complement:
+      return "!(" + spell(expression.arguments[0], spelling) + ")";
     case Kind::name:
       return spelling == Spelling::source ? formula_name(expression.text) : expression.text;
     case Kind::dot:
@@ -206,8 +271,9 @@ std::string spell(const Expression& expression, Spelling spelling) {
     case Kind::chain:
       text = part(expression.arguments[0]);
       for (std::size_t k = 0; k < expression.text.size(); ++k) {
-        const char sign = expression.text[k];
-        text += tightness(expression) == 0 ? std::string{' ', sign, ' '} : std::string(1, sign);
+        const Operator found = operator_of(expression.text[k]);
+        const bool spaced = found.level <= kSumLevel || found.sign == '%';
+        text += fmt::format("{0}{1}{0}", spaced ? " " : "", found.spelling);
         text += part(expression.arguments[k + 1]);
       }
   }

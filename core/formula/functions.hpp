@@ -47,13 +47,37 @@ inline std::string function_names() {
   return names;
 }
 
-/// `sign` is one of + - * / ^.
+/// For an Operator's sign, or ^.
 inline double operate(char sign, double a, double b) {
-  return sign == '+'   ? a + b
-         : sign == '-' ? a - b
-         : sign == '*' ? a * b
-         : sign == '/' ? a / b
-                       : std::pow(a, b);
+  const auto truth = [](bool holds) { return holds ? 1.0 : 0.0; };
+  switch (sign) {
+    case '+':
+      return a + b;
+    case '-':
+      return a - b;
+    case '*':
+      return a * b;
+    case '/':
+      return a / b;
+    case '<':
+      return truth(a < b);
+    case 'L':
+      return truth(a <= b);
+    case '>':
+      return truth(a > b);
+    case 'G':
+      return truth(a >= b);
+    case '=':
+      return truth(a == b);
+    case 'N':
+      return truth(a != b);
+    case '&':
+      return truth(a != 0 && b != 0);
+    case '|':
+      return truth(a != 0 || b != 0);
+    default:
+      return std::pow(a, b);
+  }
 }
 
 }  // namespace talweg

@@ -9,7 +9,7 @@
 
 namespace talweg {
 
-/// A power of a numeric variable, or the indicator of one level of a category.
+/// A power of a numeric variable, the indicator of a category's level, or a function of a spline.
 struct Power {
   Index variable = 0;
   Index level = kNone;

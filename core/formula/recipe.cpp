@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <unordered_set>
 
+#include "core/formula/level_finder.hpp"
+#include "core/formula/quantiles.hpp"
 #include "core/table/limits.hpp"
 #include "talweg/error.hpp"
 
@@ -26,26 +29,94 @@ void learn_scales(const Expression& expression, const TrainingRows& rows, Recipe
   recipe.scales.emplace(key, scale);
 }
 
+/// Of a variable's data, as in Spline::Quantiles.
+std::vector<double> data_quantiles(const Variable& variable, const TrainingRows& rows,
+                                   const Recipe& recipe, std::span<const double> shares, double low,
+                                   double high) {
+  const auto stream = [&](const auto& visit) {
+    rows.for_each([&](const RowSelection& part, std::span<const double> weights) {
+      const std::vector<double> values = part.evaluate(variable.data(), recipe.scales);
+      std::vector<double> copies(values.size());
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        if (values[i] >= low && values[i] <= high)
+          copies[i] = recipe.terms.counts.empty() ? 1 : weights[i];
+      }
+      visit(values, copies);
+    });
+  };
+  return exact_quantiles(stream, shares, rows.table.ranks.get());
+}
+
+/// The different numbers that `values_of` gives for the rows, sorted.
+template <class Values>
+std::vector<double> different_values(const TrainingRows& rows, Index most, const std::string& what,
+                                     Values values_of) {
+  std::unordered_set<double> own;
+  rows.for_each([&](const RowSelection& part, std::span<const double>) {
+    for (const double value : values_of(part)) {
+      if (own.insert(value).second && std::ssize(own) > most)
+        throw InputError(fmt::format("{} has more than the limit of {} levels", what, most));
+    }
+  });
+  const std::set all(std::from_range,
+                     joined(rows.table.ranks.get(), std::vector(std::from_range, own)));
+  return {all.begin(), all.end()};
+}
+
+Levels learn_levels(Variable& variable, const TrainingRows& rows, const Recipe& recipe) {
+  const auto quantiles =
+      std::bind_front(data_quantiles, std::cref(variable), std::cref(rows), std::cref(recipe));
+  if (variable.spline) {
+    variable.spline->learn(quantiles);
+    return spline_levels(*variable.spline);
+  }
+  if (!variable.category) return {};
+  if (variable.is_column_category()) return rows.levels(variable.expression.text);
+  if (variable.expression.is_condition()) return numeric_levels(variable, {0, 1});
+  if (variable.bins && variable.bins->is_learnt()) {
+    const std::vector<double> ends = quantiles(std::array{0.0, 1.0}, -HUGE_VAL, HUGE_VAL);
+    variable.bins->learn(ends[0], ends[1]);
+  }
+  return numeric_levels(
+      variable, different_values(rows, kMaxLevels, variable.label(), [&](const RowSelection& part) {
+        return part.evaluate(variable, recipe.scales);
+      }));
+}
+
+/// As in R, a number counts levels from 1. One that is only a level's value means that level.
+Index find_baseline(const Variable& variable, const Levels& levels, bool part) {
+  if (!variable.baseline) return 0;
+  const Expression& given = *variable.baseline;
+  const bool number = given.kind == Expression::Kind::number;
+  const std::string text = number ? spell(given, Spelling::source) : given.text;
+  const std::optional<Index> named = LevelFinder(levels.names, true).find(text);
+  if (number && given.number == std::floor(given.number) && given.number >= 1 &&
+      given.number <= static_cast<double>(levels.names.size())) {
+    const Index counted = static_cast<Index>(given.number) - 1;
+    if (part || named.value_or(counted) == counted) return counted;
+    throw InputError(fmt::format(
+        "the baseline of {0} could be the level \"{1}\", or level number {1}, which is \"{2}\"; "
+        "write the one that you mean in quotes",
+        variable.label(), text, levels.names[counted]));
+  }
+  if (named || part) return named.value_or(0);
+  throw InputError(fmt::format("{} has no level '{}' in the rows that are used; it has {}",
+                               variable.label(), text, listed(levels.names)));
+}
+
 }  // namespace
 
 std::string Recipe::name(const Monomial& monomial) const {
   return monomial_name(monomial, [&](const Power& power) {
-    const Expression& expression = variables[power.variable].expression;
-    const std::string label = spell(expression, Spelling::label);
-    if (power.level != kNone)
-      return fmt::format("{}[{}]", label, levels[power.variable].names[power.level]);
-    return expression.arguments.empty() || expression.kind == Expression::Kind::call
+    const std::string label = variables[power.variable].label();
+    return power.level == kNone
                ? label
-               : "I(" + label + ")";
+               : fmt::format("{}[{}]", label, levels[power.variable].names[power.level]);
   });
 }
 
-std::set<std::string> names_in(const Expression& expression) {
-  std::set<std::string> names;
-  for_each_node(expression, [&](const Expression& node) {
-    if (node.kind == Expression::Kind::name) names.insert(node.text);
-  });
-  return names;
+std::vector<Baseline> baselines_of(const Model& model) {
+  return model.recipe ? model.recipe->baselines : std::vector<Baseline>();
 }
 
 std::string spelling_of(const Column& column, double value) {
@@ -58,6 +129,25 @@ Levels numeric_levels(std::vector<double> numbers) {
   for (const double number : levels.numbers)
     levels.names.push_back(fmt::format("{}", number + 0.0));
   return levels;
+}
+
+Levels numeric_levels(const Variable& variable, std::vector<double> numbers) {
+  Levels levels = numeric_levels(std::move(numbers));
+  if (!variable.bins && !variable.expression.is_condition()) return levels;
+  const std::vector<std::string> names =
+      variable.bins ? variable.bins->names() : std::vector<std::string>{"FALSE", "TRUE"};
+  for (std::size_t k = 0; k < levels.numbers.size(); ++k) {
+    if (!(levels.numbers[k] >= 0 && levels.numbers[k] < static_cast<double>(names.size())))
+      throw InputError(fmt::format("{} has no level {}", variable.label(), levels.numbers[k]));
+    levels.names[k] = names[static_cast<std::size_t>(levels.numbers[k])];
+  }
+  return levels;
+}
+
+Levels spline_levels(const Spline& spline) {
+  std::vector<double> numbers(spline.size());
+  std::iota(numbers.begin(), numbers.end(), 1.0);
+  return numeric_levels(std::move(numbers));
 }
 
 Moments TrainingRows::moments(const Expression& expression,
@@ -110,15 +200,26 @@ Levels TrainingRows::levels(const std::string& column) const {
   return texts;
 }
 
-Recipe learn_recipe(const Formula& formula, const TrainingRows& rows) {
-  Recipe recipe{.missing = rows.table.missing,
+std::vector<Index> TrainingRows::cells(const Recipe& recipe,
+                                       std::span<const Index> variables) const {
+  const std::vector<double> codes = different_values(
+      *this, kMaxTerms, "a product of categories",
+      [&](const RowSelection& rows) { return rows.cell_codes(recipe, variables); });
+  return {codes.begin(), codes.end()};
+}
+
+Recipe learn_recipe(const Formula& formula, const TableTerms& terms, const TrainingRows& rows,
+                    bool part) {
+  Recipe recipe{.terms = terms,
+                .missing = rows.table.missing,
                 .target = formula.target,
                 .offsets = formula.offsets,
                 .variables = formula.variables,
                 .not_missing = rows.table.not_missing};
-  for (const Variable& variable : formula.variables) {
-    recipe.levels.push_back(variable.category ? rows.levels(variable.expression.text) : Levels());
-    learn_scales(variable.expression, rows, recipe);
+  for (Variable& variable : recipe.variables) {
+    learn_scales(variable.data(), rows, recipe);
+    const Levels& levels = recipe.levels.emplace_back(learn_levels(variable, rows, recipe));
+    recipe.baseline_levels.push_back(find_baseline(variable, levels, part));
   }
   for (const Expression& offset : formula.offsets) learn_scales(offset, rows, recipe);
   return recipe;

@@ -5,10 +5,11 @@
 #include <cmath>
 #include <limits>
 #include <set>
-#include <unordered_map>
 
 #include "core/formula/functions.hpp"
+#include "core/formula/level_finder.hpp"
 #include "core/formula/recipe.hpp"
+#include "core/formula/settings.hpp"
 #include "core/objective/family.hpp"
 #include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
@@ -22,39 +23,16 @@ void combine(std::vector<double>& left, char sign, const std::vector<double>& ri
   for (std::size_t i = 0; i < left.size(); ++i) left[i] = operate(sign, left[i], right[i]);
 }
 
-/// Finds a text among a category's levels.
-class LevelFinder {
- public:
-  LevelFinder(const Levels& levels, bool any_case) : names_(levels.names), any_case_(any_case) {
-    for (const std::string& name : names_) exact_.emplace(name, exact_.size());
+/// Replaces each number by its place among the levels, which run downward if the event was chosen.
+void find_numbers(std::vector<double>& values, std::span<const double> levels) {
+  const bool downward = levels.size() > 1 && levels[0] > levels[1];
+  for (double& value : values) {
+    const auto found =
+        downward ? std::ranges::find(levels, value) : std::ranges::lower_bound(levels, value);
+    const bool known = found != levels.end() && *found == value;
+    value = known ? static_cast<double>(found - levels.begin()) : kNoLevel;
   }
-
-  double find(const std::string& text) {
-    if (const auto exact = exact_.find(text); exact != exact_.end()) return exact->second;
-    for (std::size_t k = by_key_.empty() ? 0 : names_.size(); k < names_.size(); ++k) {
-      // Two levels with one key are told apart only by their exact texts.
-      const auto [entry, fresh] = by_key_.emplace(key_of(names_[k]), k);
-      if (!fresh) entry->second = kNoLevel;
-    }
-    const auto found = by_key_.find(key_of(text));
-    return found == by_key_.end() ? kNoLevel : found->second;
-  }
-
- private:
-  /// Programs spell a truth value as True, TRUE, true or 1.
-  std::string key_of(const std::string& text) const {
-    std::string key = folded(text);
-    const bool binary = names_.size() <= 2;
-    if (key == "true" || (key == "1" && binary)) return "true";
-    if (key == "false" || (key == "0" && binary)) return "false";
-    return any_case_ ? key : composed(text);
-  }
-
-  const std::vector<std::string>& names_;
-  bool any_case_;
-  std::unordered_map<std::string_view, double> exact_;
-  std::unordered_map<std::string, double> by_key_;  ///< Made when a text first needs it.
-};
+}
 
 }  // namespace
 
@@ -79,7 +57,7 @@ std::optional<MatrixView> RowSelection::view(const Column& column) const {
 
 void RowSelection::fail(Index row, const Expression& expression, std::string_view problem) const {
   std::set<std::string> values;
-  for_each_node(expression, [&](const Expression& node) {
+  for_each_data_node(expression, [&](const Expression& node) {
     if (node.kind != Expression::Kind::name) return;
     const Column& source = column(node.text);
     values.insert(fmt::format("{0} is {1}{2}{1}", source.name,
@@ -90,27 +68,73 @@ void RowSelection::fail(Index row, const Expression& expression, std::string_vie
                                values.empty() ? "" : " where column ", fmt::join(values, " and ")));
 }
 
+std::vector<double> RowSelection::among_texts(const Expression& comparison) const {
+  const Column& source = column(comparison.arguments[0].text);
+  std::vector<std::string> texts;
+  for (const Expression& item : items_of(comparison.arguments[1])) texts.push_back(item.text);
+  std::ranges::sort(texts);
+  texts.erase(std::unique(texts.begin(), texts.end()), texts.end());
+  std::vector<double> codes = level_codes(source, {texts, {}});
+  for (double& code : codes) code = std::isnan(code) == (comparison.text == "N") ? 1 : 0;
+  return codes;
+}
+
+std::vector<double> RowSelection::evaluate_call(
+    const Expression& call, const std::map<std::string, Standardisation>& scales) const {
+  if (call.is_call("as.Date")) return std::vector(rows_.size(), days_of(call));
+  std::vector<double> result = evaluate(call.arguments[0], scales);
+  if (call.is_call("scale")) {
+    const Standardisation& scale = scales.at(spell(call.arguments[0], Spelling::source));
+    for (double& value : result) value = (value - scale.mean) / scale.deviation;
+  } else if (call.is_call("pmin") || call.is_call("pmax")) {
+    for (const Expression& other : std::span(call.arguments).subspan(1)) {
+      std::ranges::transform(result, evaluate(other, scales), result.begin(),
+                             [lesser = call.is_call("pmin")](double a, double b) {
+                               return lesser ? std::min(a, b) : std::max(a, b);
+                             });
+    }
+  } else if (call.is_call("ifelse")) {
+    // Each branch sees only its own rows, so that ifelse(x > 0, log(x), 0) is defined.
+    std::array<std::vector<Index>, 2> rows;
+    for (std::size_t i = 0; i < result.size(); ++i)
+      rows.at(result[i] != 0 ? 0 : 1).push_back(rows_[i]);
+    const std::vector<double> yes =
+        RowSelection(table_, names_, rows[0]).evaluate(call.arguments[1], scales);
+    const std::vector<double> no =
+        RowSelection(table_, names_, rows[1]).evaluate(call.arguments[2], scales);
+    std::array next{yes.begin(), no.begin()};
+    for (double& value : result) value = *next.at(value != 0 ? 0 : 1)++;
+  } else {
+    std::ranges::transform(result, result.begin(), find_function(call.text)->apply);
+  }
+  return result;
+}
+
 std::vector<double> RowSelection::evaluate(
     const Expression& expression, const std::map<std::string, Standardisation>& scales) const {
-  std::vector<double> result;
-  if (expression.kind == Expression::Kind::number) {
-    result.assign(rows_.size(), expression.number);
-  } else if (expression.kind == Expression::Kind::name) {
-    result = values(column(expression.text));
-  } else {
-    result = evaluate(expression.arguments[0], scales);
-  }
-  if (expression.kind == Expression::Kind::negation) {
+  using Kind = Expression::Kind;
+  if (compares_text(expression)) return among_texts(expression);
+  const std::vector<Expression>& parts = expression.arguments;
+  std::vector<double> result = expression.kind == Kind::number
+                                   ? std::vector(rows_.size(), expression.number)
+                               : expression.kind == Kind::name ? values(column(expression.text))
+                               : expression.kind == Kind::call ? evaluate_call(expression, scales)
+                                                               : evaluate(parts[0], scales);
+  if (expression.kind == Kind::negation) {
     std::ranges::transform(result, result.begin(), std::negate());
-  } else if (expression.kind == Expression::Kind::chain) {
-    for (std::size_t k = 0; k < expression.text.size(); ++k) {
-      combine(result, expression.text[k], evaluate(expression.arguments[k + 1], scales));
+  } else if (expression.kind == Kind::complement) {
+    for (double& value : result) value = value == 0 ? 1 : 0;
+  } else if (expression.kind == Kind::chain && expression.text == "%") {
+    std::vector<double> found(result.size());
+    for (const Expression& item : items_of(parts[1])) {
+      std::vector<double> equal = evaluate(item, scales);
+      combine(equal, '=', result);
+      combine(found, '|', equal);
     }
-  } else if (expression.is_call("scale")) {
-    const Standardisation& scale = scales.at(spell(expression.arguments[0], Spelling::source));
-    for (double& value : result) value = (value - scale.mean) / scale.deviation;
-  } else if (expression.kind == Expression::Kind::call) {
-    std::ranges::transform(result, result.begin(), find_function(expression.text)->apply);
+    result = std::move(found);
+  } else if (expression.kind == Kind::chain) {
+    for (std::size_t k = 0; k < expression.text.size(); ++k)
+      combine(result, expression.text[k], evaluate(parts[k + 1], scales));
   }
   const auto bad = std::ranges::find_if(result, [](double value) { return !std::isfinite(value); });
   if (bad != result.end()) {
@@ -126,18 +150,57 @@ std::vector<double> RowSelection::evaluate(
 std::vector<double> RowSelection::level_codes(const Column& column, const Levels& levels) const {
   std::vector<double> codes = values(column);
   if (column.kind != ColumnKind::text) {
-    for (double& code : codes) {
-      const auto found = std::ranges::lower_bound(levels.numbers, code);
-      const bool known = found != levels.numbers.end() && *found == code;
-      code = known ? static_cast<double>(found - levels.numbers.begin()) : kNoLevel;
-    }
+    find_numbers(codes, levels.numbers);
     return codes;
   }
-  LevelFinder finder(levels, column.notation.form == Notation::Form::words);
+  LevelFinder finder(levels.names, column.notation.form == Notation::Form::words);
   std::vector<double> translated(column.levels.size());
-  std::ranges::transform(column.levels, translated.begin(),
-                         [&](const std::string& name) { return finder.find(name); });
+  std::ranges::transform(column.levels, translated.begin(), [&](const std::string& name) {
+    const std::optional<Index> level = finder.find(name);
+    return level ? static_cast<double>(*level) : kNoLevel;
+  });
   for (double& code : codes) code = translated[static_cast<Index>(code)];
+  return codes;
+}
+
+std::vector<double> RowSelection::evaluate(
+    const Variable& variable, const std::map<std::string, Standardisation>& scales) const {
+  std::vector<double> values = evaluate(variable.data(), scales);
+  if (variable.bins) {
+    for (double& value : values) value = variable.bins->bin_of(value);
+  }
+  return values;
+}
+
+std::vector<double> RowSelection::level_codes(const Recipe& recipe, Index variable) const {
+  const Variable& category = recipe.variables[variable];
+  if (category.is_column_category())
+    return level_codes(column(category.expression.text), recipe.levels[variable]);
+  std::vector<double> codes = evaluate(category, recipe.scales);
+  find_numbers(codes, recipe.levels[variable].numbers);
+  return codes;
+}
+
+std::vector<double> RowSelection::cell_codes(const Recipe& recipe,
+                                             std::span<const Index> variables) const {
+  std::vector<double> cells(rows_.size());
+  double unit = 1;
+  for (const Index variable : variables) {
+    const std::vector<double> levels = level_codes(recipe, variable);
+    for (std::size_t i = 0; i < cells.size(); ++i) cells[i] += unit * levels[i];
+    unit *= static_cast<double>(recipe.levels[variable].names.size());
+  }
+  return cells;
+}
+
+std::vector<double> RowSelection::seen_cell_codes(const Recipe& recipe,
+                                                  const std::vector<Index>& variables) const {
+  const std::vector<Index>& seen = recipe.cells.at(variables);
+  std::vector<double> codes = cell_codes(recipe, variables);
+  for (double& code : codes) {
+    if (!std::isnan(code) && !std::ranges::binary_search(seen, static_cast<Index>(code)))
+      code = kNoLevel;
+  }
   return codes;
 }
 
@@ -162,6 +225,22 @@ std::vector<double> RowSelection::offsets(const Recipe& recipe) const {
   for (const Expression& offset : recipe.offsets)
     combine(sum, '+', evaluate(offset, recipe.scales));
   return sum;
+}
+
+void keep_known(std::vector<Index>& rows, std::span<const double> codes) {
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (!std::isnan(codes[i])) rows[kept++] = rows[i];
+  }
+  rows.resize(kept);
+}
+
+void keep_binned(const std::vector<Variable>& variables, const Table& table,
+                 const ColumnNames& names, std::vector<Index>& rows) {
+  for (const Variable& variable : variables) {
+    if (variable.bins && !variable.bins->breaks().empty())
+      keep_known(rows, RowSelection(table, names, rows).evaluate(variable, {}));
+  }
 }
 
 }  // namespace talweg

@@ -9,6 +9,7 @@
 #include "core/base/memory.hpp"
 #include "core/base/option.hpp"
 #include "core/base/threads.hpp"
+#include "core/formula/level_finder.hpp"
 #include "core/table/column_store.hpp"
 #include "talweg/backend/large_vector.hpp"
 
@@ -57,25 +58,36 @@ std::optional<StoredColumns> view_in_place(const Recipe& recipe, const RowSelect
 }
 
 std::vector<double> variable_values(const Recipe& recipe, Index index, const RowSelection& rows) {
-  constexpr std::size_t kListed = 10;
   const Variable& variable = recipe.variables[index];
-  if (!variable.category) return rows.evaluate(variable.expression, recipe.scales);
-  const Levels& levels = recipe.levels[index];
-  const Column& column = rows.column(variable.expression.text);
-  std::vector<double> codes = rows.level_codes(column, levels);
+  if (!variable.category) return rows.evaluate(variable, recipe.scales);
+  std::vector<double> codes = rows.level_codes(recipe, index);
   const auto unseen = std::ranges::find_if(codes, [](double code) { return std::isnan(code); });
-  if (unseen != codes.end()) {
-    const auto listed = std::span(levels.names).first(std::min(levels.names.size(), kListed));
-    const Index row = unseen - codes.begin();
-    const std::string level = spelling_of(column, rows.values(column)[row]);
+  if (unseen == codes.end()) return codes;
+  const Index row = unseen - codes.begin();
+  const std::string known = listed(recipe.levels[index].names);
+  if (!variable.is_column_category()) {
     rows.fail(row, variable.expression,
-              fmt::format("the model knows only the levels {}{}, and cannot predict ({} leaves "
-                          "such rows empty)",
-                          fmt::join(listed, ", "),
-                          listed.size() < levels.names.size() ? " and others" : "",
-                          spelt(Option::missing, level)));
+              fmt::format("the model knows only the levels {} of {}, and cannot predict", known,
+                          variable.label()));
   }
-  return codes;
+  const Column& column = rows.column(variable.expression.text);
+  rows.fail(
+      row, variable.expression,
+      fmt::format("the model knows only the levels {}, and cannot predict ({} leaves such "
+                  "rows empty)",
+                  known, spelt(Option::missing, spelling_of(column, rows.values(column)[row]))));
+}
+
+void require_known_cells(const Recipe& recipe, const RowSelection& rows) {
+  for (const auto& [variables, seen] : recipe.cells) {
+    const std::vector<double> codes = rows.seen_cell_codes(recipe, variables);
+    const auto unseen = std::ranges::find_if(codes, [](double code) { return std::isnan(code); });
+    if (unseen == codes.end()) continue;
+    Expression all{Expression::Kind::chain};
+    for (const Index k : variables) all.arguments.push_back(recipe.variables[k].expression);
+    rows.fail(unseen - codes.begin(), all,
+              "the model had no rows with these levels together, and cannot predict");
+  }
 }
 
 }  // namespace
@@ -83,7 +95,9 @@ std::vector<double> variable_values(const Recipe& recipe, Index index, const Row
 ColumnLayout::ColumnLayout(const Recipe& recipe) : recipe_(recipe) {
   std::map<Monomial, std::int32_t> slots;
   for (Monomial pattern : recipe.columns) {
-    for (Power& power : pattern) power.level = std::min<Index>(power.level, 0);
+    for (Power& power : pattern) {
+      if (recipe.variables[power.variable].category) power.level = 0;
+    }
     slot_of_.push_back(slots.emplace(std::move(pattern), slots.size()).first->second);
   }
   // A slot costs more than a dense column does.
@@ -95,7 +109,7 @@ ColumnLayout::ColumnLayout(const Recipe& recipe) : recipe_(recipe) {
     std::size_t combination = 0;
     std::size_t combinations = 1;
     for (const Power& power : recipe.columns[column]) {
-      if (power.level == kNone) continue;
+      if (!recipe.variables[power.variable].category) continue;
       const std::size_t levels = recipe.levels[power.variable].names.size();
       combination = combination * levels + power.level;
       combinations *= levels;
@@ -134,8 +148,13 @@ void ColumnLayout::write(const RowSelection& rows, double* values, std::int32_t*
     // A category of one level makes no column, but must still refuse other levels.
     if (uses[variable].empty() && !recipe_.variables[variable].category) continue;
     const std::vector<double> factors = variable_values(recipe_, variable, rows);
+    const std::optional<Spline>& spline = recipe_.variables[variable].spline;
+    std::vector<const Spline::Piece*> pieces(spline ? count : 0);
+    for (std::size_t i = 0; spline && i < pieces.size(); ++i)
+      pieces[i] = &spline->piece_at(factors[i]);
+    const bool category = recipe_.variables[variable].category;
     for (const auto& [slot, power] : uses[variable]) {
-      if (power.level != kNone && sparse_) {
+      if (category && sparse_) {
         const auto levels = static_cast<std::int32_t>(recipe_.levels[variable].names.size());
         std::int32_t* to = places + slot * stride;
         for (Index i = 0; i < count; ++i)
@@ -145,21 +164,22 @@ void ColumnLayout::write(const RowSelection& rows, double* values, std::int32_t*
       double* to = values + slot * stride;
       const double* before = started[slot] ? to : ones.data();
       started[slot] = true;
-      if (power.level != kNone) {
+      if (category) {
         const auto level = static_cast<double>(power.level);
         for (Index i = 0; i < count; ++i)
           to[i] = before[i] * static_cast<double>(factors[i] == level);
         continue;
       }
       for (Index i = 0; i < count; ++i) {
-        to[i] =
-            before[i] * (power.exponent == 1 ? factors[i] : std::pow(factors[i], power.exponent));
+        const double factor = spline ? pieces[i]->value(power.level, factors[i]) : factors[i];
+        to[i] = before[i] * (power.exponent == 1 ? factor : std::pow(factor, power.exponent));
         if (!std::isfinite(to[i]))
           rows.fail(i, recipe_.variables[variable].expression,
                     recipe_.name(recipe_.columns[slots_[slot].first]) + " overflows");
       }
     }
   }
+  require_known_cells(recipe_, rows);
   for (Index slot = 0; slot < std::ssize(slots_) && sparse_; ++slot) {
     if (!started[slot]) std::ranges::copy(ones, values + slot * stride);
     for (std::int32_t& place : std::span(places + slot * stride, count))

@@ -8,6 +8,8 @@
 
 #include "core/base/memory.hpp"
 #include "core/base/option.hpp"
+#include "core/formula/level_finder.hpp"
+#include "core/formula/recoding.hpp"
 #include "core/formula/split_levels.hpp"
 #include "core/formula/stored_columns.hpp"
 #include "core/formula/training_ranges.hpp"
@@ -61,11 +63,14 @@ TableDesigner::TableDesigner(Table table, const TableTerms& terms)
     throw InputError(fmt::format("{} is {}, but it must be above 0", Option::drop_outliers,
                                  *terms.drop_outliers));
   }
+  notices_.append_range(formula_.notices);
   check_columns();
   count_usable_rows();
+  drop_unbinned_rows();
   if (terms.loss == Loss::logistic && formula_.target.kind == Expression::Kind::name &&
       formula_.targets.empty())
     learn_labels();
+  if (!terms.event.empty()) choose_event();
   if (!terms.cluster.empty()) number_clusters();
   if (!terms.by.empty()) learn_groups();
 }
@@ -151,6 +156,18 @@ void TableDesigner::count_usable_rows() {
                                    terms_.counts.empty() ? "weight" : "count"));
 }
 
+void TableDesigner::drop_unbinned_rows() {
+  std::ranges::copy_if(formula_.variables, std::back_inserter(cuts_),
+                       [](const Variable& variable) { return variable.bins.has_value(); });
+  if (cuts_.empty()) return;
+  const Index before = std::exchange(usable_rows_, count_rows({}));
+  if (usable_rows_ == 0) throw InputError("every row lies outside the breaks of cut()");
+  if (usable_rows_ == before) return;
+  notices_.push_back(fmt::format(
+      "dropped {} outside the breaks of cut(); -Inf, Inf or include.lowest = TRUE would keep them",
+      in_words(before - usable_rows_)));
+}
+
 void TableDesigner::check_weights(const std::vector<Index>& rows) const {
   const bool counts = !terms_.counts.empty();
   const auto bad = std::ranges::find_if(rows, [&](Index row) {
@@ -213,6 +230,22 @@ void TableDesigner::learn_labels() {
                  : numeric_levels({low, high});
 }
 
+void TableDesigner::choose_event() {
+  if (labels_.names.empty()) {
+    throw InputError(fmt::format("{} needs a target column of two labels, and {}", Option::event,
+                                 spelt(Option::loss, "logistic")));
+  }
+  const std::optional<Index> event = LevelFinder(labels_.names, true).find(terms_.event);
+  if (!event) {
+    throw InputError(fmt::format("{} is '{}', but the labels of column {} are {}", Option::event,
+                                 terms_.event, formula_.target.text,
+                                 fmt::join(labels_.names, " and ")));
+  }
+  if (*event == 1) return;
+  std::ranges::reverse(labels_.names);
+  std::ranges::reverse(labels_.numbers);
+}
+
 void TableDesigner::for_each_stretch(
     const RowFilter& filter, const std::function<void(Index, const RowSelection&)>& visit) const {
   Index stretch = 0;
@@ -222,6 +255,7 @@ void TableDesigner::for_each_stretch(
       check_weights(rows);
       std::erase_if(rows, [&](Index row) { return weights_->values(row, 0) == 0; });
     }
+    keep_binned(cuts_, table_, names_, rows);
     if (filter && !rows.empty()) filter(stretch, rows);
     if (!rows.empty()) visit(stretch, {table_, names_, rows});
     ++stretch;
@@ -248,6 +282,9 @@ RowFilter TableDesigner::without_outliers(const RowFilter& filter) const {
   for (const Variable& variable : formula_.variables) {
     if (!variable.category) numeric.merge(names_in(variable.expression));
   }
+  std::erase_if(numeric, [&](const std::string& name) {
+    return table_.columns[names_.at(name)].kind == ColumnKind::text;
+  });
   const TrainingRows rows = training_rows(filter);
   std::vector<Limit> limits;
   for (const std::string& name : numeric) {
@@ -308,8 +345,8 @@ Design TableDesigner::design(RowFilter filter) const {
     }
   }
 
-  const auto recipe = std::make_shared<Recipe>(learn_recipe(formula_, training_rows(filter)));
-  recipe->terms = terms_;
+  const auto recipe =
+      std::make_shared<Recipe>(learn_recipe(formula_, terms_, training_rows(filter), !whole));
   if (whole) design.ranges = training_ranges(*recipe, training_rows(filter));
   std::map<std::string, Notation>& notations = recipe->notations.emplace();
   for (const Index j : used_columns_) {
@@ -317,14 +354,15 @@ Design TableDesigner::design(RowFilter filter) const {
     if (column.notation != Notation()) notations.emplace(column.name, column.notation);
   }
   for (std::size_t k = 0; k < recipe->levels.size(); ++k) {
-    if (recipe->levels[k].names.size() != 1) continue;
+    if (!recipe->variables[k].category || recipe->levels[k].names.size() != 1) continue;
     design.notices.push_back(fmt::format("column {} has only one level, '{}'",
-                                         recipe->variables[k].expression.text,
-                                         recipe->levels[k].names[0]));
+                                         recipe->variables[k].label(), recipe->levels[k].names[0]));
   }
-  TermTree tree = arrange_terms(split_levels(formula_, *recipe), formula_.intercept);
+  TermTree tree =
+      arrange_terms(split_levels(formula_, training_rows(filter), *recipe), formula_.intercept);
   if (tree.terms.size() == 0) throw InputError("the model has no terms, not even an intercept");
   recipe->columns = std::move(tree.columns);
+  recipe->contrasts = find_contrasts(tree.monomials, *recipe);
   design.terms = std::move(tree.terms);
   for (const Monomial& monomial : tree.monomials)
     design.term_names.push_back(recipe->name(monomial));
@@ -339,14 +377,12 @@ Design TableDesigner::design(RowFilter filter) const {
 Design TableDesigner::design_like(const Design& trained, RowFilter filter) const {
   const Index offered = count_rows(filter);
   filter = both(filter, [this, recipe = trained.recipe](Index, std::vector<Index>& rows) {
-    for (std::size_t k = 0; k < recipe->variables.size(); ++k) {
-      if (!recipe->variables[k].category) continue;
-      const RowSelection selection(table_, names_, rows);
-      const std::vector<double> codes = selection.level_codes(
-          selection.column(recipe->variables[k].expression.text), recipe->levels[k]);
-      std::size_t next = 0;
-      std::erase_if(rows, [&](Index) { return std::isnan(codes[next++]); });
+    for (Index k = 0; k < std::ssize(recipe->variables); ++k) {
+      if (recipe->variables[k].category)
+        keep_known(rows, RowSelection(table_, names_, rows).level_codes(*recipe, k));
     }
+    for (const auto& [variables, seen] : recipe->cells)
+      keep_known(rows, RowSelection(table_, names_, rows).seen_cell_codes(*recipe, variables));
   });
   Design design = trained;
   const Index count = count_rows(filter);
@@ -358,7 +394,10 @@ Design TableDesigner::design_like(const Design& trained, RowFilter filter) const
 bool TableDesigner::learns_only_levels() const {
   bool learns = terms_.drop_outliers.has_value();
   const auto look = [&](const Expression& node) { learns = learns || node.is_call("scale"); };
-  for (const Variable& variable : formula_.variables) for_each_node(variable.expression, look);
+  for (const Variable& variable : formula_.variables) {
+    learns = learns || variable.spline || (variable.category && !variable.is_column_category());
+    for_each_node(variable.expression, look);
+  }
   for (const Expression& offset : formula_.offsets) for_each_node(offset, look);
   return !learns;
 }

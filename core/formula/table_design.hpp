@@ -47,7 +47,7 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   /// Empty if there are no weights or counts.
   std::vector<double> weights(const RowSelection& rows) const;
 
-  /// Levels are all that a design learns from its rows.
+  /// Its columns' levels are all that a design learns from its rows.
   bool learns_only_levels() const;
 
   /// How many rows a streamed block has room for.
@@ -60,7 +60,9 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
  private:
   void check_columns();
   void count_usable_rows();
+  void drop_unbinned_rows();
   void learn_labels();
+  void choose_event();
   Precision input_precision() const;
   RowFilter without_outliers(const RowFilter& filter) const;
   Index count_rows(const RowFilter& filter) const;
@@ -78,6 +80,7 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   TableTerms terms_;
   ColumnNames names_;
   Formula formula_;
+  std::vector<Variable> cuts_;  ///< A row outside their breaks is not usable.
   std::vector<Index> used_columns_;
   std::optional<Column> weights_;  ///< Or counts.
   std::shared_ptr<const void> own_weights_;

@@ -33,8 +33,8 @@ std::size_t Tape::record(const Expression& expression) {
             fmt::format("{} has no first value; give one, as in {}", text,
                         spelt(Option::start, text + "=1")));
   }
-  if (expression.kind == Expression::Kind::dot ||
-      (expression.kind == Expression::Kind::chain && text[0] == ':'))
+  if (expression.arguments.empty() || expression.kind == Expression::Kind::keyword ||
+      expression.is_condition() || (expression.kind == Expression::Kind::chain && text[0] == ':'))
     fail_at(source_, expression.position, "this has no meaning in arithmetic");
   std::size_t left = record(expression.arguments[0]);
   if (expression.kind == Expression::Kind::negation) return add({'-', number(0), left}, expression);

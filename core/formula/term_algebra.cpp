@@ -8,7 +8,8 @@
 #include <set>
 
 #include "core/base/option.hpp"
-#include "core/formula/functions.hpp"
+#include "core/formula/arithmetic.hpp"
+#include "core/formula/settings.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -80,6 +81,21 @@ std::optional<int> small_whole_number(const Expression& expression) {
   return static_cast<int>(value);
 }
 
+bool is_factor(const Expression& call) {
+  return call.is_call("factor") || call.is_call("as.factor");
+}
+
+Expression without_factor(Expression expression) {
+  return is_factor(expression) && expression.arguments.size() == 1 ? expression.arguments[0]
+                                                                   : expression;
+}
+
+/// Between terms, as in b %in% a, and not before a list of values.
+bool is_nesting(const Expression& expression) {
+  return expression.kind == Kind::chain && expression.text[0] == '%' &&
+         !expression.arguments[1].is_call("c");
+}
+
 class Binder {
  public:
   Binder(const Table& table, const TableTerms& terms)
@@ -128,9 +144,8 @@ class Binder {
   }
 
  private:
-  [[noreturn]] void fail(const Expression& at, std::string_view message) const {
-    if (source_.empty()) throw InputError(std::string(message));
-    fail_at(source_, at.position, message);
+  [[noreturn]] static void fail(const Expression& at, std::string message) {
+    throw FormulaFault{at.position, std::move(message)};
   }
 
   void bind_targets(Expression target) {
@@ -150,6 +165,7 @@ class Binder {
   void bind_target(Expression target) {
     if (has_dot(target) || target.kind == Kind::number)
       fail(target, "the target must name a column");
+    if (takes_labels_) target = without_factor(std::move(target));
     if (takes_labels_ && target.kind == Kind::name) {
       target.text = column_named(target).name;
     } else {
@@ -177,51 +193,16 @@ class Binder {
   }
 
   const Column& column_named(const Expression& name) const {
-    const Column& column = table_.columns[names_.at(name.text)];
-    if (column.kind == ColumnKind::unread)
-      fail(name, fmt::format("column {} was not read", column.name));
-    return column;
+    return talweg::column_named(name, table_, names_);
   }
-
-  /// Checks that the expression computes a number, and gives its names the table's spelling.
   void bind_arithmetic(Expression& expression) const {
-    for_each_node(expression, [&](Expression& node) {
-      if (node.kind == Kind::name) {
-        const Column& column = column_named(node);
-        const bool two_words = column.levels.size() == 2 &&
-                               std::ranges::none_of(column.levels, [](const std::string& level) {
-                                 return level.find_first_of("0123456789") != std::string::npos;
-                               });
-        if (!column.fault.empty() && !two_words) throw InputError(column.fault);
-        if (column.kind == ColumnKind::text) {
-          fail(node,
-               fmt::format("column {} holds text, such as '{:.40}', where numbers are needed{}",
-                           column.name, column.levels.front(),
-                           column.levels.size() == 2
-                               ? "; a target of two labels takes " + spelt(Option::loss, "logistic")
-                               : ""));
-        }
-        node.text = column.name;
-      } else if (node.kind == Kind::chain && node.text[0] == ':') {
-        fail(node, "use * for a product inside a function");
-      } else if (node.is_call("poly") || node.is_call("factor") || node.is_call("offset")) {
-        fail(node, fmt::format("{}() cannot stand inside a function or the target", node.text));
-      } else if (node.kind == Kind::call) {
-        if (node.text != "scale" && find_function(node.text) == nullptr) {
-          fail(node, fmt::format("there is no function {}; there are poly, factor, scale, offset, "
-                                 "{} (put a name with brackets in `backticks`)",
-                                 node.text, function_names()));
-        }
-        if (node.arguments.size() != 1)
-          fail(node, fmt::format("{}() takes one argument", node.text));
-      }
-    });
+    talweg::bind_arithmetic(expression, table_, names_);
   }
 
   Index add_variable(Expression expression, bool category, bool declared = false) {
     const auto [entry, added] = indexes_.emplace(
         std::pair(spell(expression, Spelling::source), category), std::ssize(formula_.variables));
-    if (added) formula_.variables.push_back({std::move(expression), category});
+    if (added) formula_.variables.push_back(Variable::of(std::move(expression), category));
     formula_.variables[entry->second].declared |= declared;
     return entry->second;
   }
@@ -231,10 +212,53 @@ class Binder {
                         table_.columns[column].kind == ColumnKind::text);
   }
 
-  Index numeric_variable(Expression expression) {
+  Expression bound(Expression expression) const {
     bind_arithmetic(expression);
     while (expression.is_call("I")) expression = Expression(std::move(expression.arguments[0]));
-    return add_variable(std::move(expression), false);
+    return expression;
+  }
+
+  Index numeric_variable(const Expression& data) { return add_variable(bound(data), false); }
+
+  /// A spline, or cut().
+  Index variable_with_settings(Expression call) {
+    bind_arithmetic(call.arguments[0]);
+    const bool category = call.is_call("cut");
+    return add_variable(std::move(call), category);
+  }
+
+  Index category_variable(const Expression& given) {
+    if (given.is_call("relevel")) return relevelled_variable(given);
+    if (given.is_call("cut")) return variable_with_settings(given);
+    if (is_factor(given) && given.arguments.size() != 1)
+      fail(given, "factor() takes one column; relevel() picks its baseline");
+    const Expression inner = without_factor(given);
+    if (inner.is_call("cut") || inner.is_call("relevel")) return category_variable(inner);
+    if (inner.kind != Kind::name) return add_variable(bound(inner), true);
+    return add_variable(Expression::column(column_named(inner).name), true, is_factor(given));
+  }
+
+  Index relevelled_variable(const Expression& call) {
+    const Expression* level = Settings(call, {"ref"}).find("ref");
+    if (level == nullptr || (level->kind != Kind::text && level->kind != Kind::number))
+      fail(call, "relevel() takes a column and a level in quotes, as in relevel(a, \"B\")");
+    const Index index = category_variable(call.arguments[0]);
+    std::optional<Expression>& baseline = formula_.variables[index].baseline;
+    if (baseline && spell(*baseline, Spelling::source) != spell(*level, Spelling::source))
+      fail(*level, "this category already has another baseline");
+    baseline = *level;
+    return index;
+  }
+
+  void add_powers(const Expression& call, TermList& terms) {
+    const Settings settings(call, {"degree", "raw"});
+    const std::optional<int> degree = settings.whole("degree", 1, kMaxDegree);
+    if (!degree) fail(call, "poly() takes a column and a degree, as in poly(x, 3)");
+    if (!settings.flag("raw", true))
+      fail(call, "poly() gives the powers themselves, as with raw = TRUE; the fit is the same");
+    const Index variable = numeric_variable(call.arguments[0]);
+    for (int exponent = 1; exponent <= *degree; ++exponent)
+      terms.add({{variable, kNone, exponent}});
   }
 
   TermList expand_call(const Expression& call) {
@@ -252,18 +276,13 @@ class Binder {
         });
         result.add(expand_call(repeated));
       }
-    } else if (call.is_call("factor")) {
-      if (call.arguments.size() != 1 || first.kind != Kind::name)
-        fail(call, "factor() takes one column");
-      result.add({{add_variable(Expression::column(column_named(first).name), true, true)}});
+    } else if (is_factor(call) || call.is_call("relevel") || call.is_call("cut") ||
+               call.is_condition()) {
+      result.add({{category_variable(call)}});
+    } else if (call.is_call("bs") || call.is_call("ns")) {
+      result.add({{variable_with_settings(call)}});
     } else if (call.is_call("poly")) {
-      const auto degree =
-          call.arguments.size() == 2 ? small_whole_number(call.arguments[1]) : std::nullopt;
-      if (!degree)
-        fail(call, fmt::format("poly() takes a column and a degree from 1 to {}", kMaxDegree));
-      const Index variable = numeric_variable(first);
-      for (int exponent = 1; exponent <= *degree; ++exponent)
-        result.add({{variable, kNone, exponent}});
+      add_powers(call, result);
     } else if (const auto exponent = power_inside(call)) {
       result.add({{numeric_variable(first.arguments[0]), kNone, *exponent}});
     } else {
@@ -313,19 +332,37 @@ class Binder {
     return result;
   }
 
+  /// In a/b and b %in% a, each of b's terms is multiplied by all of a's variables at once.
+  TermList whole_product(const TermList& outer) const {
+    Monomial all;
+    for (const Monomial& term : outer.terms()) all = interaction(all, term, false).value_or(all);
+    TermList product;
+    product.add(all);
+    return product;
+  }
+
+  void warn_of_ratio(const Expression& chain, const TermList& outer) {
+    const auto numeric = [&](const Power& power) {
+      return !formula_.variables[power.variable].category;
+    };
+    if (outer.size() != 1 || !std::ranges::all_of(outer.terms()[0], numeric)) return;
+    formula_.notices.push_back(
+        fmt::format("in a formula, a/b means a + a:b; for the ratio, write I({})",
+                    spell(chain, Spelling::source)));
+  }
+
   TermList expand_product(const Expression& chain) {
-    if (chain.text.find('/') != std::string::npos) fail(chain, "write I(a/b) for a ratio");
     TermList result = expand(chain.arguments[0], false);
     for (std::size_t k = 1; k < chain.arguments.size(); ++k) {
+      const char sign = chain.text[k - 1];
       const TermList next = expand(chain.arguments[k], false);
       require_term_count(result.size() * next.size());
-      TermList products = interactions(result, next, false);
-      if (chain.text[0] == ':') {
-        result = std::move(products);
-      } else {
-        result.add(next);
-        result.add(products);
-      }
+      if (sign == '/') warn_of_ratio(chain, result);
+      TermList products = interactions(sign == '/' ? whole_product(result) : result,
+                                       sign == '%' ? whole_product(next) : next, false);
+      if (sign == ':' || sign == '%') result = {};
+      if (sign == '*') result.add(next);
+      result.add(products);
     }
     return result;
   }
@@ -338,6 +375,10 @@ class Binder {
       bind_arithmetic(formula_.offsets.emplace_back(expression.arguments[0]));
     } else if (expression.kind == Kind::call) {
       return expand_call(expression);
+    } else if (expression.is_condition() && !is_nesting(expression)) {
+      result.add({{category_variable(expression)}});
+    } else if (expression.kind == Kind::text) {
+      fail(expression, "a text is not a term; put a column's name in `backticks`");
     } else if (expression.kind == Kind::name) {
       result.add({{column_variable(&column_named(expression) - table_.columns.data())}});
     } else if (expression.kind == Kind::dot) {
@@ -412,9 +453,14 @@ void require_one_description(const TableTerms& terms) {
 Formula bind_formula(const Table& table, const TableTerms& terms) {
   require_one_description(terms);
   Binder binder(table, terms);
-  return without_unused_variables(terms.formula.empty()
-                                      ? binder.from_target(named_targets(terms), terms.degree)
-                                      : binder.from_formula());
+  try {
+    return without_unused_variables(terms.formula.empty()
+                                        ? binder.from_target(named_targets(terms), terms.degree)
+                                        : binder.from_formula());
+  } catch (const FormulaFault& fault) {
+    if (terms.formula.empty()) throw InputError(fault.message);
+    fail_at(terms.formula, fault.position, fault.message);
+  }
 }
 
 std::vector<ColumnUse> columns_used(const TableTerms& terms,
@@ -428,19 +474,22 @@ std::vector<ColumnUse> columns_used(const TableTerms& terms,
                               has_dot(formula.terms) ? ColumnUse::other : ColumnUse::skip);
   for (const std::string& name : terms.ignore) uses[columns.at(name)] = ColumnUse::skip;
   const auto use = [&](const Expression& node, ColumnUse how) {
-    if (node.kind != Kind::name) return;
+    if (node.kind != Kind::name || (named_constant(node.text) && !columns.has_exactly(node.text)))
+      return;
     ColumnUse& current = uses[columns.at(node.text)];
     current = std::max(current, how);
   };
-  for_each_node(formula.terms, [&](const Expression& node) {
+  for_each_data_node(formula.terms, [&](const Expression& node) {
     use(node, ColumnUse::infer);
-    if (!node.is_call("factor")) return;
+    if (!is_factor(node)) return;
     use(node.arguments[0], ColumnUse::category);
     if (has_dot(node)) std::ranges::replace(uses, ColumnUse::other, ColumnUse::category);
   });
-  const bool labels = terms.loss == Loss::logistic && formula.target.kind == Kind::name;
-  for_each_node(formula.target, [&](const Expression& node) {
-    use(node, labels ? ColumnUse::label : ColumnUse::number);
+  const bool labels =
+      terms.loss == Loss::logistic && without_factor(formula.target).kind == Kind::name;
+  const std::set<std::string> texts = text_names_in(formula.target);
+  for_each_data_node(formula.target, [&](const Expression& node) {
+    use(node, labels || texts.contains(node.text) ? ColumnUse::label : ColumnUse::number);
   });
   if (!terms.fold_column.empty()) use(Expression::column(terms.fold_column), ColumnUse::label);
   if (!terms.weights.empty()) use(Expression::column(terms.weights), ColumnUse::number);

@@ -3,18 +3,11 @@
 #include <optional>
 #include <set>
 
-#include "core/formula/expression.hpp"
 #include "core/formula/monomial.hpp"
+#include "core/formula/variable.hpp"
 #include "core/table/names.hpp"
 
 namespace talweg {
-
-/// What a term is a product of: arithmetic on columns, or a category.
-struct Variable {
-  Expression expression;  ///< Its names are spelt as the table spells them.
-  bool category = false;
-  bool declared = false;  ///< A category by factor(), whatever its column looks like.
-};
 
 /// A formula bound to a table's columns. Its categories are not yet split into levels.
 struct Formula {
@@ -25,6 +18,7 @@ struct Formula {
   std::vector<Variable> variables;
   std::vector<Monomial> terms;
   std::set<Index> left_out;  ///< Columns that "all others" passed over as unfit.
+  std::vector<std::string> notices;
 };
 
 /// Throws InputError for a fault in the formula or in the columns that it names.

@@ -5,7 +5,7 @@
 #include "core/base/if_finite.hpp"
 #include "core/base/option.hpp"
 #include "core/base/threads.hpp"
-#include "core/objective/coordinates.hpp"
+#include "core/formula/recoding.hpp"
 #include "core/objective/family.hpp"
 #include "talweg/backend/host_maths.hpp"
 #include "talweg/error.hpp"
@@ -63,12 +63,31 @@ std::vector<Functional> coefficient_functionals(const SparseColumns& expansions)
   return functionals;
 }
 
-int normalise(Functional& functional) {
-  double largest = 0;
-  for (const auto& entry : functional) largest = std::max(largest, std::abs(entry.value.hi));
-  const int size = std::ilogb(largest);
-  for (auto& entry : functional) entry.value = times_power_of_two(entry.value, -size);
-  return size;
+std::vector<WrittenFunctional> written_functionals(const Basis& basis,
+                                                   const Coordinates& coordinates,
+                                                   const Recipe* recipe) {
+  std::vector<Functional> own = coefficient_functionals(coordinates.expansions());
+  std::vector<WrittenFunctional> all(own.size());
+  for (Index j = 0; j < std::ssize(all); ++j) {
+    auto& [functional, exponent] = all[j];
+    if (!is_recoded(recipe)) {
+      all[j] = {std::move(own[j]), coordinates.exponent(j)};
+    } else {
+      exponent = coordinates.exponent(recipe->recoding[j].front());
+      std::map<Index, DoubleDouble> sum;
+      for (const Index part : recipe->recoding[j]) {
+        for (const auto& [row, value] : own[part])
+          sum[row] += times_power_of_two(value, coordinates.exponent(part) - exponent);
+      }
+      for (const auto& [row, value] : sum) functional.push_back({row, value});
+    }
+    double largest = 0;  // So that no square overflows.
+    for (const auto& entry : functional) largest = std::max(largest, std::abs(entry.value.hi));
+    const int size = std::ilogb(largest);
+    for (auto& entry : functional) entry.value = times_power_of_two(entry.value, -size);
+    exponent += size - std::ilogb(basis.target_scale);
+  }
+  return all;
 }
 
 Eigen::VectorXd whitened(const Eigen::MatrixXd& root, const Functional& functional) {
@@ -80,15 +99,10 @@ Eigen::VectorXd whitened(const Eigen::MatrixXd& root, const Functional& function
 std::vector<double> covariance(const Fit& fit) {
   const Covariance& held = covariance_of(fit.model);
   const Index size = fit.model.basis.size();
-  const Coordinates coordinates(fit.model.basis, false);
-  std::vector<Functional> functionals = coefficient_functionals(coordinates.expansions());
+  const std::vector<WrittenFunctional> written = written_functionals(
+      fit.model.basis, Coordinates(fit.model.basis, false), fit.model.recipe.get());
   Eigen::MatrixXd columns(held.root.rows(), size);
-  std::vector<int> exponents(size);
-  for (Index j = 0; j < size; ++j) {
-    exponents[j] = normalise(functionals[j]) + coordinates.exponent(j) -
-                   std::ilogb(fit.model.basis.target_scale);
-    columns.col(j) = whitened(held.root, functionals[j]);
-  }
+  for (Index j = 0; j < size; ++j) columns.col(j) = whitened(held.root, written[j].functional);
   const int threads = fit.options.threads;
   const Eigen::MatrixXd scaled =
       product(columns.transpose(), held.middle_times(columns, threads), threads);
@@ -97,7 +111,7 @@ std::vector<double> covariance(const Fit& fit) {
     for (Index i = 0; i <= j; ++i) {
       if (!fit.inference[i] || !fit.inference[j]) continue;
       matrix[j * size + i] = matrix[i * size + j] =
-          std::ldexp(scaled(i, j), exponents[i] + exponents[j]);
+          std::ldexp(scaled(i, j), written[i].exponent + written[j].exponent);
     }
   }
   return matrix;

@@ -2,7 +2,7 @@
 
 #include <Eigen/Core>
 
-#include "core/objective/sparse_columns.hpp"
+#include "core/objective/coordinates.hpp"
 #include "talweg/backend/uncertainty.hpp"
 #include "talweg/model.hpp"
 
@@ -36,8 +36,16 @@ using Functional = std::vector<SparseColumns::Entry>;
 /// For each monomial's coefficient, the combination that gives it.
 std::vector<Functional> coefficient_functionals(const SparseColumns& expansions);
 
-/// Scales it so that its square cannot overflow, and returns the power of two that undoes that.
-int normalise(Functional& functional);
+/// A coefficient is the functional's value times two to the exponent.
+struct WrittenFunctional {
+  Functional functional;
+  int exponent = 0;
+};
+
+/// For each term as written, in the data's units. They are normalised.
+std::vector<WrittenFunctional> written_functionals(const Basis& basis,
+                                                   const Coordinates& coordinates,
+                                                   const Recipe* recipe);
 
 /// R a
 Eigen::VectorXd whitened(const Eigen::MatrixXd& root, const Functional& functional);

@@ -5,6 +5,7 @@
 
 #include "core/base/option.hpp"
 #include "core/base/threads.hpp"
+#include "core/formula/recoding.hpp"
 #include "core/inference/likelihood.hpp"
 #include "core/inference/sandwich.hpp"
 #include "core/inference/term_sets.hpp"
@@ -36,15 +37,13 @@ std::vector<double> standard_errors(const Optimum& optimum, const Covariance& co
   const Index size = objective.size();
   const int threads = size > kThreadedTerms ? objective.problem.threads() : 1;
   const bool definite = objective.problem.design.clusterings.size() < 2;
-  std::vector<Functional> functionals = coefficient_functionals(objective.coordinates.expansions());
-  std::vector<int> exponents(size);
+  const std::vector<WrittenFunctional> written = written_functionals(
+      objective.basis, objective.coordinates, objective.problem.design.recipe.get());
   std::vector<double> errors(size);
   for (Index first = 0; first < size; first += kBlock) {
     Eigen::MatrixXd columns(covariance.root.rows(), std::min(kBlock, size - first));
     for_each_index(columns.cols(), threads, [&](Index k) {
-      Functional& functional = functionals[first + k];
-      exponents[first + k] = normalise(functional) + objective.coordinates.exponent(first + k) -
-                             std::ilogb(objective.basis.target_scale);
+      const Functional& functional = written[first + k].functional;
       // A sum of the root's columns may cancel, and the factor may have more digits.
       columns.col(k) = functional.size() == 1
                            ? whitened(covariance.root, functional)
@@ -54,7 +53,7 @@ std::vector<double> standard_errors(const Optimum& optimum, const Covariance& co
     for (Index k = 0; k < columns.cols(); ++k) {
       const double variance = columns.col(k).dot(scaled.col(k));
       errors[first + k] = std::ldexp(std::sqrt(definite ? std::max(variance, 0.0) : variance),
-                                     exponents[first + k]);
+                                     written[first + k].exponent);
     }
   }
   return errors;
@@ -64,9 +63,13 @@ void describe_coefficients(const Optimum& optimum, const Covariance& covariance,
   const std::vector<double> errors = standard_errors(optimum, covariance);
   const double critical = covariance.critical_value(0.95);
   fit.inference.resize(errors.size());
+  std::vector<int> undetermined(errors.size());
+  for (const Index j : optimum.solver->undetermined) undetermined[j] = 1;
+  undetermined =
+      as_written(std::move(undetermined), optimum.objective->problem.design.recipe.get());
   Index negative = 0;
   for (Index j = 0; j < std::ssize(errors); ++j) {
-    if (std::ranges::binary_search(optimum.solver->undetermined, j)) continue;
+    if (undetermined[j] > 0) continue;
     const double coefficient = fit.coefficients[j];
     const double margin = critical * errors[j];
     negative += std::isnan(errors[j]) && !fit.clusters.empty() ? 1 : 0;

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "core/formula/recipe.hpp"
+#include "core/formula/recoding.hpp"
 
 namespace talweg {
 
@@ -17,6 +17,7 @@ std::vector<TermSet> term_sets(const Design& design) {
   const auto name_of = [&](Index variable) {
     return recipe != nullptr ? recipe->name({{variable}}) : design.column_names[variable];
   };
+  const bool recoded = is_recoded(recipe);
   struct Found {
     TermSet set;
     Index variables = 0;
@@ -28,11 +29,12 @@ std::vector<TermSet> term_sets(const Design& design) {
   for (Index j = design.terms.first_slope(); j < design.terms.size(); ++j) {
     std::set<Index> variables;
     bool has_levels = false;
-    for (Index k = j; k != kNone; k = terms[k].parent) {
-      for (const Power& power : factors_of(terms[k].column)) {
-        variables.insert(power.variable);
-        has_levels = has_levels || power.level != kNone;
-      }
+    Monomial factors = recoded ? recipe->contrasts->written_monomials[j] : Monomial();
+    for (Index k = j; k != kNone; k = terms[k].parent)
+      factors.append_range(factors_of(terms[k].column));
+    for (const Power& power : factors) {
+      variables.insert(power.variable);
+      has_levels = has_levels || power.level != kNone;
     }
     const auto [place, fresh] = places.emplace(variables, found.size());
     if (fresh) {

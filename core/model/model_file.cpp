@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "core/base/atomic_file.hpp"
-#include "core/formula/functions.hpp"
 #include "core/formula/recipe.hpp"
+#include "core/formula/settings.hpp"
 #include "core/model/many_fits_json.hpp"
 #include "core/model/sealed_json.hpp"
 #include "core/model/uncertainty_json.hpp"
@@ -60,9 +60,18 @@ Json recipe_to_json(const Recipe& recipe) {
   const TableTerms& terms = recipe.terms;
   Json variables = Json::array();
   for (std::size_t k = 0; k < recipe.variables.size(); ++k) {
-    variables.push_back({{"expression", source_of(recipe.variables[k].expression)}});
-    if (recipe.variables[k].category) variables.back()["levels"] = levels_to_json(recipe.levels[k]);
+    const Variable& variable = recipe.variables[k];
+    Json& entry = variables.emplace_back(Json{{"expression", source_of(variable.expression)}});
+    if (variable.category) entry["levels"] = levels_to_json(recipe.levels[k]);
+    if (variable.spline) entry["knots"] = variable.spline->knots();
+    if (variable.bins && variable.bins->is_learnt()) entry["breaks"] = variable.bins->breaks();
   }
+  Json baselines = Json::array();
+  for (const Baseline& baseline : recipe.baselines)
+    baselines.push_back({{"variable", baseline.variable}, {"level", baseline.level}});
+  Json cells = Json::array();
+  for (const auto& [categories, seen] : recipe.cells)
+    cells.push_back({{"variables", categories}, {"seen", seen}});
   Json scales = Json::array();
   for (const auto& [expression, scale] : recipe.scales)
     scales.push_back(
@@ -88,26 +97,51 @@ Json recipe_to_json(const Recipe& recipe) {
             {"more_targets", terms.more_targets},
             {"drop_outliers", or_null(terms.drop_outliers)},
             {"fold_column", terms.fold_column},
+            {"event", terms.event},
             {"missing", recipe.missing},
             {"not_missing", recipe.not_missing}}},
           {"notations", notations_to_json(recipe)},
           {"target", source_of(recipe.target)},
           {"offsets", offsets},
           {"variables", variables},
+          {"baselines", baselines},
+          {"cells", cells},
+          {"recoding", recipe.recoding},
           {"scales", scales},
           {"columns", columns}};
 }
 
-Expression arithmetic_from_json(const Json& json, const Recipe& recipe) {
-  Expression expression = parse_expression(json.get<std::string>());
-  for_each_node(expression, [&](const Expression& node) {
-    require(node.kind != Expression::Kind::dot, "expressions");
-    if (node.kind != Expression::Kind::call) return;
-    require(node.is_call("scale") ? recipe.scales.contains(source_of(node.arguments[0]))
-                                  : find_function(node.text) != nullptr,
-            "expressions");
-  });
-  return expression;
+Variable variable_from_json(const Json& source, bool category, const Recipe& recipe) {
+  try {
+    Variable variable = Variable::of(parse_expression(source.get<std::string>()), category);
+    for_each_node(variable.data(), [&](const Expression& node) {
+      require(!node.is_call("scale") || recipe.scales.contains(source_of(node.arguments[0])),
+              "scales");
+    });
+    return variable;
+  } catch (const FormulaFault& fault) {
+    throw InputError(fault.message);
+  }
+}
+
+Expression arithmetic_from_json(const Json& source, const Recipe& recipe) {
+  Variable variable = variable_from_json(source, false, recipe);
+  require(!variable.spline, "expressions");
+  return std::move(variable.expression);
+}
+
+void add_variable(const Json& entry, Recipe& recipe) {
+  Variable variable = variable_from_json(entry.at("expression"), entry.contains("levels"), recipe);
+  Levels levels = variable.category ? levels_from_json(entry.at("levels")) : Levels();
+  if (variable.bins && variable.bins->is_learnt()) variable.bins->set_breaks(entry.at("breaks"));
+  if (variable.spline) {
+    variable.spline->set_knots(entry.at("knots"));
+    levels = spline_levels(*variable.spline);
+  } else if (variable.category && !variable.is_column_category()) {
+    levels = numeric_levels(variable, std::move(levels.numbers));
+  }
+  recipe.variables.push_back(std::move(variable));
+  recipe.levels.push_back(std::move(levels));
 }
 
 Recipe recipe_from_json(const Json& json, Loss loss) {
@@ -124,6 +158,7 @@ Recipe recipe_from_json(const Json& json, Loss loss) {
   asked.at("missing").get_to(recipe.missing);
   // Format 1 has none of these.
   recipe.terms.counts = asked.value("counts", "");
+  recipe.terms.event = asked.value("event", "");
   recipe.terms.cluster = asked.value("cluster", std::vector<std::string>());
   recipe.terms.by = asked.value("by", std::vector<std::string>());
   recipe.terms.more_targets = asked.value("more_targets", std::vector<std::string>());
@@ -135,11 +170,15 @@ Recipe recipe_from_json(const Json& json, Loss loss) {
   recipe.target = arithmetic_from_json(json.at("target"), recipe);
   for (const Json& offset : json.at("offsets"))
     recipe.offsets.push_back(arithmetic_from_json(offset, recipe));
-  for (const Json& entry : json.at("variables")) {
-    const Variable& variable = recipe.variables.emplace_back(
-        Variable{arithmetic_from_json(entry.at("expression"), recipe), entry.contains("levels")});
-    recipe.levels.push_back(variable.category ? levels_from_json(entry.at("levels")) : Levels());
-    require(!variable.category || variable.expression.kind == Expression::Kind::name, "categories");
+  for (const Json& entry : json.at("variables")) add_variable(entry, recipe);
+  for (const Json& entry : json.value("baselines", Json::array()))
+    recipe.baselines.push_back({entry.at("variable"), entry.at("level")});
+  recipe.recoding = json.value("recoding", recipe.recoding);
+  for (const Json& entry : json.value("cells", Json::array())) {
+    const auto categories = entry.at("variables").get<std::vector<Index>>();
+    for (const Index k : categories)
+      require(k >= 0 && k < std::ssize(recipe.variables) && recipe.variables[k].category, "cells");
+    entry.at("seen").get_to(recipe.cells[categories]);
   }
   for (const Json& factors : json.at("columns")) {
     Monomial& monomial = recipe.columns.emplace_back();
@@ -147,7 +186,7 @@ Recipe recipe_from_json(const Json& json, Loss loss) {
       const Power& power = monomial.emplace_back(
           Power{factor.at("variable"), factor.at("level"), factor.at("exponent")});
       require(power.variable >= 0 && power.variable < std::ssize(recipe.variables) &&
-                  power.level >= kNone &&
+                  power.level >= (recipe.levels[power.variable].names.empty() ? kNone : 0) &&
                   power.level < std::ssize(recipe.levels[power.variable].names) &&
                   power.exponent >= 1,
               "columns");
@@ -202,6 +241,12 @@ Model model_from_json(const Json& json, Loss loss) {
   if (json.at("recipe").is_null()) return model;
   model.recipe = std::make_shared<Recipe>(recipe_from_json(json.at("recipe"), loss));
   require(model.recipe->columns.size() == model.column_names.size(), "columns");
+  const auto is_term = [&](Index j) { return j >= 0 && j < model.basis.size(); };
+  for (const std::vector<Index>& parts : model.recipe->recoding) {
+    require(std::ssize(model.recipe->recoding) == model.basis.size() && !parts.empty() &&
+                std::ranges::all_of(parts, is_term),
+            "recoded terms");
+  }
   return model;
 }
 

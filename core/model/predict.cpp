@@ -36,10 +36,21 @@ std::optional<Notation> notation_of(const Recipe& recipe, const std::string& col
   return found == recipe.notations->end() ? Notation() : found->second;
 }
 
-ColumnUse use_for(const Recipe& recipe, const std::string& column, const Levels& levels) {
-  if (levels.names.size() == levels.numbers.size()) return ColumnUse::number;
+ColumnUse text_use(const Recipe& recipe, const std::string& column) {
   const std::optional<Notation> notation = notation_of(recipe, column);
   return !notation || notation->form == Notation::Form::words ? ColumnUse::words : ColumnUse::text;
+}
+
+/// What each of an expression's columns must hold, given its levels if it has any.
+std::map<std::string, ColumnUse> uses_in(const Recipe& recipe, const Expression& expression,
+                                         const Levels& levels = {}) {
+  const std::set<std::string> texts = levels.names.size() == levels.numbers.size()
+                                          ? text_names_in(expression)
+                                          : names_in(expression);
+  std::map<std::string, ColumnUse> uses;
+  for (const std::string& name : names_in(expression))
+    uses[name] = texts.contains(name) ? text_use(recipe, name) : ColumnUse::number;
+  return uses;
 }
 
 /// What each column that the predictions need must hold.
@@ -48,15 +59,11 @@ std::map<std::string, ColumnUse> needs_of(const Model& model, const Recipe& reci
   if (model.set && model.set->grouping) {
     for (const Grouping::Key& key : model.set->grouping->keys)
       needs[key.column] =
-          key.levels.names.empty() ? ColumnUse::number : use_for(recipe, key.column, key.levels);
+          key.levels.names.empty() ? ColumnUse::number : text_use(recipe, key.column);
   }
-  for (std::size_t k = 0; k < recipe.variables.size(); ++k) {
-    for (const std::string& name : names_in(recipe.variables[k].expression))
-      needs[name] = use_for(recipe, name, recipe.levels[k]);
-  }
-  for (const Expression& offset : recipe.offsets) {
-    for (const std::string& name : names_in(offset)) needs[name] = ColumnUse::number;
-  }
+  for (std::size_t k = 0; k < recipe.variables.size(); ++k)
+    needs.merge(uses_in(recipe, recipe.variables[k].expression, recipe.levels[k]));
+  for (const Expression& offset : recipe.offsets) needs.merge(uses_in(recipe, offset));
   return needs;
 }
 
@@ -202,6 +209,9 @@ struct Predictor::State {
   std::set<std::string> target_names = scored && model.recipe && (groups || !model.set)
                                            ? names_in(recipe.target)
                                            : std::set<std::string>();
+  std::map<std::string, ColumnUse> target_uses =
+      uses_in(recipe, recipe.target,
+              recipe.target.kind == Expression::Kind::name ? model.labels : Levels());
   /// The column of the weights that a prediction interval goes by, if there is one.
   std::string weights =
       outputs.options().interval == Interval::prediction ? recipe.terms.weights : "";
@@ -229,7 +239,7 @@ struct Predictor::State {
     for (const std::string& name : target_names) {
       const Column& column = table.columns[names.at(name)];
       if (column.kind == ColumnKind::unread) return all;
-      if (model.labels.names.empty() || !model.labels.numbers.empty()) require_numbers(column);
+      if (target_uses.at(name) == ColumnUse::number) require_numbers(column);
       if (!column.complete)
         std::erase_if(known, [&](Index row) { return std::isnan(column.values(row, 0)); });
     }
@@ -283,8 +293,7 @@ void Predictor::prepare(ReadOptions& options) const {
     const ColumnNames names(all);
     std::vector<ColumnUse> uses(all.size(), ColumnUse::skip);
     for (const std::string& name : state.target_names) {
-      if (state.has_target(names))
-        uses[names.at(name)] = use_for(state.recipe, name, state.model.labels);
+      if (state.has_target(names)) uses[names.at(name)] = state.target_uses.at(name);
     }
     if (const auto place = state.weights.empty() ? std::nullopt : names.find(state.weights))
       uses[*place] = ColumnUse::number;
@@ -324,10 +333,11 @@ std::vector<double> Predictor::State::predict(const Table& table, int team, Scor
     std::vector<Index> rows =
         complete_rows(table, columns, first, std::min(stretch, table.rows - first));
     for (std::size_t k = 0; k < recipe.variables.size(); ++k) {
-      if (recipe.variables[k].category)
+      if (recipe.variables[k].is_column_category())
         drop_spelt_gaps(table.columns[names.at(recipe.variables[k].expression.text)],
                         recipe.levels[k], rows);
     }
+    keep_binned(recipe.variables, table, names, rows);
     if (rows.empty()) continue;
     const RowSelection selection(table, names, rows);
     const StoredColumns stored = layout.store(selection, team);

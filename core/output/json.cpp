@@ -38,6 +38,24 @@ Json centred_json(const Fit& fit) {
   return {{"terms", form->names}, {"coefficients", form->coefficients}, {"factors", factors}};
 }
 
+Json baselines_json(const Fit& fit) {
+  Json json = Json::object();
+  for (const Baseline& baseline : baselines_of(fit.model)) json[baseline.variable] = baseline.level;
+  return json;
+}
+
+/// Null unless a history was asked for.
+Json trace_json(const Fit& fit) {
+  const char* distance = fit.options.method == Method::plain ? "distance" : "gap";
+  Json json;
+  for (const Milestone& milestone : fit.history) {
+    json.push_back({{"steps", milestone.steps},
+                    {"objective", or_null(milestone.objective)},
+                    {distance, milestone.distance}});
+  }
+  return json;
+}
+
 Json metrics_json(const std::vector<Metric>& metrics) {
   Json json = Json::object();
   for (const Metric& metric : metrics) json[metric.name] = or_null(metric.value);
@@ -80,6 +98,8 @@ Json fit_json(const Fit& fit) {
       {"terms", fit.terms},
       {"coefficients", fit.coefficients},
       {"centred_form", centred_json(fit)},
+      {"baselines", baselines_json(fit)},
+      {"trace", trace_json(fit)},
       {"standard_errors",
        inference_list(fit, [](const Inference& i) { return Json(i.standard_error); })},
       {"t_values", inference_list(fit, [](const Inference& i) { return or_null(i.statistic); })},
@@ -159,6 +179,10 @@ std::string to_json(const Exploration& exploration) {
   return dumped({{"target", exploration.columns[exploration.target].name},
                  {"formula", exploration.formula},
                  {"loss", name_of(exploration.loss)},
+                 {"lambda", exploration.lambda},
+                 {"errors", exploration.errors == Errors::classical ? "classical" : "hc3"},
+                 {"advice", exploration.advice},
+                 {"warnings", exploration.warnings},
                  {"columns", columns},
                  {"correlations", correlations},
                  {"notices", exploration.notices}});

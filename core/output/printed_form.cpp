@@ -9,6 +9,8 @@
 #include <limits>
 #include <map>
 
+#include "core/formula/recipe.hpp"
+
 namespace talweg {
 namespace {
 
@@ -236,8 +238,12 @@ PrintedForm printed_form(const Fit& fit) {
   const Extended own = summand_norm(model);
   const int most = std::max(kSafeDigits, digits_of(own) + 1);
 
-  const Extended written = summand_norm(
-      terms_about(model.basis.terms, [](const Term&) { return 0.0; }), fit.coefficients, ranges);
+  // A recoded coefficient multiplies a part of its first contrast, which is no larger.
+  std::vector<double> sizes = fit.coefficients;
+  for (std::size_t j = 0; model.recipe && j < model.recipe->recoding.size(); ++j)
+    sizes[model.recipe->recoding[j].front()] = fit.coefficients[j];
+  const Extended written =
+      summand_norm(terms_about(model.basis.terms, [](const Term&) { return 0.0; }), sizes, ranges);
   PrintedForm as_written{.digits = printed_digits(written), .error = excess_error(written)};
   if (digits_of(written) <= most) return as_written;
 

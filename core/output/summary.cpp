@@ -6,22 +6,47 @@
 namespace talweg {
 namespace {
 
+/// With a blank line after it, unless it is empty.
+std::string block(const std::string& text) { return text.empty() ? "" : text + "\n"; }
+
+/// The intervals give way before a name of ordinary length does.
+std::string coefficient_tables(const Fit& fit, std::span<const std::size_t> terms, int digits) {
+  constexpr std::size_t kOrdinaryName = 32;
+  constexpr std::size_t kMostListedTwice = 40;
+  for (const Beside beside : {Beside::everything, Beside::no_statistic}) {
+    const TextTable table = coefficient_table(fit, terms, digits, beside);
+    if (fit.inference.empty() || width_of(table, kOrdinaryName) <= kLineWidth)
+      return block(aligned(table));
+  }
+  const bool twice = terms.size() <= kMostListedTwice && ratio_name(fit).empty();
+  return block(aligned(coefficient_table(fit, terms, digits, Beside::no_interval))) +
+         (twice ? block(aligned(interval_table(fit, terms))) : "");
+}
+
 std::string coefficient_text(const Fit& fit) {
   const PrintedForm form = printed_form(fit);
-  std::string text = aligned(coefficient_table(fit, form.digits, fit.terms.size())) + "\n";
+  const std::vector<std::size_t> terms = listed_terms(fit);
+  std::string text = coefficient_tables(fit, terms, form.digits);
+  std::string notes;
+  for (const std::string& note : coefficient_notes(fit)) notes += wrapped(note);
+  text += block(notes);
   if (form.centred)
-    text +=
-        centred_caption(*form.centred) + "\n\n" + aligned(coefficient_table(*form.centred)) + "\n";
-  if (form.error) text += rounding_caption(*form.error) + "\n\n";
-  return text;
+    text += block(wrapped(centred_caption(*form.centred))) +
+            block(aligned(coefficient_table(*form.centred)));
+  if (form.error) text += block(wrapped(rounding_caption(*form.error)));
+  return text + block(aligned(ratio_table(fit, terms))) + block(aligned(term_test_table(fit)));
 }
 
 std::string fit_text(const Fit& fit, const std::string& metric_prefix) {
   if (fit.set) return set_text(fit);
+  std::string text =
+      fit.terms.empty() ? "" : block(wrapped(fit_title(fit)) + aligned(model_table(fit)));
+  if (answered(fit))
+    text += coefficient_text(fit) + bootstrap_text(fit) +
+            block(aligned(metric_table(fit.metrics, metric_prefix, fit.uncentred_r2)));
   // Each front end reports a failure's message as an error, which would then be said twice.
   const bool failed = !usable(fit.status) && fit.status != Status::interrupted;
-  return (answered(fit) ? coefficient_text(fit) + bootstrap_text(fit) : "") +
-         aligned(fact_table(fit, !failed, metric_prefix));
+  return text + aligned(solver_table(fit, !failed));
 }
 
 }  // namespace
@@ -61,7 +86,7 @@ std::string summary(const Comparison& comparison) {
   }
   text += "\n";
   for (const NotChecked& item : comparison.not_checked)
-    text += fmt::format("{} was not checked: {}\n", item.name, item.reason);
+    text += wrapped(fmt::format("{} was not checked: {}", item.name, item.reason));
   if (comparison.agree) return text + "All that was checked agrees.\n";
   if (!comparison.interrupted && !comparison.pairs.empty()) return text + "The answers DISAGREE.\n";
   return text + fmt::format("Nothing was confirmed: {}.\n",
@@ -69,8 +94,13 @@ std::string summary(const Comparison& comparison) {
 }
 
 std::string summary(const Exploration& exploration) {
-  return fmt::format("{}\nSuggested formula:\n  {}\n", aligned(column_table(exploration)),
-                     printable(exploration.formula));
+  std::string text = block(aligned(column_table(exploration))) +
+                     block(aligned(shape_table(exploration))) + "Suggested formula:\n" +
+                     wrapped(exploration.formula, "  ");
+  if (!exploration.advice.empty()) text += "\nThe suggestion has:\n";
+  for (const std::string& reason : exploration.advice)
+    text += wrapped(reason, "    ").replace(2, 1, "-");
+  return text;
 }
 
 std::string summary(const Minimum& minimum) {

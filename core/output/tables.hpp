@@ -1,33 +1,21 @@
 #pragma once
 
-#include "core/output/printed_form.hpp"
-#include "core/output/text_table.hpp"
+#include "core/output/fit_tables.hpp"
 #include "talweg/text.hpp"
 
 namespace talweg {
-
-/// It has coefficients that are worth showing, if not usable ones.
-inline bool answered(const Fit& fit) {
-  return fit.status != Status::diverged && fit.status != Status::no_optimum && !fit.terms.empty();
-}
-
-/// Past `most` terms, it shows the first that are not zero.
-TextTable coefficient_table(const Fit& fit, int digits, std::size_t most);
-/// It is always whole, since a part would reproduce nothing.
-TextTable coefficient_table(const CentredForm& form);
-/// Stands between the two tables of coefficients, and says why there is a second.
-std::string centred_caption(const CentredForm& form);
-/// Follows the tables, for a PrintedForm::error.
-std::string rounding_caption(double error);
-
-TextTable metric_table(const std::vector<Metric>& metrics, const std::string& prefix = "");
-TextTable fact_table(const Fit& fit, bool with_message = true,
-                     const std::string& metric_prefix = "");
 
 /// The best few, the chosen one, and the first few that failed.
 TextTable candidate_table(const Tuning& tuning);
 
 TextTable column_table(const Exploration& exploration);
+/// How well each column fits the target alone, and what the formula makes of it.
+TextTable shape_table(const Exploration& exploration);
+/// What users read for a Shape's name.
+std::string shape_name(const Shape& shape);
+/// The options that go with the suggested formula, each spelt as the front end does.
+std::vector<std::string> suggested_options(const Exploration& exploration);
+
 TextTable fact_table(const Minimum& minimum);
 
 }  // namespace talweg

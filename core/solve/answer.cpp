@@ -4,6 +4,8 @@
 
 #include "core/base/if_finite.hpp"
 #include "core/base/option.hpp"
+#include "core/formula/level_finder.hpp"
+#include "core/formula/recoding.hpp"
 #include "core/inference/constant_span.hpp"
 #include "core/inference/inference.hpp"
 #include "core/model/scorer.hpp"
@@ -66,13 +68,16 @@ void warn_of_dependence(const Optimum& optimum, Fit& fit) {
         fmt::format("constant, so given a coefficient of 0: {}", list_terms(problem, constant)));
   }
   if (problem.penalty.active() || !usable(optimum.status)) return;
-  constexpr std::string_view kChoice = "of the equally good fits, this has the least coefficients";
+  const bool recoded = is_recoded(problem.design.recipe.get());
+  const std::string_view choice = recoded
+                                      ? "this is one of the equally good fits"
+                                      : "of the equally good fits, this has the least coefficients";
   if (problem.size() > problem.used_rows) {
     fit.warnings.push_back(fmt::format("there are more terms ({}) than rows ({}); {}",
-                                       problem.size(), problem.used_rows, kChoice));
+                                       problem.size(), problem.used_rows, choice));
   } else if (!dependent.empty() && dependent.back() >= problem.design.terms.first_slope()) {
     fit.warnings.push_back(
-        fmt::format("linearly dependent: {}; {}", list_terms(problem, dependent), kChoice));
+        fmt::format("linearly dependent: {}; {}", list_terms(problem, dependent), choice));
   }
 }
 
@@ -95,6 +100,34 @@ std::vector<Index> separating_terms(const Optimum& optimum) {
   return terms;
 }
 
+/// If the terms are all levels of one category, and its baseline moves too, the names of the levels
+/// whose own predictions grow. The terms themselves would name just those that do not.
+std::string separating_levels(const Optimum& optimum, std::span<const Index> terms) {
+  constexpr double kMinShare = 0.25;
+  const Objective& objective = *optimum.objective;
+  const Recipe* recipe = objective.problem.design.recipe.get();
+  if (recipe == nullptr || !objective.basis.intercept() || terms.empty()) return "";
+  const ExtendedVector direction = objective.coordinates.in_monomials(
+      optimum.recession.empty() ? optimum.coefficients : optimum.recession);
+  const Index variable = recipe->columns[objective.basis.terms[terms[0]].column][0].variable;
+  if (!recipe->variables[variable].category) return "";
+  std::vector<double> changes(recipe->levels[variable].names.size(), direction[0].hi);
+  for (const Index j : terms) {
+    const Term& term = objective.basis.terms[j];
+    const Monomial& factors = recipe->columns[term.column];
+    if (term.parent != kNone || factors.size() > 1 || factors[0].variable != variable) return "";
+    changes[factors[0].level] += std::ldexp(direction[j].hi, objective.coordinates.exponent(j));
+  }
+  for (double& change : changes) change = std::abs(change);
+  const double least = kMinShare * std::ranges::max(changes);
+  if (changes[recipe->baseline_levels[variable]] < least) return "";
+  std::vector<std::string> names;
+  for (Index level = 0; level < std::ssize(changes); ++level) {
+    if (changes[level] >= least) names.push_back(recipe->name({{variable, level}}));
+  }
+  return listed(names);
+}
+
 std::string stop_message(const Optimum& optimum) {
   const Problem& problem = optimum.objective->problem;
   if (optimum.status == Status::converged) return "at the optimum";
@@ -103,10 +136,12 @@ std::string stop_message(const Optimum& optimum) {
     if (optimum.steps == 0)
       return fmt::format("there is no optimum: {}", problem.family.degenerate);
     const std::vector<Index> terms = separating_terms(optimum);
+    const std::string levels = separating_levels(optimum, terms);
     return fmt::format(
         "there is no optimum: the terms separate {}, so {} for ever; add a penalty, such as {}",
         problem.family.separated,
-        terms.empty() ? "some coefficients grow"
+        !levels.empty() ? fmt::format("the linear prediction for {} grows", levels)
+        : terms.empty() ? "some coefficients grow"
         : terms.size() == 1
             ? fmt::format("the coefficient of {} grows", list_terms(problem, terms))
             : fmt::format("the coefficients of {} grow", list_terms(problem, terms)),
@@ -186,7 +221,7 @@ std::vector<double> written_coefficients(const Optimum& optimum) {
           objective.problem.design.term_names[j]));
     }
   }
-  return coefficients;
+  return as_written(std::move(coefficients), objective.problem.design.recipe.get());
 }
 
 std::vector<double> penalty_scales(const Objective& objective) {

@@ -10,6 +10,7 @@
 #include "core/batch/bootstrap.hpp"
 #include "core/batch/groups.hpp"
 #include "core/batch/targets.hpp"
+#include "core/formula/recoding.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/plain/plain.hpp"
 
@@ -36,6 +37,8 @@ Fit fit_on(Executor& executor, const Design& design, const FitOptions& options,
   if ((design.grouping || !design.target_names.empty()) && !options.plain.checkpoint.empty())
     throw InputError(
         fmt::format("{} is for one fit, not for groups or several targets", Option::checkpoint));
+  if (const std::optional<Design> recoded = recoded_design(design, options))
+    return fit_on(executor, *recoded, options, forced);
   Fit fit = executor.run_command([&] {
     if (design.grouping) return fit_groups(executor, design, options);
     if (design.target_names.empty()) return fit_one(executor, design, options, 1, forced);
@@ -85,7 +88,7 @@ void label_fit(const Design& design, Fit& fit) {
   fit.options.on_progress = {};
   fit.options.on_notice = {};
   fit.rows_dropped = design.rows_dropped + design.row_count() - fit.rows;
-  fit.terms = design.term_names;
+  fit.terms = written_names(design);
   fit.model.column_names = design.column_names;
   fit.model.recipe = design.recipe;
   fit.model.ranges = design.ranges;

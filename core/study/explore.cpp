@@ -1,32 +1,19 @@
 #include "talweg/explore.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <Eigen/Core>
 
 #include "core/base/threads.hpp"
 #include "core/base/vector.hpp"
 #include "core/formula/table_design.hpp"
+#include "core/study/advice.hpp"
+#include "core/study/giveaways.hpp"
+#include "core/study/shapes.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
 namespace {
-
-struct Transform {
-  std::string_view name;
-  std::string_view before;
-  std::string_view after;
-  double (*apply)(double);
-};
-
-// Beyond e^100, one row would decide the whole fit.
-constexpr std::array<Transform, 5> kTransforms{
-    {{"plain", "", "", [](double x) { return x; }},
-     {"log", "log(", ")", [](double x) { return std::log(x); }},
-     {"square", "I(", "^2)", [](double x) { return x * x; }},
-     {"cube", "I(", "^3)", [](double x) { return x * x * x; }},
-     {"exp", "exp(", ")", [](double x) { return std::abs(x) < 100 ? std::exp(x) : HUGE_VAL; }}}};
 
 int threads_for(const Table& table) { return table.rows > 10'000 ? table.threads : 1; }
 
@@ -174,17 +161,12 @@ std::vector<Shape> shapes_of(const Column& column, const ColumnSummary& summary,
   }
   std::vector<Shape> shapes;
   for (const Transform& transform : kTransforms) {
-    if (!std::isfinite(transform.apply(summary.least.value_or(0))) ||
-        !std::isfinite(transform.apply(summary.greatest.value_or(0))))
-      continue;
+    if (!applies(transform, summary)) continue;
     std::ranges::transform(values, changed.begin(), [&](double value) {
       return std::isnan(value) ? value : transform.apply(value);
     });
     shapes.push_back({std::string(transform.name), explained()});
   }
-  const double plain = shapes.front().r2;
-  const auto best = std::ranges::max_element(shapes, {}, &Shape::r2);
-  if (best->r2 - plain > 0.02 * (1 - plain) + 1e-12) std::rotate(shapes.begin(), best, best + 1);
   return shapes;
 }
 
@@ -202,23 +184,6 @@ void keep_enough_rows(const Table& table, Exploration& result) {
        used.pop_back()) {
     result.columns[used.back()].left_out = "misses too many values";
   }
-}
-
-std::string suggest_formula(const Exploration& result) {
-  const auto spelt = [](const ColumnSummary& column) {
-    return spell(Expression::column(column.name), Spelling::source);
-  };
-  std::vector<std::string> terms;
-  for (const ColumnSummary& column : result.columns) {
-    if (!column.left_out.empty() || column.shapes.empty()) continue;
-    const auto* transform =
-        std::ranges::find(kTransforms, column.shapes.front().name, &Transform::name);
-    terms.push_back(transform == kTransforms.end() ? spelt(column)
-                                                   : fmt::format("{}{}{}", transform->before,
-                                                                 spelt(column), transform->after));
-  }
-  if (terms.empty()) terms.emplace_back("1");
-  return fmt::format("{} ~ {}", spelt(result.columns[result.target]), fmt::join(terms, " + "));
 }
 
 void correlate(const Table& table, Exploration& result) {
@@ -266,15 +231,14 @@ Exploration explore(const Table& table, const std::string& target) {
   ColumnSummary& own = result.columns[result.target];
   if (own.count == 0) throw InputError(fmt::format("column {} has no values", goal.name));
   own.left_out.clear();
-  bool binary = own.least == 0 && own.greatest == 1;
-  for (Index row = 0; row < table.rows && binary; ++row)
-    binary = !(goal.values(row, 0) > 0 && goal.values(row, 0) < 1);
-  if (goal.kind == ColumnKind::text || binary) result.loss = Loss::logistic;
+  result.loss = loss_for(goal, own);
   for (const Column& column : table.columns) {
     if (!column.fault.empty() && column.unfit.empty()) result.notices.push_back(column.fault);
   }
+  find_telling_columns(table, result);
   keep_enough_rows(table, result);
-  result.formula = suggest_formula(result);
+  if (result.loss != Loss::logistic) find_identities(table, result);
+  advise(table, result);
   correlate(table, result);
   return result;
 }

@@ -37,6 +37,7 @@ class ColumnNames {
   explicit ColumnNames(const Table& table);
 
   std::optional<Index> find(std::string_view name) const;
+  bool has_exactly(const std::string& name) const { return exact_.contains(name); }
 
   /// Throws InputError, with the nearest name, if there is no such column.
   Index at(std::string_view name) const;

@@ -123,6 +123,7 @@ struct TableTerms {
   std::vector<std::string> more_targets;  ///< Besides `target`, each with a fit of its own.
   std::string counts;  ///< In place of `weights`: the column of how many rows each stands for.
   std::vector<std::string> cluster;  ///< For clustered errors, one or two columns.
+  std::string event;  ///< The label of a logistic target that counts as 1. It is the second.
 };
 
 /// Drops the rows that miss a used column.

@@ -1,12 +1,14 @@
 #pragma once
 
 #include "talweg/design.hpp"
+#include "talweg/options.hpp"
 
 namespace talweg {
 
-/// How well a straight line in one function of a column fits the target.
+/// How well one shape of a column fits the target, with no other column.
 struct Shape {
-  std::string name;  ///< plain, log, square, cube, exp, or for a category, levels.
+  /// plain, log, square, cube, exp; spline or factor, if it is suggested; or for text, levels.
+  std::string name;
   double r2 = 0;
 };
 
@@ -22,7 +24,7 @@ struct ColumnSummary {
   std::optional<double> least;
   std::optional<double> median;
   std::optional<double> greatest;
-  /// The suggested one first. Another must clearly beat the plain column to be suggested.
+  /// The suggested one first. Beside the other columns, it must clearly beat a line.
   std::vector<Shape> shapes;
   std::string left_out;  ///< Why the formula lacks it, if it does.
 };
@@ -34,11 +36,16 @@ struct Exploration {
   std::vector<std::size_t> correlated;
   std::vector<double> correlations;
   std::string formula;
-  Loss loss = Loss::squared;  ///< Logistic for a target of two labels.
+  Loss loss = Loss::squared;
   std::vector<std::string> notices;
+  /// With `loss`, the options to fit the formula with.
+  double lambda = 0;
+  Errors errors = Errors::classical;
+  std::vector<std::string> advice;    ///< Each choice that is not the default, with its reason.
+  std::vector<std::string> warnings;  ///< Of columns that give the target away.
 };
 
-/// Shapes and correlations come from up to 200,000 evenly spread rows.
+/// Shapes and correlations come from up to 200,000 evenly spread rows, and advice from 5,000.
 Exploration explore(const Table& table, const std::string& target);
 
 }  // namespace talweg

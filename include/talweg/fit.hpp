@@ -54,7 +54,9 @@ struct Ratio {
 /// How far a descent was from the optimum after some steps.
 struct Milestone {
   Index steps = 0;
-  double distance = 0;  ///< The gap for the automatic method, and Fit::distance for plain steps.
+  /// The gap for the automatic method, and Fit::distance for plain steps. NaN if it is unknown.
+  double distance = 0;
+  std::optional<double> objective;  ///< Of plain steps.
 };
 
 /// Passes over the rows. One over part of the rows or columns counts as that part.

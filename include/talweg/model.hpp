@@ -42,6 +42,15 @@ struct Model {
 std::vector<double> predict(const Model& model, const MatrixView& columns, int threads = 0,
                             std::span<const double> offsets = {});
 
+/// The level that a category's coefficients are measured from.
+struct Baseline {
+  std::string variable;
+  std::string level;
+};
+
+/// Empty for a model of a matrix, or from a file of format 1.
+std::vector<Baseline> baselines_of(const Model& model);
+
 /// The terms that were asked for, if the model was fitted to a table.
 std::optional<TableTerms> terms_of(const Model& model);
 /// What the predictions are of, such as log(price), if that is not a column.

@@ -13,6 +13,7 @@
 #include "talweg/model.hpp"
 #include "talweg/model_file.hpp"
 #include "talweg/predictor.hpp"
+#include "talweg/report.hpp"
 #include "talweg/table.hpp"
 #include "talweg/text.hpp"
 #include "talweg/tune.hpp"

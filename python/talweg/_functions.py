@@ -55,7 +55,7 @@ def explore(data: Any, target: str, ignore: Sequence[str] = (), **options: Any) 
     """Describes the columns, and suggests a `formula` and a `loss` for `fit`."""
     names = [ignore] if isinstance(ignore, str) else list(ignore)
     found = _core.explore_table(as_table(data), {"target": target, "ignore": names, **options})
-    warn_of(found.notices, stacklevel=2)
+    warn_of(found.notices + found.warnings, stacklevel=2)
     return Exploration(found.summary(), found.json())
 
 

@@ -1,4 +1,5 @@
 #include "core/output/report/reports.hpp"
+#include "core/output/tables.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/process.hpp"
 
@@ -29,13 +30,12 @@ int run_explore(ExploreCommand& options) {
   command.insert(command.end(), options.files.begin(), options.files.end());
   command.insert(command.end(), options.file.given.begin(), options.file.given.end());
   command.insert(command.end(), {"--formula", result.formula});
-  if (result.loss == Loss::logistic)
-    command.insert(command.end(), {"--loss", "logistic", "--lambda", "1e-4"});
+  std::string line = shell_words(command);
+  for (const std::string& option : suggested_options(result)) line += " " + option;
   options.output.print(result);
-  if (!options.output.json)
-    print_output("\nTo fit it:\n  " + printable(shell_words(command)) + "\n");
-  if (options.output.draws())
-    save_page(report::explore_page(result, table, shell_words(command)), options.output);
+  if (!options.output.json) print_output("\nTo fit it:\n  " + printable(line) + "\n");
+  for (const std::string& warning : result.warnings) print_warning(warning);
+  if (options.output.draws()) save_page(report::explore_page(result, table, line), options.output);
   return 0;
 }
 

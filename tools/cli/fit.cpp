@@ -1,5 +1,6 @@
 #include "core/base/atomic_file.hpp"
 #include "core/base/stopwatch.hpp"
+#include "core/output/fit_tables.hpp"
 #include "core/output/report/reports.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/process.hpp"
@@ -12,6 +13,7 @@ struct FitCommand {
   OutputOptions output;
   std::string model;
   std::string coefficients;
+  bool trace = false;
 };
 
 int run_fit(FitCommand& options) {
@@ -21,21 +23,26 @@ int run_fit(FitCommand& options) {
   options.output.check(problem.files,
                        {options.model, options.coefficients, problem.fit.plain.checkpoint});
   const Stopwatch clock;
-  const Design design = make_design(problem.read(), problem.terms);
+  Table table = problem.read();
+  const Design design = make_design(table, problem.terms);
+  if (!options.output.draws()) table = {};  // The design may have a copy of its own.
   const double read_seconds = clock.seconds();
   Console console(options.output.quiet);
   for (const std::string& notice : design.notices) console.notice(notice);
 
   problem.fit.standard_errors = problem.fit.method == Method::automatic;
-  problem.fit.history = options.output.draws();
+  problem.fit.history =
+      options.trace || (options.output.draws() && problem.fit.method == Method::plain);
   console.attach(problem.fit,
                  has_many_fits(problem.terms) || problem.fit.bootstrap > 0 ? "fit" : "step");
   Fit result = fit(design, problem.fit);
   result.read_seconds = read_seconds;
   console.clear();
+  if (options.trace && !options.output.json && leads())
+    print_output(aligned(trace_table(result)) + "\n");
   options.output.print(result);
   const int code = conclude(result, options.model, options.coefficients);
-  if (options.output.draws()) save_page(report::fit_page(result, design), options.output);
+  if (options.output.draws()) save_page(report::fit_page(result, design, table), options.output);
   return code;
 }
 
@@ -62,6 +69,7 @@ std::function<int()> declare_fit(Arguments& arguments) {
   const auto options = std::make_shared<FitCommand>();
   options->problem.declare(arguments);
   options->output.declare(arguments, true);
+  arguments.flag("--trace", options->trace, true, "Also print the progress of the steps");
   arguments.text("--model", "FILE", options->model, "Save the model, for predict");
   arguments.text("--coefficients", "FILE", options->coefficients,
                  "Write them, with their errors, as CSV");

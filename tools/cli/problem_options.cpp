@@ -83,6 +83,7 @@ void declare_terms(Arguments& arguments, TableTerms& terms, TuneOptions* lists) 
                  [&](Text name) { terms.by.push_back(name); });
   arguments.text("--weights", "NAME", terms.weights, "Each row's precision: 1 / its variance");
   arguments.text("--counts", "NAME", terms.counts, "How many copies each row stands for");
+  arguments.text("--event", "LABEL", terms.event, "Which of a logistic target's two labels is 1");
   arguments.option("--drop-outliers", "Z", "Drop rows over Z deviations from a predictor's mean",
                    [&](Text value) { terms.drop_outliers = to_number(value); });
 }

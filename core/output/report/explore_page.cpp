@@ -24,9 +24,10 @@ Figure column_figure(const Exploration& exploration, const Table& table, std::si
                      Index most_points) {
   const Column& column = table.columns[j];
   const Column& target = table.columns[exploration.target];
-  std::string caption = "R²";
+  std::string caption = column.name + ". R²";
   for (const Shape& shape : exploration.columns[j].shapes)
-    caption += fmt::format("{} {} {:.2f}", caption == "R²" ? ":" : ",", shape.name, shape.r2);
+    caption += fmt::format("{} {} {:.2f}", caption.ends_with("R²") ? " alone:" : ",",
+                           shape_name(shape), shape.r2);
   Figure figure(fmt::format("column-{}", j + 1), caption, 370, 280);
   figure.axes(column.name, target.name);
   const Index count = std::min(table.rows, most_points);
@@ -38,15 +39,12 @@ Figure column_figure(const Exploration& exploration, const Table& table, std::si
     figure.name_ticks("x", column.levels, 10, column.levels.size() > 3);
   } else if (column.kind == ColumnKind::text) {
     figure.unset("xtics");
-  } else if (const double range = exploration.columns[j].greatest.value_or(1) -
-                                  exploration.columns[j].least.value_or(0);
-             range > 0 && range < 1e150) {
-    // Few enough ticks that long numbers do not touch.
-    const double unit = std::pow(10.0, std::floor(std::log10(range / 4)));
-    figure.set(fmt::format("xtics {:e}", unit * (range / unit > 20  ? 10
-                                                 : range / unit > 8 ? 5
-                                                                    : 2)));
+  } else {
+    const ColumnSummary& summary = exploration.columns[j];
+    figure.space_ticks("x", std::array{summary.least.value_or(0), summary.greatest.value_or(0)}, 4);
   }
+  const ColumnSummary& own = exploration.columns[exploration.target];
+  figure.space_ticks("y", std::array{own.least.value_or(0), own.greatest.value_or(0)}, 6);
   if (target.kind == ColumnKind::text) figure.name_ticks("y", target.levels, 10);
   figure.add(points, kDots);
   return figure;
@@ -54,10 +52,12 @@ Figure column_figure(const Exploration& exploration, const Table& table, std::si
 
 Figure heat_map(const Exploration& exploration) {
   const std::size_t size = exploration.correlated.size();
-  Figure figure("correlations",
-                "Correlations, with the target first. Columns that are close to each other share "
-                "their effect.",
-                560, 520);
+  Figure figure(
+      "correlations",
+      fmt::format("Correlations among the target and the {} numeric columns closest to it. "
+                  "Columns that go together share their effect.",
+                  size - 1),
+      560, 520);
   if (size < 2) return figure;
   std::vector<std::string> names;
   Points cells;
@@ -84,10 +84,15 @@ Figure heat_map(const Exploration& exploration) {
 
 Page explore_page(const Exploration& exploration, const Table& table, const std::string& command) {
   Page page("What explains " + exploration.columns[exploration.target].name);
-  page.table(column_table(exploration));
-  for (const std::string& notice : exploration.notices) page.paragraph("Note: " + notice);
-  page.heading("A formula to start from");
+  for (const std::string& warning : exploration.warnings) page.warning(warning);
+  page.heading("A model to start from");
   page.code(command);
+  for (const std::string& reason : exploration.advice) page.paragraph("It has " + reason + ".");
+  page.heading("The columns");
+  const bool many = exploration.columns.size() > kMostPlots;
+  page.table(column_table(exploration), many ? "Each column's summary" : "");
+  page.table(shape_table(exploration), many ? "How well each column fits alone" : "");
+  for (const std::string& notice : exploration.notices) page.paragraph("Note: " + notice);
 
   std::vector<std::size_t> drawn;
   for (std::size_t j = 0; j < exploration.columns.size(); ++j) {
@@ -99,11 +104,12 @@ Page explore_page(const Exploration& exploration, const Table& table, const std:
                    ? fmt::format("The {} closest columns against the target", kMostPlots)
                    : "Each column against the target, the closest first");
   drawn.resize(std::min(drawn.size(), kMostPlots));
-  for (const std::size_t j : drawn)
-    page.figure(
-        column_figure(exploration, table, j, std::min<Index>(1500, 8000 / std::ssize(drawn))),
-        true);
-  page.heading("Correlations");
+  const Index points = std::min<Index>(1500, 8000 / std::max<Index>(std::ssize(drawn), 1));
+  if (points < table.rows)
+    page.paragraph(fmt::format("The points are a sample: {} of the {} rows.", format_count(points),
+                               format_count(table.rows)));
+  for (const std::size_t j : drawn) page.figure(column_figure(exploration, table, j, points), true);
+  if (exploration.correlated.size() > 1) page.heading("Correlations");
   page.figure(heat_map(exploration));
   return page;
 }

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "core/output/text_table.hpp"
+#include "core/table/dates.hpp"
 
 namespace talweg::report {
 namespace {
@@ -35,7 +36,7 @@ std::string escaped(std::string_view text) {
 }
 
 Figure::Figure(std::string name, std::string caption, int width, int height)
-    : name_(std::move(name)), caption_(std::move(caption)) {
+    : name_(std::move(name)), caption_(std::move(caption)), width_(width), height_(height) {
   set(fmt::format(
       "terminal svg size {},{} dynamic noenhanced font 'sans-serif,13' background rgb 'white'",
       width, height));
@@ -60,8 +61,9 @@ std::string Figure::text(std::string_view shown, std::size_t most) {
 }
 
 void Figure::axes(std::string_view x, std::string_view y) {
-  set("xlabel " + text(x));
-  set("ylabel " + text(y, 44));
+  // A letter is about 7 wide, and the labels are centred on the plot, not on the picture.
+  set("xlabel " + text(x, (width_ - 140) / 7));
+  set("ylabel " + text(y, (height_ - 60) / 7));
 }
 
 void Figure::name_ticks(const std::string& axis, const std::vector<std::string>& names,
@@ -71,6 +73,43 @@ void Figure::name_ticks(const std::string& axis, const std::vector<std::string>&
     ticks[k] = fmt::format("{} {}", text(names[k], most), k);
   set(fmt::format("{}tics ({}) {}", axis, fmt::join(ticks, ", "),
                   slanted ? "rotate by 45 right" : ""));
+}
+
+void Figure::space_ticks(const std::string& axis, std::span<const double> values, int most,
+                         bool dates) {
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
+  for (const double value : values) {
+    low = std::fmin(low, value);
+    high = std::fmax(high, value);
+  }
+  const double size = std::max(std::abs(low), std::abs(high));
+  if (!(high - low > 1e-12 * size && high - low > 1e-150 && size < 1e150)) return;
+  const bool long_labels = dates || size >= 1e6 || size < 1e-3 || size > 1e4 * (high - low);
+  const double least_step = (high - low) / (long_labels ? std::min(most, 4) : most);
+  const double unit = std::pow(10.0, std::floor(std::log10(least_step)));
+  double step = unit;
+  for (const double factor : {2.0, 2.5, 5.0, 10.0}) {
+    if (step < least_step && 2 * factor * unit <= high - low) step = factor * unit;
+  }
+  if (!dates) {
+    set(fmt::format("{}tics {:e}", axis, step));
+    return;
+  }
+  if (step > 1) step = std::ceil(step);
+  std::vector<std::string> ticks;
+  for (auto k = std::llround(std::ceil(low / step)); static_cast<double>(k) * step <= high; ++k) {
+    const double days = static_cast<double>(k) * step;
+    ticks.push_back(fmt::format("{} {:.17e}", text(spell_date(days)), days));
+  }
+  if (!ticks.empty()) set(fmt::format("{}tics ({})", axis, fmt::join(ticks, ", ")));
+}
+
+void Figure::make_logarithmic(const std::string& axis) {
+  unset("offsets");
+  set("autoscale " + axis);
+  set("logscale " + axis);
+  set("format " + axis + " '%g'");
 }
 
 void Figure::add(const Points& points, const std::string& style, std::string_view title,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,11 @@ class Figure {
   void name_ticks(const std::string& axis, const std::vector<std::string>& names, std::size_t most,
                   bool slanted = false);
 
+  /// At most about that many ticks over the values, and fewer if their labels are long.
+  void space_ticks(const std::string& axis, std::span<const double> values, int most,
+                   bool dates = false);
+  void make_logarithmic(const std::string& axis);
+
   /// `style` follows gnuplot's `with`. An empty point breaks a line. With no finite point it adds
   /// nothing.
   void add(const Points& points, const std::string& style, std::string_view title = "",
@@ -48,6 +54,8 @@ class Figure {
  private:
   std::string name_;
   std::string caption_;
+  int width_;
+  int height_;
   std::string settings_;
   std::string command_ = "plot";
   std::vector<std::string> series_;

@@ -118,7 +118,9 @@ Page minimize_page(const Minimum& minimum, const std::string& expression) {
     for (const bool flat : {true, false})
       page.figure(surface_figure(path, minimum, expression, flat));
   }
-  Figure values("values", "The value after each step.");
+  Figure values("values", minimum.path.size() > history.size()
+                              ? "The value after some of the steps."
+                              : "The value after each step.");
   values.axes("steps", expression);
   values.add(history, kPath);
   page.figure(std::move(values));

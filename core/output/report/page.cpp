@@ -13,11 +13,15 @@ constexpr std::string_view kStyle = R"(
 body { font: 15px/1.5 sans-serif; color: #222; background: white; max-width: 1140px; margin: 2em auto; padding: 0 1em }
 h1 { font-size: 1.6em; overflow-wrap: anywhere }
 h2 { font-size: 1.15em; margin-top: 1.8em; border-bottom: 1px solid #ddd }
-div { overflow-x: auto }
+p { overflow-wrap: anywhere }
+.warning { background: #fff4e5; border-left: 4px solid #d95f02; padding: 0.4em 0.8em }
+summary { cursor: pointer; margin: 0.8em 0 }
+div { overflow-x: auto; margin: 1em 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 2px 18px 2px 0; text-align: left; vertical-align: top }
 th { border-bottom: 1px solid #bbb }
-.number { text-align: right }
+.number { text-align: right; white-space: nowrap }
+td { overflow-wrap: break-word; max-width: 44em }
 pre { background: #f5f5f5; padding: 0.8em; white-space: pre-wrap; overflow-wrap: anywhere }
 figure { display: inline-block; vertical-align: top; width: 49%; min-width: min(100%, 420px); margin: 0.8em 0 }
 figure.small { width: 32%; min-width: min(100%, 280px) }
@@ -28,12 +32,21 @@ figcaption { color: #555; font-size: 0.9em; padding: 0 1em; overflow-wrap: anywh
 
 void Page::heading(std::string_view text) { html_.back() += "<h2>" + escaped(text) + "</h2>\n"; }
 
-void Page::paragraph(std::string_view text) { html_.back() += "<p>" + escaped(text) + "</p>\n"; }
+void Page::paragraph(std::string_view text) {
+  if (!text.empty()) html_.back() += "<p>" + escaped(text) + "</p>\n";
+}
+
+void Page::warning(std::string_view text) {
+  html_.back() += "<p class=\"warning\">Warning: " + escaped(text) + "</p>\n";
+}
 
 void Page::code(std::string_view text) { html_.back() += "<pre>" + escaped(text) + "</pre>\n"; }
 
-void Page::table(const TextTable& table) {
-  std::string& html = html_.back() += "<div><table>\n";
+void Page::table(const TextTable& table, std::string_view fold) {
+  if (table.rows.empty()) return;
+  std::string& html = html_.back();
+  if (!fold.empty()) html += "<details><summary>" + escaped(fold) + "</summary>";
+  html += "<div><table>\n";
   for (const auto& row : table.rows) {
     const char* tag = table.headed && &row == table.rows.data() ? "th" : "td";
     html += "<tr>";
@@ -42,7 +55,7 @@ void Page::table(const TextTable& table) {
                           table.alignment[j] == '>' ? " class=\"number\"" : "", escaped(row[j]));
     html += "</tr>\n";
   }
-  html += "</table></div>\n";
+  html += fold.empty() ? "</table></div>\n" : "</table></div></details>\n";
 }
 
 void Page::figure(Figure figure, bool small) {

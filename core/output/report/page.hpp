@@ -13,7 +13,9 @@ class Page {
   void heading(std::string_view text);
   void paragraph(std::string_view text);
   void code(std::string_view text);
-  void table(const TextTable& table);
+  void warning(std::string_view text);
+  /// With a `fold`, only that text shows until the reader opens it. An empty table is left out.
+  void table(const TextTable& table, std::string_view fold = "");
   /// Figures in a row stand side by side. An empty one is left out.
   void figure(Figure figure, bool small = false);
 

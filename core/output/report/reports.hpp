@@ -14,10 +14,8 @@ inline FitOptions to_optimum(FitOptions options) {
   return options;
 }
 
-/// The table of coefficients, and the centred form if it is needed.
-void add_coefficients(Page& page, const Fit& fit);
-
-Page fit_page(const Fit& fit, const Design& design);
+/// The design must be of that table.
+Page fit_page(const Fit& fit, const Design& design, const Table& table);
 Page tune_page(const Tuning& tuning, const Table& table, TableTerms terms);
 Page explore_page(const Exploration& exploration, const Table& table, const std::string& command);
 Page minimize_page(const Minimum& minimum, const std::string& expression);

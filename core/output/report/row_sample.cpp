@@ -4,19 +4,24 @@
 
 #include "core/base/hashing.hpp"
 #include "core/base/moments.hpp"
+#include "core/inference/covariance.hpp"
+#include "core/output/text_table.hpp"
 
 namespace talweg::report {
 
 RowSample::RowSample(const Design& design, Index most) : design_(design) {
+  constexpr Index kMostValues = 4'000'000;
+  most = std::min(most, std::max<Index>(100, kMostValues / design.terms.size()));
   const Index stride = (design.row_count() + most - 1) / most;
   // One row from each stretch, at a place that does not fall in step with periodic data.
   const auto wanted = [&] { return size() * stride + static_cast<Index>(mixed(size()) % stride); };
   Index first = 0;
   design.for_each_block([&](const RowBlock& block) {
     while (wanted() < first + block.columns.rows) {
-      const Index row = rows_.emplace_back(wanted()) - first;
+      const Index row = wanted() - first;
       for (Index j = 0; j < block.columns.columns; ++j) columns_.push_back(block.columns(row, j));
       if (!block.offsets.empty()) offsets_.push_back(block.offsets[row]);
+      precisions_.push_back(design.counts ? 1 : block.weight(row));
       target_.push_back(block.target[row]);
     }
     first += block.columns.rows;
@@ -25,7 +30,8 @@ RowSample::RowSample(const Design& design, Index most) : design_(design) {
 
 std::string RowSample::note() const {
   return size() < design_.row_count()
-             ? fmt::format(" {} of the {} rows are drawn.", size(), design_.row_count())
+             ? fmt::format(" The points are a sample: {} of the {} rows.", format_count(size()),
+                           format_count(design_.row_count()))
              : "";
 }
 
@@ -33,15 +39,42 @@ std::vector<double> RowSample::predictions(const Model& model) const {
   return predict(model, view(), 0, offsets_);
 }
 
-std::vector<double> RowSample::deviations() const {
-  std::vector<double> result;
-  for (Index j = 0; j < design_.terms.size(); ++j) {
-    std::vector<double> values(size(), 1.0);
-    for (Index k = j; k >= design_.terms.first_slope(); k = design_.terms.terms[k].parent) {
-      for (Index i = 0; i < size(); ++i) values[i] *= view()(i, design_.terms.terms[k].column);
+std::vector<double> RowSample::term_values(const Basis& basis) const {
+  std::vector<double> values(size() * basis.size(), 1.0);
+  for (Index j = basis.first_slope(); j < basis.size(); ++j) {
+    const Term& term = basis.terms[j];
+    for (Index i = 0; i < size(); ++i) {
+      values[j * size() + i] = (term.parent == kNone ? 1 : values[term.parent * size() + i]) *
+                               (view()(i, term.column) - term.shift) * term.scale;
     }
-    result.push_back(size() > 0 ? Moments::of(values).deviation() : 0);
   }
+  return values;
+}
+
+std::vector<double> RowSample::deviations(const Basis& basis) const {
+  const std::vector<double> values = term_values(basis);
+  std::vector<double> result(basis.size());
+  for (Index j = 0; j < basis.size() && size() > 0; ++j)
+    result[j] = Moments::of(std::span(values).subspan(j * size(), size())).deviation();
+  return result;
+}
+
+std::vector<double> RowSample::term_sizes(const Model& model) const {
+  std::vector<double> sizes = deviations(model.basis);
+  // A level that the sample lacks still has an effect.
+  for (std::size_t j = 0; j < sizes.size(); ++j)
+    sizes[j] = std::abs(model.weights[j]) * std::max(sizes[j], 1e-30);
+  return sizes;
+}
+
+std::vector<double> RowSample::leverages(const Model& model) const {
+  if (!model.covariance || model.loss != Loss::squared) return {};
+  const std::vector<double> values = term_values(model.basis);
+  const Eigen::MatrixXd whitened =
+      product(model.covariance->root,
+              Eigen::MatrixXd::Map(values.data(), size(), model.basis.size()).transpose(), 0);
+  std::vector<double> result(size());
+  for (Index i = 0; i < size(); ++i) result[i] = precisions_[i] * whitened.col(i).squaredNorm();
   return result;
 }
 
@@ -66,6 +99,7 @@ void RowSample::draw(Figure& figure) const {
   if (high > low && high - low < 1e150)
     figure.set(fmt::format("yrange [{:.17e}:{:.17e}]", low - 0.12 * (high - low),
                            high + 0.12 * (high - low)));
+  figure.space_ticks("x", columns_, 5);
   figure.add(points(), kDots, "data");
 }
 

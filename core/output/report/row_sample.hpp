@@ -8,17 +8,22 @@ namespace talweg::report {
 /// As many of a design's rows as are worth drawing, spread evenly through it.
 class RowSample {
  public:
-  RowSample(const Design& design, Index most);
+  explicit RowSample(const Design& design, Index most = 3000);
 
   Index size() const { return std::ssize(target_); }
   const std::vector<double>& target() const { return target_; }
-  const std::vector<Index>& rows() const { return rows_; }
+  /// Each row's weight, or 1 if it only counts copies.
+  const std::vector<double>& precisions() const { return precisions_; }
   /// Says so if these are not all the rows.
   std::string note() const;
 
   std::vector<double> predictions(const Model& model) const;
-  /// Each term's, as written. A coefficient times this does not depend on units.
-  std::vector<double> deviations() const;
+  /// The SD of each of a basis's terms.
+  std::vector<double> deviations(const Basis& basis) const;
+  /// Those times the sizes of the model's weights.
+  std::vector<double> term_sizes(const Model& model) const;
+  /// Under least squares. Empty if the model has no covariance.
+  std::vector<double> leverages(const Model& model) const;
 
   /// The rest are for a design with one stored column and no offset.
   bool has_one_predictor() const {
@@ -30,15 +35,17 @@ class RowSample {
   void draw(Figure& figure) const;
 
  private:
+  /// A column for each term.
+  std::vector<double> term_values(const Basis& basis) const;
   MatrixView view() const {
     return MatrixView::by_rows(columns_.data(), size(), std::ssize(design_.column_names));
   }
 
   const Design& design_;
-  std::vector<Index> rows_;
   std::vector<double> columns_;
   std::vector<double> target_;
   std::vector<double> offsets_;
+  std::vector<double> precisions_;
 };
 
 }  // namespace talweg::report

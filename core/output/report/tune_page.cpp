@@ -6,7 +6,7 @@
 
 #include "core/objective/family.hpp"
 #include "core/output/report/reports.hpp"
-#include "core/output/report/row_sample.hpp"
+#include "core/output/report/sections.hpp"
 #include "core/output/tables.hpp"
 
 namespace talweg::report {
@@ -46,13 +46,6 @@ std::map<double, const Candidate*> best_along(const Axis& axis, const Tuning& tu
   return best;
 }
 
-void make_logarithmic(Figure& figure, const std::string& axis) {
-  figure.unset("offsets");
-  figure.set("autoscale " + axis);
-  figure.set("logscale " + axis);
-  figure.set("format " + axis + " '%g'");
-}
-
 Figure error_figure(const Axis& axis, const Tuning& tuning, const Candidate& winner) {
   Figure figure(
       fmt::format("error-by-{}", axis.name),
@@ -71,8 +64,8 @@ Figure error_figure(const Axis& axis, const Tuning& tuning, const Candidate& win
               family_of(loss).of_residual ? "held-out mean squared error" : "held-out deviance");
   const auto [least, most] =
       std::ranges::minmax(points, {}, [](const auto& point) { return point[1]; });
-  if (least[1] > 0 && most[1] > 30 * least[1]) make_logarithmic(figure, "y");
-  if (axis.logarithmic) make_logarithmic(figure, "x");
+  if (least[1] > 0 && most[1] > 30 * least[1]) figure.make_logarithmic("y");
+  if (axis.logarithmic) figure.make_logarithmic("x");
   if (&axis == &kDegree) {
     figure.set(
         fmt::format("xtics {}", 1 + static_cast<int>(points.back()[0] - points.front()[0]) / 16));
@@ -90,23 +83,30 @@ Figure error_figure(const Axis& axis, const Tuning& tuning, const Candidate& win
 Figure path_figure(const Tuning& tuning, const Candidate& winner, const Design& design) {
   constexpr std::size_t kNamed = 6;
   constexpr std::size_t kDrawn = 60;
-  Figure figure("coefficient-paths",
-                "Each coefficient times its term's deviation, as the penalty grows. The dashed "
-                "line marks the choice.");
+  const auto slopes = static_cast<std::size_t>(design.terms.size() - design.terms.first_slope());
+  Figure figure(
+      "coefficient-paths",
+      fmt::format("{} times its term's SD, as the penalty grows.{}",
+                  slopes > kDrawn ? fmt::format("The {} largest of {} coefficients, each", kDrawn,
+                                                format_count(static_cast<Index>(slopes)))
+                                  : "Each coefficient",
+                  winner.lambda > 0 ? " The dashed line marks the choice." : ""));
+  // A power or a product cannot change while its factors stay as they are.
+  if (!design.terms.linear()) return figure;
   std::vector<double> lambdas;
   for (const auto& entry : best_along(kLambda, tuning, winner))
     lambdas.insert(lambdas.begin(), entry.first);
   if (lambdas.size() < 2) return figure;
   const FitOptions options = to_optimum(tuning.fit.options);
   const std::vector<std::vector<double>> path = coefficient_path(design, options, lambdas);
-  const std::vector<double> deviations = RowSample(design, 2000).deviations();
+  const std::vector<double> deviations = RowSample(design).deviations(design.terms);
   std::vector<Index> terms(design.terms.size() - design.terms.first_slope());
   std::iota(terms.begin(), terms.end(), design.terms.first_slope());
   std::ranges::stable_sort(terms, std::greater(), [&](Index j) {
     return std::abs(tuning.fit.coefficients[j] * deviations[j]);
   });
-  figure.axes("λ", "effect of one deviation");
-  make_logarithmic(figure, "x");
+  figure.axes("λ", "effect of one SD");
+  figure.make_logarithmic("x");
   figure.set("autoscale y");
   if (winner.lambda > 0)
     figure.set(fmt::format("arrow from {0:e}, graph 0 to {0:e}, graph 1 nohead dt 2 lw 1.5",
@@ -128,7 +128,8 @@ void add_curves(Page& page, const Tuning& tuning, const Candidate& winner, const
   constexpr std::size_t kMost = 18;
   const auto best = best_along(kDegree, tuning, winner);
   if (best.size() < 2) return;
-  page.heading("The curve at each degree");
+  page.heading(best.size() > kMost ? "The curve at some of the degrees"
+                                   : "The curve at each degree");
   std::size_t count = 0;
   for (const auto& [degree, least] : best) {
     const Candidate& candidate = least->degree == winner.degree ? winner : *least;
@@ -141,11 +142,11 @@ void add_curves(Page& page, const Tuning& tuning, const Candidate& winner, const
     const Fit fitted = fit(design, options);
     const RowSample sample(design, 400);
     if (!sample.has_one_predictor() || !usable(fitted.status)) continue;
-    Figure figure(
-        fmt::format("degree-{}", candidate.degree),
-        fmt::format("Degree {}: held-out error {}{}", candidate.degree,
-                    format_number(candidate.error, 4), &candidate == &winner ? " (chosen)" : ""),
-        370, 250);
+    Figure figure(fmt::format("degree-{}", candidate.degree),
+                  fmt::format("Degree {}: held-out error {}{}.{}", candidate.degree,
+                              format_number(candidate.error, 4),
+                              &candidate == &winner ? " (chosen)" : "", sample.note()),
+                  370, 250);
     figure.unset("key");
     sample.draw(figure);
     figure.add(sample.curve(fitted.model), "lines lw 2 " + colour(1));
@@ -156,24 +157,38 @@ void add_curves(Page& page, const Tuning& tuning, const Candidate& winner, const
 }  // namespace
 
 Page tune_page(const Tuning& tuning, const Table& table, TableTerms terms) {
-  Page page("Cross-validation of " + (terms.formula.empty() ? terms.target : terms.formula));
-  if (!tuning.held_out.empty()) page.table(metric_table(tuning.held_out, "held-out "));
-  page.table(fact_table(tuning.fit, true, "training "));
-  for (const std::string& warning : tuning.fit.warnings) page.paragraph("Warning: " + warning);
-  if (tuning.best && usable(tuning.fit.status)) {
+  const Fit& fit = tuning.fit;
+  Page page(fit.terms.empty() ? "Cross-validation"
+                              : fit_title(fit) + ", chosen by cross-validation");
+  if (!terms.formula.empty()) page.code(terms.formula);
+  if (!usable(fit.status)) page.warning("there is no usable answer: " + fit.message);
+  page.paragraph(verdict(fit, tuning.held_out, "held-out rows"));
+  page.table(model_table(fit));
+  for (const std::string& warning : fit.warnings) page.warning(warning);
+  for (const std::string& notice : fit.notices) page.paragraph("Note: " + notice);
+  if (tuning.best && usable(fit.status) && answered(fit)) {
     const Candidate& winner = tuning.candidates[*tuning.best];
+    terms.degree = winner.degree;
+    terms.loss = fit.options.loss;
+    const Design design = make_design(table, terms);
+    const RowSample sample(design);
+    add_effects(page, fit, design, table, sample);
     page.heading("The choice");
+    page.table(metric_table(tuning.held_out, "held-out "));
     for (const Axis* axis : {&kDegree, &kLambda, &kStep, &kPower, &kRatio})
       page.figure(error_figure(*axis, tuning, winner));
-    terms.degree = winner.degree;
-    const Design design = make_design(table, terms);
     page.figure(path_figure(tuning, winner, design));
     if (design.column_names.size() == 1) add_curves(page, tuning, winner, table, terms);
+    page.heading("How well it fits the rows that it was trained on");
+    add_diagnostics(page, fit, design, sample);
+    page.table(metric_table(fit.metrics, "training ", fit.uncentred_r2));
     page.heading("The winner's coefficients");
-    add_coefficients(page, tuning.fit);
+    add_coefficients(page, fit);
   }
   page.heading(fmt::format("The best of {} candidates", tuning.candidates.size()));
   page.table(candidate_table(tuning));
+  page.heading("How the winner was solved");
+  page.table(solver_table(fit, usable(fit.status)));
   return page;
 }
 

@@ -48,6 +48,7 @@ class PlainFit {
   void run() {
     fit_.step = plain_.step;
     fit_.stable_step = plain_.stable_step;
+    if (options_.history) record(run_);
     if (runs_.optimum().status == Status::interrupted) {
       stop(Status::interrupted, "stopped before the first step");
     } else if (plain_.unstable()) {
@@ -69,8 +70,11 @@ class PlainFit {
   }
 
   void record(const Run& run) {
-    if (const auto away = if_finite(distance(run)); away && has_single_optimum(problem_))
-      fit_.history.push_back({run.progress.steps, *away});
+    const auto away = has_single_optimum(problem_) ? if_finite(distance(run)) : std::nullopt;
+    const double sum = PlainRuns::objective(run, runs_.totals_at(run.coefficients));
+    const auto objective = if_finite(as_objective(problem_, problem_.design.terms, sum));
+    if (away || objective)
+      fit_.history.push_back({run.progress.steps, away.value_or(NAN), objective});
   }
 
   /// Stops at each milestone if a history is wanted.
