@@ -256,6 +256,12 @@ PredictOptions take_predict_options(Options& options) {
   return predict;
 }
 
+Language take_language(Options& options) {
+  Language language{};
+  take_choice(options, "to", language, {"c", "python", "excel"});
+  return language;
+}
+
 Table table_of(nb::handle data, const ReadOptions& options) {
   if (nb::isinstance<nb::list>(data)) {
     const auto paths = nb::cast<std::vector<std::string>>(data);

@@ -32,6 +32,7 @@ TableTerms take_table_terms(Options& options);
 ReadOptions take_read_options(Options& options);
 CompareOptions take_compare_options(Options& options);
 PredictOptions take_predict_options(Options& options);
+Language take_language(Options& options);
 
 /// `data` is a list of paths, an Arrow stream's capsule, or the names of columns with a function
 /// that fetches one.

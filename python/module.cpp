@@ -203,6 +203,14 @@ void bind_fit(nb::module_& module) {
            })
       .def("covariance",
            [](const Fit& fit) { return array_of(unlocked([&] { return covariance(fit); })); })
+      .def("export",
+           [](const Fit& fit, const nb::dict& given, bool original_units) {
+             Options options(given);
+             const Language language = take_language(options);
+             const Export made =
+                 unlocked([&] { return export_model(fit.model, language, original_units); });
+             return nb::make_tuple(made.code, made.inputs, made.notes);
+           })
       .def("model_text", model_text)
       .def("save", save_model)
       .def("predict_matrix",

@@ -6,7 +6,8 @@ build=${TALWEG_BUILD_DIR:-$root/build}
 
 build_packages=(ninja-build ccache pkg-config libboost-dev libcli11-dev libeigen3-dev
   libfast-float-dev libfmt-dev libhwy-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
-test_packages=(gnuplot-nox libboost-context-dev libgmock-dev libgtest-dev libopenmpi-dev openmpi-bin)
+test_packages=(gnuplot-nox libboost-context-dev libgmock-dev libgtest-dev libopenmpi-dev openmpi-bin
+  libreoffice-calc-nogui)
 
 # Installs those of the named Debian packages that are missing. Without apt it does nothing, and
 # `configure` says what to install if something is.

@@ -29,8 +29,9 @@ Range range_of(const RowSelection& rows, const Column& column) {
 std::vector<TrainingRange> training_ranges(const Recipe& recipe, const TrainingRows& rows) {
   std::set<std::string> names;
   for (const Variable& variable : recipe.variables) {
-    if (!variable.category) names.merge(names_in(variable.expression));
+    if (!variable.is_column_category()) names.merge(names_in(variable.expression));
   }
+  for (const Expression& offset : recipe.offsets) names.merge(names_in(offset));
   std::vector<const Column*> columns;
   for (const std::string& name : names) {
     const Column& column = rows.table.columns[rows.names.at(name)];

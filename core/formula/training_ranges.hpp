@@ -4,7 +4,7 @@
 
 namespace talweg {
 
-/// Of each column that the recipe's numeric variables use.
+/// Of each column of numbers that the recipe computes with.
 std::vector<TrainingRange> training_ranges(const Recipe& recipe, const TrainingRows& rows);
 
 }  // namespace talweg

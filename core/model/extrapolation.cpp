@@ -9,6 +9,16 @@
 
 namespace talweg {
 
+std::vector<TrainingRange> extrapolated_ranges(const Model& model, const Recipe& recipe) {
+  std::set<std::string> names;
+  for (const Variable& variable : recipe.variables) {
+    if (!variable.category) names.merge(names_in(variable.expression));
+  }
+  std::vector<TrainingRange> ranges = model.ranges;
+  std::erase_if(ranges, [&](const TrainingRange& range) { return !names.contains(range.column); });
+  return ranges;
+}
+
 void Extrapolation::add(const Table& table, const ColumnNames& names, std::span<const Index> rows) {
   std::vector<char> outside(rows.size());
   for (std::size_t k = 0; k < ranges_.size(); ++k) {

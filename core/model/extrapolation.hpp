@@ -1,9 +1,13 @@
 #pragma once
 
 #include "core/table/names.hpp"
-#include "talweg/design.hpp"
+#include "talweg/model.hpp"
 
 namespace talweg {
+
+/// Those of the model's ranges that matter. Nothing is learnt of an offset, and a category is the
+/// same beyond its column's range.
+std::vector<TrainingRange> extrapolated_ranges(const Model& model, const Recipe& recipe);
 
 /// Counts the rows in which a predictor lies outside its training range.
 class Extrapolation {

@@ -7,6 +7,7 @@
 #include "core/model/extrapolation.hpp"
 #include "core/model/model_set.hpp"
 #include "core/model/outputs.hpp"
+#include "core/model/recipe_of.hpp"
 #include "core/model/scorer.hpp"
 #include "core/objective/family.hpp"
 #include "core/table/cells.hpp"
@@ -16,18 +17,6 @@
 
 namespace talweg {
 namespace {
-
-/// A model that was fitted to a matrix takes the columns of the same names.
-Recipe recipe_of(const Model& model) {
-  if (model.recipe) return *model.recipe;
-  Recipe recipe;
-  for (const std::string& name : model.column_names) {
-    recipe.columns.push_back({{std::ssize(recipe.variables)}});
-    recipe.variables.push_back({Expression::column(name)});
-    recipe.levels.emplace_back();
-  }
-  return recipe;
-}
 
 /// Unknown if the model does not record it.
 std::optional<Notation> notation_of(const Recipe& recipe, const std::string& column) {
@@ -215,10 +204,11 @@ struct Predictor::State {
   /// The column of the weights that a prediction interval goes by, if there is one.
   std::string weights =
       outputs.options().interval == Interval::prediction ? recipe.terms.weights : "";
+  std::vector<TrainingRange> ranges = extrapolated_ranges(model, recipe);
   Score total = no_rows(threads);
 
   Score no_rows(int team) const {
-    Score score{{model.loss, team}, Extrapolation(model.ranges)};
+    Score score{{model.loss, team}, Extrapolation(ranges)};
     score.scorer.set_threshold(outputs.options().threshold.value_or(0.5));
     return score;
   }

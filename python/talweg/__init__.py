@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 from . import _core
 from ._core import BackendError, InputError
 from ._functions import compare, devices, explore, fit, load, minimize, tune
-from ._results import Comparison, Exploration, FitError, FitWarning, Minimum, Result, TuneResult
+from ._results import (
+    Comparison,
+    Exploration,
+    Exported,
+    FitError,
+    FitWarning,
+    Minimum,
+    Result,
+    TuneResult,
+)
 
 if TYPE_CHECKING:
     from ._estimators import Classifier, Regressor, RegressorCV
@@ -16,6 +25,7 @@ __all__ = [
     "Classifier",
     "Comparison",
     "Exploration",
+    "Exported",
     "FitError",
     "FitWarning",
     "InputError",

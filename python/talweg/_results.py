@@ -82,6 +82,13 @@ class Minimum(_Report):
     path: list[dict[str, float]]
 
 
+class Exported(str):
+    """A model as code. `inputs` has the columns that it takes, and `notes` says what they are."""
+
+    inputs: list[str]
+    notes: list[str]
+
+
 class Result(_Report):
     """A fitted model."""
 
@@ -199,6 +206,17 @@ class Result(_Report):
         predictions, notices = self._fit.predict_table(as_table(data), options)
         warn_of(notices, stacklevel=3)
         return predictions
+
+    def export(
+        self, to: Literal["c", "python", "excel"], *, original_units: bool = False
+    ) -> Exported:
+        """A function `predict` with no dependency, or one cell's formula."""
+        if not self._fit.usable:
+            raise FitError("a fit with no usable answer cannot be exported", self)
+        code, inputs, notes = self._fit.export({"to": str(to)}, original_units)
+        exported = Exported(code)
+        exported.inputs, exported.notes = inputs, notes
+        return exported
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a model file, which `talweg predict` reads too."""

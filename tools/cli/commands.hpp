@@ -23,6 +23,7 @@ void set_folds(const std::string& value, TuneOptions& options);
 
 std::function<int()> declare_fit(Arguments& arguments);
 std::function<int()> declare_predict(Arguments& arguments);
+std::function<int()> declare_export(Arguments& arguments);
 std::function<int()> declare_tune(Arguments& arguments);
 std::function<int()> declare_compare(Arguments& arguments);
 std::function<int()> declare_explore(Arguments& arguments);

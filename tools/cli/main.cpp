@@ -24,6 +24,8 @@ int run(int argc, char** argv) {
           "talweg fit curve.csv --target y --degree 14 --model curve.json", declare_fit},
          {"predict", "Apply a saved model to a table.",
           "talweg predict curve.json curve.csv --keep x", declare_predict},
+         {"export", "Print a saved model as C, Python or a spreadsheet's formula.",
+          "talweg export curve.json --to c", declare_export},
          {"tune", "Choose a penalty, degree or step by cross-validation.",
           "talweg tune curve.csv --target y --degree 1:14 --lambda 0", declare_tune},
          {"compare", "Check GPU against CPU against closed form.",
