@@ -33,10 +33,13 @@ bool float32_gram_pays(const Problem& problem) {
 }
 
 /// The CPU makes a polynomial's float32 Gram matrix from two sums for each term. A penalty needs
-/// the SDs from the exact one.
+/// the SDs from the exact one, and a sandwich has it twice.
 bool banded_gram_pays(const Problem& problem) {
-  return problem.design.terms.chain() && !problem.penalty.active() && !problem.data.on_gpu() &&
-         problem.size() > kNarrowGramTerms && problem.size() <= 24 && problem.used_rows >= 50'000;
+  const bool sandwich =
+      problem.options.errors != Errors::classical || !problem.design.clusterings.empty();
+  return problem.design.terms.chain() && !sandwich && !problem.penalty.active() &&
+         !problem.data.on_gpu() && problem.size() > kNarrowGramTerms && problem.size() <= 24 &&
+         problem.used_rows >= 50'000;
 }
 
 /// A ridge fit with so many terms that dozens of passes cost less than its Hessians. With more rows
@@ -69,8 +72,9 @@ Plan plan_with_hessians(const Problem& problem, bool on_path) {
   }
   // Standard errors are not improved by refinement. Other losses end with a Hessian for them.
   const bool steers_only = !(problem.family.quadratic && problem.wants_inference());
-  if (plan.form == HessianForm::stored && steers_only && problem.sufficient == nullptr &&
-      (float32_gram_pays(problem) || (problem.family.quadratic && banded_gram_pays(problem))))
+  if (plan.form == HessianForm::stored && problem.sufficient == nullptr &&
+      ((steers_only && float32_gram_pays(problem)) ||
+       (problem.family.quadratic && banded_gram_pays(problem))))
     plan.hessian = Arithmetic::float32;
   if (problem.size() > kNarrowGramTerms && !tiny(problem))
     plan.max_gap_ratio = problem.size() > 400 ? 0.1 : 0.02;

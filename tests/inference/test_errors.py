@@ -244,6 +244,18 @@ def test_ill_conditioned_terms_keep_their_digits(hard, kind, random):
         assert found.metrics["f"] == close(explained * freedom / (len(values) - 1), 1e-7)
 
 
+@pytest.mark.parametrize("spread", ["uniform", "lognormal"])
+def test_a_long_polynomial_takes_the_banded_gram_matrix_only_where_that_is_sure(spread, random):
+    x, y = getattr(random, spread)(size=(30_000, 1)), random.normal(size=30_000)
+    model = talweg.Regressor(degree=14, standard_errors=True)
+    found = model.fit(np.tile(x, (2, 1)), np.tile(y, 2)).result_
+    assert ("float32" in found.plan) == (spread == "uniform")
+    # With half as many rows, every entry of the matrix is summed.
+    expected = model.fit(x, y, counts=np.full(30_000, 2)).result_
+    assert "float32" not in expected.plan
+    assert found.standard_errors / expected.standard_errors == close(1, 1e-10)
+
+
 @pytest.mark.parametrize(
     ("cluster", "error"), [("firm", 0.0506), ("year", 0.0334), ("firm,year", 0.0536)]
 )

@@ -11,6 +11,7 @@
 #include "core/solve/directions/dense_factor.hpp"
 #include "core/solve/directions/direction.hpp"
 #include "core/solve/directions/least_norm.hpp"
+#include "talweg/backend/banded_gram.hpp"
 
 namespace talweg {
 namespace {
@@ -178,7 +179,11 @@ std::unique_ptr<DirectionSolver> cholesky_solver(const Objective& objective, con
   }
   std::vector<double> gram = std::exchange(sums.gram, {});
   auto solver = std::make_unique<CholeskySolver>(objective, gram);
-  const double limit = max_condition(objective.problem, plan);
+  double limit = max_condition(objective.problem, plan);
+  // A banded matrix serves standard errors only where it is sure to leave them eight digits.
+  if (plan.hessian == Arithmetic::float32 && objective.basis.chain() &&
+      objective.problem.family.quadratic && objective.problem.wants_inference())
+    limit = std::min(limit, 2e-8 / banded_gram_error(objective.basis, gram));
   const bool factorised = confirms_dependence(objective.problem, plan)
                               ? solver->factorise(gram, limit) || solver->factorise_dependent(gram)
                               : solver->factorise(std::move(gram), limit);
