@@ -54,8 +54,12 @@ class TileWork {
       used[i] = tile_.weights[i] > 0 ? 1 : 0;
     }
     part_targets_ = part.targets;
-    // What a pass stages for the Gram matrix of squared loss, at weights of 1, is the terms.
+    ahead_ = Prefetcher(rows_, first_row + count, first_row + count + kBatchRows,
+                        size_ * batch_.size() / kCrossUnit + 1);
     source_.rows = {part.columns, {}, std::span(used, part.weights.size())};
+    if (source_.linear)
+      return batch_kernels(machine_.set).stage(source_, tile_, panel_.data(), kStride);
+    // What a pass stages for the Gram matrix of squared loss, at weights of 1, is the terms.
     const Panel panel{panel_.data(), Precision::float64, kStride};
     sweep_kernels(machine_.set).sweep(source_, {}, nullptr, 0, count, space_, &panel, nullptr);
   }
@@ -88,11 +92,10 @@ class TileWork {
   }
 
   /// gradients += termsᵀ × the block's slopes, which have replaced its margins.
-  void add_gradients(Index count, double* gradients) const {
-    Prefetcher none;
+  void add_gradients(Index count, double* gradients) {
     cross_kernel(machine_.set)({panel_.data(), Precision::float64, kStride, tile_.rows, 0, size_,
                                 size_, size_ + count, 1, gradients, size_, size_},
-                               none);
+                               ahead_);
   }
 
  private:
@@ -114,6 +117,7 @@ class TileWork {
   SweepSpace space_;
   BatchTile tile_;
   MatrixView part_targets_;
+  Prefetcher ahead_;  ///< Of the next tile.
 };
 
 /// Calls visit(work, part) for each tile, and merge(part) for each chunk of tiles in order. A part

@@ -2,7 +2,6 @@
 #include "cpu/kernels/batch.hpp"
 
 #include "cpu/kernels/dispatch.hpp"
-#include "cpu/kernels/tile.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernels/batch.cpp"
@@ -33,8 +32,10 @@ const double* weights_in(const BatchFit& fit, const BatchTile& tile, double* HWY
     for (Index i = 0; i < rows; ++i)
       room[i] = tile.weights[i] * resample_count(resample, tile.key_low[i], tile.key_high[i]);
   } else if (left_out != kNone) {
-    for (Index i = 0; i < rows; ++i)
-      room[i] = tile.weights[i] * static_cast<int>(tile.folds[i] != left_out);
+    for (Index i = 0; i < rows; i += kLanes) {
+      const Real fold = hn::PromoteTo(kTag, hn::LoadU(hn::Rebind<int, Lanes>(), tile.folds + i));
+      store(select(fold == constant(left_out), constant(0), load(tile.weights + i)), room + i);
+    }
   } else {
     return tile.weights;
   }
@@ -119,6 +120,22 @@ void gather(const MatrixView& matrix, Index first_column, Index count, double* t
   gather_columns(matrix, tile_shape(0, matrix.rows, kBatchRows), first_column, count, tile);
 }
 
+void stage(const RowSource& source, const BatchTile& tile, double* terms, Index stride) {
+  const MatrixView& matrix = source.rows.columns;
+  const Index first = source.basis.first_slope();
+  const Index rows = tile.rows;
+  gather_columns(matrix, tile_shape(0, matrix.rows, stride), 0, matrix.columns,
+                 terms + first * stride);
+  std::fill_n(terms, first * rows, 1.0);
+  for (Index j = first; j < source.basis.size(); ++j) {
+    const Affine map = Affine::of(source.scales()[j], source.offsets()[j]);
+    double* column = terms + j * stride;
+    for (Index i = 0; i < rows; i += kLanes)
+      store(select(load(tile.weights + i) > constant(0), map(load(column + i)), constant(0)),
+            column + i);
+  }
+}
+
 /// A group in each lane. Each row has its terms, and then its weight, target and offset.
 struct LaneRows {
   const double* values;
@@ -176,7 +193,7 @@ void fit_groups(const RowBlock& rows, const SmallFits& fits, double* answers) {
   }
 }
 
-constexpr BatchKernels kKernels{slopes, score, gather, fit_groups};
+constexpr BatchKernels kKernels{slopes, score, gather, stage, fit_groups};
 
 }  // namespace
 }  // namespace talweg::cpu::HWY_NAMESPACE

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/instruction_set.hpp"
+#include "cpu/kernels/tile.hpp"
 #include "talweg/backend/batch.hpp"
 #include "talweg/backend/small_fits.hpp"
 
@@ -29,6 +30,8 @@ struct BatchKernels {
                       const double* target, const double* margins, const double* unit_leverages);
   /// Copies columns of at most kBatchRows rows to a tile, and pads them.
   void (*gather)(const MatrixView& matrix, Index first_column, Index count, double* tile);
+  /// Writes the terms of a source that is `linear`, by columns, with zeros in rows of weight 0.
+  void (*stage)(const RowSource& source, const BatchTile& tile, double* terms, Index stride);
   /// Overwrites each group's answer.
   void (*fit_groups)(const RowBlock& rows, const SmallFits& fits, double* answers);
 };
