@@ -50,7 +50,8 @@ class ReplicateBatch {
     if (problem.family.has_delta || problem.options.method != Method::automatic ||
         problem.options.steps || problem.design.counts || !problem.design.clusterings.empty() ||
         problem.design.rows.columns.sparse() || problem.size() >= 400 ||
-        problem.used_rows < 50 * problem.size() || (penalised && !model.basis.linear()))
+        problem.used_rows < 50 * problem.size() || (penalised && !model.basis.linear()) ||
+        squares_with_offsets(problem.design, problem.options.loss))
       return;
     const auto objective = std::make_shared<Objective>(problem, model.basis, penalised);
     const Sums at_zero = problem.data.evaluate({model.basis, {}, {}}, {SecondOrder::gram});

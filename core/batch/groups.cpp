@@ -22,7 +22,14 @@ std::optional<SmallProblem> small_problem(const Design& design, const FitOptions
       (options.errors == Errors::classical && design.clusterings.empty() && !design.counts);
   if (design.terms.size() > kMaxTerms || family_of(options.loss).has_delta || !classical ||
       options.method != Method::automatic || options.steps || options.bootstrap > 0 ||
-      design.rows.columns.sparse() || is_recoded(design.recipe.get()))
+      design.rows.columns.sparse() || is_recoded(design.recipe.get()) ||
+      squares_with_offsets(design, options.loss))
+    return std::nullopt;
+  // A penalty hides a level that a group lacks, which its model must refuse to predict.
+  if (options.lambda > 0 && design.recipe &&
+      std::ranges::any_of(design.recipe->variables, [](const auto& variable) {
+        return static_cast<bool>(variable.category);
+      }))
     return std::nullopt;
   const bool single = design.input_precision == Precision::float32 ||
                       design.rows.columns.precision == Precision::float32;
@@ -111,7 +118,7 @@ class GroupFits {
         rows += sizes_[last++];
       if (last == first) {
         set_.fit_separately(
-            last++, [&] { return masked_group_design(design_, first); }, executor_,
+            last++, [&] { return streamed_group_design(design_, first, sizes_[first]); }, executor_,
             progress_.member_options());
         progress_.report(1);
       } else {

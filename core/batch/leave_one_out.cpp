@@ -7,6 +7,7 @@
 #include "core/base/if_finite.hpp"
 #include "core/base/threads.hpp"
 #include "core/batch/fold_runner.hpp"
+#include "core/batch/member_designs.hpp"
 #include "core/objective/survey.hpp"
 
 namespace talweg {
@@ -122,7 +123,8 @@ class RowByRow {
         scores_(candidates.size()) {}
 
   std::optional<Index> run() {
-    if (solves_from_sums(whole_) && folds_.learn_only_levels()) {
+    if (solves_from_sums(whole_) && folds_.learn_only_levels() &&
+        !squares_with_offsets(whole_.design, whole_.options.loss)) {
       if (!downdate()) return std::nullopt;
     } else {
       open_.resize(folds_.count());
@@ -242,6 +244,10 @@ std::vector<Score> LeverageScores::run(Vector lambdas, std::span<const BatchFit>
       product_of(directions.transposed(), moments_of(problem.data, basis, targets).moments.view(),
                  problem.threads());
 
+  // The intercept takes up an offset's level only to rounding.
+  const double least_deviance = squares_with_offsets(problem.design, problem.options.loss)
+                                    ? 1e-12 * found.at_zero.totals.loss
+                                    : 0;
   std::vector<Score> scores(lambdas.size() * count);
   const Index at_once =
       std::max<Index>(std::min(4'000'000 / size, 20'000'000'000 / (size * problem.rows)), 24);
@@ -266,7 +272,7 @@ std::vector<Score> LeverageScores::run(Vector lambdas, std::span<const BatchFit>
     for (Index k = 0; k < now; ++k) {
       const Score& score = some[k].score;
       if (some[k].max_leverage < kMaxLeverage && spectrum.resolves(lambdas[(first + k) / count]) &&
-          std::isfinite(score.squares))
+          std::isfinite(score.squares) && score.deviance >= least_deviance)
         scores[first + k] = {score.weight, score.deviance * unit, score.squares * unit * unit};
     }
     if (!report(now * folds_.count())) break;

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "core/formula/clusters.hpp"
+#include "core/formula/recipe.hpp"
 #include "cpu/copied_rows.hpp"
 #include "talweg/backend/batch.hpp"
 
@@ -59,6 +60,7 @@ void renumber_clusters(Design& design) {
     names.push_back(design.clusterings[way].name);
   const auto with_labels = [ways = names.size()](const RowBlock& block, auto use) {
     std::vector<std::vector<double>> labels;
+    labels.reserve(ways);
     for (std::size_t way = 0; way < ways; ++way)
       labels.emplace_back(std::from_range, block.clusters.at(way));
     use(ClusterNumbering::Labels(labels.begin(), labels.end()));
@@ -116,13 +118,32 @@ Design target_design(const Design& design, Index target) {
   return own;
 }
 
-Design masked_group_design(const Design& design, int group) {
-  Design own =
-      with_values(design, &RowBlock::weights, [group](const RowBlock& block, Index i, Index) {
-        return block.folds[i] == group ? block.weight(i) : 0;
-      });
+Design streamed_group_design(const Design& design, int group, Index rows) {
+  const auto rows_of_group = [group](const RowBlock& block) {
+    std::vector<Index> found;
+    for (Index i = 0; i < block.columns.rows; ++i) {
+      if (block.folds[i] == group) found.push_back(i);
+    }
+    return found;
+  };
+  if (!design.stream) return group_design(design, rows_of_group(design.rows));
+  RowStream stream = *design.stream;
+  stream.rows = rows;
+  stream.for_each = [rows_of_group, blocks = design.stream](const BlockVisitor& visit) {
+    blocks->for_each([&](const RowBlock& block) {
+      const std::vector<Index> found = rows_of_group(block);
+      if (!found.empty()) visit(cpu::copy_rows(block, found, 1).block);
+    });
+  };
+  Design own = single(design);
+  own.stream = std::make_shared<RowStream>(std::move(stream));
   renumber_clusters(own);
   return own;
+}
+
+bool squares_with_offsets(const Design& design, Loss loss) {
+  return loss == Loss::squared &&
+         (!design.rows.offsets.empty() || (design.recipe && !design.recipe->offsets.empty()));
 }
 
 Design group_design(const Design& design, std::span<const Index> rows) {

@@ -7,8 +7,12 @@ namespace talweg {
 
 Design target_design(const Design& design, Index target);
 
-/// Its weights are 0 outside the group, so this suits only a large one.
-Design masked_group_design(const Design& design, int group);
+/// Reads the whole at each pass, so this suits only a group too large to hold.
+Design streamed_group_design(const Design& design, int group, Index rows);
+
+/// Sums of squares about zero lose the digits of a fit whose residuals are small beside its
+/// offsets.
+bool squares_with_offsets(const Design& design, Loss loss);
 
 /// A copy of those rows of a design that is in memory.
 Design group_design(const Design& design, std::span<const Index> rows);

@@ -46,7 +46,8 @@ void run_separately(const SeparateFits& fits, Executor& executor, BatchProgress&
       continue;
     }
     small.push_back(member);
-    if ((waiting += work) > kWorkBetweenReports * thread_count(options.threads)) run_small();
+    waiting += work;
+    if (waiting > kWorkBetweenReports * thread_count(options.threads)) run_small();
   }
   if (!progress.stopped()) run_small();
 }

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <atomic>
+
 #include "core/base/stopwatch.hpp"
+#include "core/base/threads.hpp"
 #include "core/dataset/executor.hpp"
 
 namespace talweg {
@@ -23,7 +26,7 @@ class BatchProgress {
   FitOptions member_options() {
     FitOptions own = options_;
     own.history = false;
-    own.on_progress = [this](const Progress&) { return report(0); };
+    own.on_progress = [this](const Progress&) { return caller_.here() ? report(0) : !stopped_; };
     return own;
   }
 
@@ -31,7 +34,8 @@ class BatchProgress {
   const FitOptions& options_;
   Index total_;
   Index done_ = 0;
-  bool stopped_ = false;
+  std::atomic<bool> stopped_ = false;
+  CallingThread caller_;
   Stopwatch clock_;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/base/across_ranks.hpp"
+#include "core/base/memory.hpp"
 #include "core/formula/recipe.hpp"
 #include "core/solve/fit.hpp"
 #include "talweg/backend/large_vector.hpp"
@@ -34,13 +35,42 @@ std::vector<UnseenLevels> unseen_levels(const Design& design, Index group) {
     }
     if (!others.columns.empty()) all.push_back(std::move(others));
   }
+  // A level can also have a slope of its own, as in x:c.
+  UnseenLevels slopes{group};
+  for (Index column = 0; column < std::ssize(design.recipe->columns); ++column) {
+    const Monomial& monomial = design.recipe->columns[column];
+    const auto is_level = [&](const auto& factor) {
+      return static_cast<bool>(design.recipe->variables[factor.variable].category);
+    };
+    if (monomial.size() > 1 && std::ranges::any_of(monomial, is_level))
+      slopes.columns.push_back(column);
+  }
+  if (slopes.columns.empty()) return all;
+  std::vector<Index> nonzeros(design.recipe->columns.size());
+  design.for_each_block([&](const RowBlock& block) {
+    for (const Index column : slopes.columns) {
+      for (Index i = 0; i < block.columns.rows; ++i)
+        nonzeros[column] += block.weight(i) > 0 && block.columns(i, column) != 0 ? 1 : 0;
+    }
+  });
+  nonzeros = added(design.ranks(), std::move(nonzeros));
+  std::erase_if(slopes.columns, [&](Index column) { return nonzeros[column] > 0; });
+  if (!slopes.columns.empty()) all.push_back(std::move(slopes));
   return all;
+}
+
+/// The number of members, once their results are known to fit in memory.
+Index with_room(Index members, const Design& design) {
+  constexpr double kBytesPerTerm = 5 * sizeof(double);
+  require_memory(kBytesPerTerm * static_cast<double>(members * design.terms.size()),
+                 "the coefficients of that many fits");
+  return members;
 }
 
 }  // namespace
 
 SetBuilder::SetBuilder(const Design& design, const FitOptions& options, Index members)
-    : fits{.statuses = std::vector(members, Status::interrupted),
+    : fits{.statuses = std::vector(with_room(members, design), Status::interrupted),
            .rows = std::vector<Index>(members),
            .objectives = std::vector<double>(members, NAN),
            .r2 = std::vector<double>(members, NAN),
@@ -80,7 +110,7 @@ void SetBuilder::record(Index member, Fit fit) {
   remarks[member] = !usable(fit.status) ? fit.message : fit.warnings.empty() ? "" : fit.warnings[0];
   if (!usable(fit.status)) return;
   fits.objectives[member] = fit.objective.value_or(NAN);
-  fits.r2[member] = fit.metric("r2").value_or(NAN);
+  if (design_.terms.intercept()) fits.r2[member] = fit.metric("r2").value_or(NAN);
   std::ranges::copy(fit.coefficients, row(fits.coefficients, member).begin());
   std::ranges::copy(fit.model.weights, row(models.weights, member).begin());
   models.own_bases[member] = std::move(fit.model.basis);

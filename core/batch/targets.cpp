@@ -130,7 +130,7 @@ bool targets_step_together(const Problem& problem) {
   return problem.family.quadratic && options.method == Method::automatic && !options.steps &&
          options.bootstrap == 0 && (classical || !options.standard_errors) &&
          !problem.design.rows.columns.sparse() && !is_recoded(problem.design.recipe.get()) &&
-         problem.size() <= 4000;
+         problem.size() <= 4000 && !squares_with_offsets(problem.design, options.loss);
 }
 
 std::vector<BatchFit> centred_targets(const Problem& problem) {

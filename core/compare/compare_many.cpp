@@ -50,8 +50,11 @@ class WorstChecks {
                                   [](const Pair& each) { return std::pair(each.a, each.b); });
     if (pair == result.pairs.end()) pair = result.pairs.insert(pair, {a, b, {}});
     const auto same = std::ranges::find(pair->checks, check.quantity, &Check::quantity);
-    same == pair->checks.end() ? void(pair->checks.push_back(check))
-                               : void(*same = Pair{a, b, {*same, check}}.worst());
+    if (same == pair->checks.end()) {
+      pair->checks.push_back(check);
+    } else {
+      *same = Pair{a, b, {*same, check}}.worst();
+    }
   }
 
   void add_difference(const std::string& name, const std::string& quantity, double found,
@@ -121,7 +124,7 @@ void compare_member(const std::string& name, const Fit& found, const Fit& alone,
   const Sums sums =
       open_cpu(1)->load(design.rows)->evaluate({design.terms, {}, {}}, {SecondOrder::moments});
   const auto norm = [&](Index j) { return std::sqrt(sums.term_squares[j].hi); };
-  double size = std::sqrt(sums.totals.target_squares);
+  double size = std::sqrt(2 * sums.totals.loss);  // Of the target less its offset.
   for (Index j = 0; j < design.terms.size(); ++j)
     size = std::max(size, std::abs(alone.coefficients[j]) * norm(j));
   for (Index j = 0; j < design.terms.size(); ++j) {
@@ -186,8 +189,8 @@ Comparison compare_members(const std::shared_ptr<Backend>& other, const Design& 
       once.bootstrap = 0;
       const Comparison single =
           usable(alone.status) ? compare_with(nullptr, own, once) : Comparison();
-      if ((checks.result.interrupted = single.interrupted || alone.status == Status::interrupted))
-        break;
+      checks.result.interrupted = single.interrupted || alone.status == Status::interrupted;
+      if (checks.result.interrupted) break;
       for (const Pair& pair : single.pairs) {
         for (const Check& check : pair.checks) checks.add("separate fits", pair.b, check);
       }
@@ -240,8 +243,8 @@ Comparison compare_folds(const std::shared_ptr<Backend>& other, Folds& folds, in
       const FitOptions own = options_for(options, candidate);
       const Problem problem(fold.design(), own, *fold.training);
       const Optimum optimum = find_optimum(problem, own.steps);
-      if ((checks.result.interrupted = optimum.status == Status::interrupted))
-        return std::move(checks.result);
+      checks.result.interrupted = optimum.status == Status::interrupted;
+      if (checks.result.interrupted) return std::move(checks.result);
       const Score score =
           usable(optimum.status) ? fold.score(model_of(optimum)) : Score{1, HUGE_VAL};
       errors += Moments::of(std::array{score.deviance / score.weight},

@@ -63,6 +63,35 @@ def test_groups_match_statsmodels(panel):
     assert float(tidy[1]["standard_error"]) == found["standard_errors"][0][1]
 
 
+def test_a_large_offset_costs_a_group_no_digits(panel):
+    offset = np.full(len(panel["y"]), 2.0**40)
+    data = write({**panel, "o": offset})
+    found = result("fit", data, "--formula", "y ~ x + offset(o)", "--by", "firm")
+    for k, (_, rows) in enumerate(pd.DataFrame(panel).groupby("firm")):
+        slope = np.polyfit(rows["x"], rows["y"], 1)[0]
+        assert found["coefficients"][k][1] == close(slope)
+
+
+@pytest.mark.parametrize("options", [("y ~ x + c", "--lambda", 0.1), ("y ~ x:c",)])
+def test_a_group_does_not_predict_a_level_that_it_never_had(random, options):
+    group, level = np.repeat(["g", "h"], 60), np.tile(["a", "b"], 60)
+    level[:60] = "b"
+    x = random.normal(size=120)
+    data = write({"by": group, "c": level, "x": x, "y": x + random.normal(size=120)})
+    result("fit", data, "--formula", *options, "--by", "by", "--model", "m.json")
+    new = pd.DataFrame({"by": ["g", "g", "h"], "c": ["a", "b", "a"], "x": 1.0})
+    found = np.asarray(talweg.load("m.json").predict(new))
+    assert list(np.isnan(found)) == [True, False, False]
+
+
+def test_a_group_s_resamples_do_not_depend_on_memory(random):
+    x = random.normal(size=40_000)
+    data = write({"by": np.tile(["g", "h"], 20_000), "x": x, "y": x + random.normal(size=40_000)})
+    command = ("fit", data, "--formula", "y ~ x", "--by", "by", "--bootstrap", 10)
+    held, streamed = result(*command), result(*command, "--memory", "1M")
+    assert np.ravel(streamed["standard_errors"]) == close(np.ravel(held["standard_errors"]))
+
+
 def test_one_bad_group_does_not_stop_the_rest(random):
     x, group = random.normal(size=200), np.arange(200) % 2
     data = write({"g": group, "x": x, "y": (x + group * 3 * random.normal(size=200) > 0) * 1})
