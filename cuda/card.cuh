@@ -64,7 +64,7 @@ class Card {
   }
 
   /// Null if there are no values.
-  template <class Values, class T = typename Values::value_type>
+  template <class Values, class T = Values::value_type>
   T* upload(const Values& values, DeviceBuffer& to) {
     T* place = to.hold<T>(std::ssize(values));
     send(place, values.data(), std::ssize(values) * Index{sizeof(T)});

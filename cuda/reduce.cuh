@@ -57,7 +57,7 @@ void enqueue_reduction(Card& card, Summand summand, Index outputs, Index depth, 
   }
 }
 
-template <class Summand, class State = typename Summand::State>
+template <class Summand, class State = Summand::State>
 std::vector<State> reduce(Card& card, Summand summand, Index outputs, Index depth) {
   State* totals = card.workspace.results.hold<State>(outputs);
   enqueue_reduction(card, summand, outputs, depth, totals);

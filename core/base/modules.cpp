@@ -17,6 +17,7 @@ std::filesystem::path find_own_folder() {
 
 // Found at load: the loader's name for this library may be relative, and a program can change
 // its working directory later.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const std::filesystem::path kOwnFolder = find_own_folder();
 
 }  // namespace

@@ -12,18 +12,18 @@ class Fold {
   Fold(const Folds& folds, int fold, const Design& whole, Dataset& data, Loss loss)
       : whole_(whole) {
     if (!folds.have_own_designs()) {
-      training.emplace(data, folds.side(fold, false));
-      held_out.emplace(data, folds.side(fold, true));
+      training = std::make_unique<Dataset>(data, folds.side(fold, false));
+      held_out = std::make_unique<Dataset>(data, folds.side(fold, true));
       return;
     }
     own_ = folds.own_designs(fold);
-    const auto load = [&](std::optional<Dataset>& side, const Design& design) {
-      side.emplace(
+    const auto load = [&](const Design& design) {
+      return std::make_unique<Dataset>(
           data.executor(), design, loss,
           static_cast<double>(design.row_count()) / static_cast<double>(whole.row_count()));
     };
-    load(training, own_->training);
-    load(held_out, own_->held_out);
+    training = load(own_->training);
+    held_out = load(own_->held_out);
   }
 
   /// For its terms.
@@ -54,8 +54,8 @@ class Fold {
     return training->verified([&] { return held_out->verified(work); });
   }
 
-  std::optional<Dataset> training;
-  std::optional<Dataset> held_out;
+  std::unique_ptr<Dataset> training;
+  std::unique_ptr<Dataset> held_out;
 
  private:
   const Design& whole_;

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <random>
 
-#include "core/base/hashing.hpp"
 #include "core/base/option.hpp"
+#include "talweg/backend/hashing.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {

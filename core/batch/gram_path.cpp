@@ -87,11 +87,13 @@ void GramFold::describe(const Problem& like, const Basis& basis) {
               .reduction = like.options.reduction,
               .tol = like.options.tol,
               .threads = scores() ? like.options.threads : 1};
-  Problem& problem = problem_.emplace(like.design, options_, like.data, training_.census);
+  problem_ = std::make_unique<Problem>(like.design, options_, like.data, training_.census);
+  Problem& problem = *problem_;
   problem.on_path = true;
   problem.sufficient = &training_.sums;
   if (scores() && !well_scaled(problem, basis, training_.sums)) return;
-  describe_terms(objective_.emplace(problem, basis, true), training_.sums, Arithmetic::float64);
+  objective_ = std::make_unique<Objective>(problem, basis, true);
+  describe_terms(*objective_, training_.sums, Arithmetic::float64);
   if (!objective_->accurate) objective_.reset();
 }
 

@@ -34,7 +34,7 @@ class GramFold {
   GramFold& operator=(const GramFold&) = delete;
 
   /// Null if the sums are too rough to solve from.
-  const Objective* objective() const { return objective_ ? &*objective_ : nullptr; }
+  const Objective* objective() const { return objective_.get(); }
   const GramSums& training() const { return training_; }
   const GramSums& held_out() const { return held_out_; }
   /// Up to which the sums leave an answer its digits.
@@ -53,8 +53,8 @@ class GramFold {
   GramSums training_;
   GramSums held_out_;
   FitOptions options_;
-  std::optional<Problem> problem_;
-  std::optional<Objective> objective_;
+  std::unique_ptr<Problem> problem_;
+  std::unique_ptr<Objective> objective_;
   double max_condition_ = HUGE_VAL;
 };
 

@@ -59,6 +59,7 @@ std::vector<Metric> held_out_metrics(const Folds& folds, const Problem& whole, C
           [&](const RowBlock& rows) { add(fold, rows); });
   } else {
     std::vector<Selection> sides;
+    sides.reserve(folds.count());
     for (int fold = 0; fold < folds.count(); ++fold) sides.push_back(folds.side(fold, true));
     for_each_slice(whole.design, cached_rows(whole.design), [&](RowBlock rows, Index first) {
       const RowBlock all = rows;

@@ -67,7 +67,7 @@ KernelPath::KernelPath(const RowKernel& kernel, std::span<const Index> trained,
   }
   if (trained.empty()) return;
   const Moments moments = Moments::of(targets_, weights);
-  if (reduction == Reduction::mean) divisor_ = moments.weight;
+  if (reduction == Reduction::mean) divisor_ = static_cast<double>(moments.weight);
   const double mean = intercept ? moments.average() : 0;
   for (Index i = 0; i < training_.rows; ++i) targets_[i] = (targets_[i] - mean) * roots[i];
   for (double& target : held_targets_) target -= mean;

@@ -91,6 +91,7 @@ class Tuner {
       return degree == grid_.degrees.back() && !folds_.have_own_designs() ? std::optional(top_)
                                                                           : std::nullopt;
     std::vector<int> degrees;
+    degrees.reserve(top_.terms.terms.size());
     for (const Term& term : top_.terms.terms)
       degrees.push_back(term.column == kNone   ? 0
                         : term.parent == kNone ? 1

@@ -142,9 +142,8 @@ class TargetTuner {
 
   void take(Index target, const std::vector<Candidate>& candidates) {
     if (candidates.empty()) return;
-    winners_[target] =
-        candidates[choose_winner(candidates, lists_.rule, default_path_).value_or(0)];
-    winners_[target]->fold_errors.clear();
+    const auto winner = choose_winner(candidates, lists_.rule, default_path_).value_or(0);
+    winners_[target].emplace(candidates[winner]).fold_errors.clear();
     if (lists_.per_target) return;
     const bool first = mean_.empty();
     if (first) mean_ = candidates;
@@ -164,6 +163,7 @@ class TargetTuner {
   void refit(Tuning& tuning) {
     FitSet chosen;
     std::vector<Penalty> penalties;
+    penalties.reserve(winners_.size());
     for (const std::optional<Candidate>& winner : winners_)
       penalties.push_back(penalty_of(chosen.winners.emplace_back(winner.value_or(Candidate()))));
     const auto failed =

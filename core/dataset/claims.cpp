@@ -197,11 +197,12 @@ bool KernelClaim::holds(const Point&, const Reference& reference, Ranks*) const 
 }
 
 void ByRowClaim::recompute(const Point& point, ResidentRows& slice, Index first_row) {
-  const std::vector<double> found = (slice.*ask)(point);
+  const std::vector<double> found =
+      ask == ByRow::margins ? slice.margins(point) : slice.curvatures(point);
   const std::vector<double> weights = weights_of(slice, point);
   for (Index i = 0; i < slice.rows(); ++i) {
-    if (weights[i] == 0 && ask == &ResidentRows::margins) continue;
-    const double weight = ask == &ResidentRows::margins ? weights[i] : 1;
+    if (weights[i] == 0 && ask == ByRow::margins) continue;
+    const double weight = ask == ByRow::margins ? weights[i] : 1;
     squared_distance += weight * std::pow(claimed[first_row + i] - found[i], 2);
     squared_size += weight * found[i] * found[i];
   }
@@ -210,7 +211,7 @@ void ByRowClaim::recompute(const Point& point, ResidentRows& slice, Index first_
 bool ByRowClaim::holds(const Point&, const Reference& reference, Ranks*) const {
   return agree(std::sqrt(squared_distance), 0,
                reference.relative_error() * std::sqrt(squared_size) +
-                   (ask == &ResidentRows::margins ? reference.margin_error() : 0));
+                   (ask == ByRow::margins ? reference.margin_error() : 0));
 }
 
 void ScoreClaim::recompute(const Point& point, ResidentRows& slice, Index) {

@@ -103,7 +103,7 @@ struct KernelClaim {
   bool holds(const Point& point, const Reference& reference, Ranks* ranks) const;
 };
 
-using ByRow = std::vector<double> (ResidentRows::*)(const Point&);
+enum class ByRow { margins, curvatures };
 
 struct ByRowClaim {
   static constexpr const char* kQuantity = "a row's margin or weight";

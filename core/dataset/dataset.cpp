@@ -41,7 +41,7 @@ Dataset::Dataset(Executor& executor, const Design& design, Loss loss, double sha
       on_gpu_(on_any(ranks(), !executor.on_cpu())),
       slow_float64_(on_any(ranks(), executor.backend().throughput().slow_float64())),
       checked_(on_any(ranks(), executor.checks_answers())),
-      verifier_(std::in_place, executor, design_, share),
+      verifier_(std::make_unique<Verifier>(executor, design_, share)),
       own_rows_(design.rows.columns.rows) {
   if (needs_no_census(design_, loss)) {
     census_ = {own_rows_, own_rows_, 0, to_extended(static_cast<double>(own_rows_)), 1, 1};
@@ -407,13 +407,13 @@ std::vector<double> Dataset::cluster_scores(const Point& point, ClusterRange ran
 
 std::vector<double> Dataset::margins(const Point& point) {
   std::vector<double> values = join_all([&](ResidentRows& part) { return part.margins(point); });
-  if (checks()) verifier().note_by_row(selection_, point, &ResidentRows::margins, values);
+  if (checks()) verifier().note_by_row(selection_, point, ByRow::margins, values);
   return values;
 }
 
 std::vector<double> Dataset::curvatures(const Point& point) {
   std::vector<double> values = join_all([&](ResidentRows& part) { return part.curvatures(point); });
-  if (checks()) verifier().note_by_row(selection_, point, &ResidentRows::curvatures, values);
+  if (checks()) verifier().note_by_row(selection_, point, ByRow::curvatures, values);
   return values;
 }
 

@@ -155,7 +155,7 @@ class Dataset {
   bool on_gpu_ = false;
   bool slow_float64_ = false;
   bool checked_;
-  std::optional<Verifier> verifier_;
+  std::unique_ptr<Verifier> verifier_;
   std::optional<Census> census_;
   std::optional<std::pair<Basis, Sums>> remembered_;
   std::optional<Index> rows_before_;

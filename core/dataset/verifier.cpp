@@ -4,10 +4,10 @@
 #include <bit>
 #include <map>
 
-#include "core/base/hashing.hpp"
 #include "core/dataset/parts.hpp"
 #include "core/dataset/sample_check.hpp"
 #include "core/objective/family.hpp"
+#include "talweg/backend/hashing.hpp"
 #include "talweg/backend/host_maths.hpp"
 
 namespace talweg {
@@ -127,10 +127,10 @@ void Verifier::note_kernel(const Rows& rows, const Basis& basis, const TermScali
 
 void Verifier::note_by_row(const Rows& rows, const Point& point, ByRow ask,
                            std::vector<double> values) {
-  if (ask == &ResidentRows::margins) {
+  if (ask == ByRow::margins) {
     note(rows, point, ByRowClaim{ask, std::move(values)});
-  } else if (point.loss.kind ==
-             Loss::squared) {  // These are the weights. Other curvatures only steer.
+  } else if (point.loss.kind == Loss::squared) {
+    // These are the weights. Other curvatures only steer.
     pinned_.push_back({rows, SavedPoint(point), ByRowClaim{ask, std::move(values)}});
   }
 }

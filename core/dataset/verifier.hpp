@@ -46,7 +46,8 @@ class Verifier {
   /// Whether the next of that many fits is one of the 16 or so that are checked in full.
   bool samples_next(Index fits) {
     constexpr std::uint64_t kSampledFits = 16;
-    return fits_++ == 0 || mixed(fits_) % static_cast<std::uint64_t>(fits) < kSampledFits;
+    ++fits_;
+    return fits_ == 1 || mixed(fits_) % static_cast<std::uint64_t>(fits) < kSampledFits;
   }
 
   /// The answer rests on the claims so far, whatever follows them.

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "core/base/across_ranks.hpp"
-#include "core/base/hashing.hpp"
 #include "core/base/option.hpp"
+#include "talweg/backend/hashing.hpp"
 #include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
 

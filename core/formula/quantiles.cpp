@@ -54,6 +54,7 @@ std::vector<double> exact_quantiles(const ValueStream& stream, std::span<const d
   for (int high = 64; high > 0; high -= kDigitBits) {
     const int low = std::max(high - kDigitBits, 0);
     std::vector<std::uint64_t> prefixes;
+    prefixes.reserve(sought.size());
     for (const Sought& item : sought) prefixes.push_back(item.prefix);
     std::ranges::sort(prefixes);
     prefixes.erase(std::unique(prefixes.begin(), prefixes.end()), prefixes.end());

@@ -17,6 +17,8 @@
 namespace talweg {
 namespace {
 
+using Kind = Expression::Kind;
+
 constexpr double kNoLevel = std::numeric_limits<double>::quiet_NaN();
 
 void combine(std::vector<double>& left, char sign, const std::vector<double>& right) {
@@ -112,7 +114,6 @@ std::vector<double> RowSelection::evaluate_call(
 
 std::vector<double> RowSelection::evaluate(
     const Expression& expression, const std::map<std::string, Standardisation>& scales) const {
-  using Kind = Expression::Kind;
   if (compares_text(expression)) return among_texts(expression);
   const std::vector<Expression>& parts = expression.arguments;
   std::vector<double> result = expression.kind == Kind::number

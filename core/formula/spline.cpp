@@ -45,6 +45,7 @@ class Reflection {
 /// Each function's coefficient of one power.
 std::vector<double> of_power(const Spline::Piece& piece, std::size_t power) {
   std::vector<double> entries;
+  entries.reserve(piece.coefficients.size());
   for (const Polynomial& function : piece.coefficients)
     entries.push_back(function.empty() ? 0 : function[power]);
   return entries;

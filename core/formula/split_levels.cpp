@@ -109,6 +109,7 @@ class TermSplitter {
   /// one that is nearest the baselines.
   std::vector<Monomial> nested_cells(const TrainingRows& rows, Subset outer, bool spanned) {
     std::vector<Index> variables;
+    variables.reserve(categories_.size());
     for (const std::size_t k : categories_) variables.push_back(term_[k].variable);
     const Index count = cell_count(100);
     const std::vector<Index> seen = rows.cells(recipe_, variables);

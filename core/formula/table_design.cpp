@@ -169,20 +169,23 @@ void TableDesigner::drop_unbinned_rows() {
 }
 
 void TableDesigner::check_weights(const std::vector<Index>& rows) const {
+  if (!weights_) return;
+  const auto& weights = *weights_;
   const bool counts = !terms_.counts.empty();
   const auto bad = std::ranges::find_if(rows, [&](Index row) {
-    const double weight = weights_->values(row, 0);
+    const double weight = weights.values(row, 0);
     return weight < 0 || (counts && weight != std::floor(weight));
   });
   if (bad == rows.end()) return;
   RowSelection(table_, names_, rows)
-      .fail(bad - rows.begin(), Expression::column(weights_->name),
+      .fail(bad - rows.begin(), Expression::column(weights.name),
             counts ? "a count must be a whole number, 0 or more, and it is not"
                    : "a weight cannot be negative, as it is");
 }
 
 std::vector<std::vector<double>> TableDesigner::cluster_labels(const RowSelection& rows) const {
   std::vector<std::vector<double>> labels;
+  labels.reserve(terms_.cluster.size());
   for (const std::string& name : terms_.cluster) labels.push_back(rows.values(rows.column(name)));
   return labels;
 }

@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "core/base/hashing.hpp"
+#include "talweg/backend/hashing.hpp"
 #include "talweg/devices.hpp"
 #include "talweg/error.hpp"
 

@@ -41,6 +41,7 @@ std::string describe_errors(const Fit& fit) {
   if (fit.inference.empty()) return "";
   if (fit.bootstrap) return fmt::format("from {} resamples", format_count(fit.options.bootstrap));
   std::vector<std::string> ways;
+  ways.reserve(fit.clusters.size());
   for (const Clustering& way : fit.clusters)
     ways.push_back(fmt::format("{} ({} clusters)", way.name, format_count(way.count)));
   if (!ways.empty()) return fmt::format("clustered by {}", fmt::join(ways, " and "));

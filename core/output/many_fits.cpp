@@ -22,6 +22,7 @@ std::vector<std::string> member_headings(const ModelSet& models) {
 std::vector<std::string> member_labels(const ModelSet& models, Index member) {
   if (!models.grouping) return {models.targets[member]};
   std::vector<std::string> labels;
+  labels.reserve(models.grouping->keys.size());
   for (std::size_t key = 0; key < models.grouping->keys.size(); ++key)
     labels.push_back(models.grouping->label(member, key));
   return labels;
@@ -147,7 +148,7 @@ std::string set_text(const Fit& fit) {
 std::string bootstrap_text(const Fit& fit) {
   constexpr std::size_t kShown = 20;
   if (!fit.bootstrap) return "";
-  const std::string source = fmt::format(
+  std::string source = fmt::format(
       "Standard errors and percentile intervals are from {} resamples.\n\n", fit.options.bootstrap);
   const std::vector<double>& selected = fit.bootstrap->selected;
   if (selected.empty()) return source;

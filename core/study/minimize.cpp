@@ -7,7 +7,6 @@
 #include <numeric>
 #include <set>
 
-#include "core/base/hashing.hpp"
 #include "core/base/option.hpp"
 #include "core/base/rounding.hpp"
 #include "core/base/stopwatch.hpp"
@@ -15,6 +14,7 @@
 #include "core/formula/tape.hpp"
 #include "core/solve/line_search.hpp"
 #include "core/solve/plain/curvature.hpp"
+#include "talweg/backend/hashing.hpp"
 #include "talweg/backend/host_maths.hpp"
 #include "talweg/error.hpp"
 

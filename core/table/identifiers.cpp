@@ -3,10 +3,10 @@
 #include <cmath>
 
 #include "core/base/across_ranks.hpp"
-#include "core/base/hashing.hpp"
 #include "core/table/limits.hpp"
 #include "core/table/names.hpp"
 #include "core/table/stretches.hpp"
+#include "talweg/backend/hashing.hpp"
 
 namespace talweg {
 namespace {

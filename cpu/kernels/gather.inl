@@ -76,8 +76,8 @@ struct ByRows {
   /// Asks for columns soon to be read, from one of the vector's rows in turn. The processor's own
   /// prefetcher cannot follow so many rows.
   TALWEG_SHARED void look_ahead(Index row, Index column) const {
-    __builtin_prefetch(corner + (row + column / 2 % kLanes) * stride + column +
-                       3 * kCacheLine / sizeof(T));
+    constexpr Index kAhead = 3 * kCacheLine / sizeof(T);
+    __builtin_prefetch(corner + (row + column / 2 % kLanes) * stride + column + kAhead);
   }
 
   TALWEG_SHARED void look_at_group(Index, Index) const {}

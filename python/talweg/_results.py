@@ -157,7 +157,8 @@ class Result(_Report):
     def covariance(self) -> Values:
         """Of the coefficients, with NaN for those that have no standard error."""
         if len(replicates := self.replicates):
-            return as_values(np.ma.cov(np.ma.masked_invalid(replicates.T)).filled(np.nan))
+            found = np.ma.cov(np.ma.masked_invalid(replicates.T))  # type: ignore[no-untyped-call]
+            return as_values(found.filled(np.nan))
         return self._fit.covariance().reshape(len(self.terms), -1)
 
     def predict(

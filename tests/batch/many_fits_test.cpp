@@ -12,11 +12,12 @@
 namespace talweg::test {
 namespace {
 
-const std::vector<FitOptions> kPenalties{
-    {},
-    {.lambda = 0.05},
-    {.lambda = 0.02, .p = 1},
-    {.lambda = 0.02, .p = 1.5, .l1_ratio = 0.3, .standardize = false}};
+std::vector<FitOptions> every_penalty() {
+  return {{},
+          {.lambda = 0.05},
+          {.lambda = 0.02, .p = 1},
+          {.lambda = 0.02, .p = 1.5, .l1_ratio = 0.3, .standardize = false}};
+}
 
 std::span<const double> row_of(const Vector& matrix, Index row, Index size) {
   return std::span(matrix).subspan(row * size, size);
@@ -85,7 +86,7 @@ TEST_P(ManyFits, GroupsEqualSeparateFits) {
   for (const Loss loss : {Loss::squared, Loss::huber, Loss::logistic, Loss::poisson}) {
     const TableTerms terms{.formula = "y ~ a + b", .weights = "w", .loss = loss, .by = {"g"}};
     const Design design = make_design(table_of(grouped_text(loss), terms), terms);
-    for (FitOptions options : kPenalties) {
+    for (FitOptions options : every_penalty()) {
       SCOPED_TRACE(
           fmt::format("{} loss, lambda {}, p {}", name_of(loss), options.lambda, options.p));
       options.loss = loss;
@@ -126,7 +127,7 @@ TEST_P(ManyFits, TargetsEqualSeparateFits) {
   const Vector targets = targets_for(sample);
   const Design design =
       make_design(sample.view(), MatrixView::by_rows(targets.data(), sample.rows, 6));
-  for (FitOptions options : kPenalties) {
+  for (FitOptions options : every_penalty()) {
     options.standard_errors = true;
     const Fit many = fit_here(design, options);
     EXPECT_THAT(many.plan, testing::HasSubstr("one Hessian"));
@@ -159,7 +160,7 @@ TEST_P(ManyFits, EachTargetHasTheWinnerOfItsOwnTuning) {
 TEST_P(ManyFits, ReplicatesEqualFitsOfTheirResamples) {
   for (const Loss loss : {Loss::squared, Loss::logistic}) {
     const Sample sample = for_loss(Sample::random(3700, 8, 5), loss);
-    for (FitOptions options : kPenalties) {
+    for (FitOptions options : every_penalty()) {
       options.loss = loss;
       options.bootstrap = 20;
       options.seed = 7;

@@ -25,6 +25,7 @@ int from_environment(const char* name, int otherwise) {
 
 std::recursive_mutex mutex;
 std::string last_misuse;
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): a bad setting should end the run.
 int cards = from_environment("TALWEG_STANDIN_CARDS", 1);
 Model model;
 std::array<CUctx_st, 8> card_contexts;
@@ -58,6 +59,7 @@ CUresult set_context(CUcontext context) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): a bad setting should end the run.
 Device device{.fault = static_cast<Fault>(from_environment("TALWEG_STANDIN_FAULT", 0)),
               .capacity = kCapacity};
 std::int64_t multiply_adds = 0;

@@ -13,8 +13,8 @@
 // NOLINTBEGIN(readability-identifier-naming): these are CUDA's names.
 uint3 threadIdx;
 uint3 blockIdx;
-dim3 blockDim;
-dim3 gridDim;
+dim3 blockDim;  // NOLINT(bugprone-throwing-static-initialization): CUDA omits noexcept.
+dim3 gridDim;   // NOLINT(bugprone-throwing-static-initialization)
 // NOLINTEND(readability-identifier-naming)
 
 namespace standin {

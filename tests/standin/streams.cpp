@@ -67,6 +67,7 @@ struct CUevent_st {
 namespace standin {
 namespace {
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it only allocates.
 std::list<CUstream_st> streams(1);  // The default one is first.
 
 Mark mark_of(cudaStream_t stream) {

@@ -13,6 +13,7 @@
 namespace talweg::test {
 namespace {
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it only allocates.
 const std::map<std::string, cpu::InstructionSet> kInstructionSets{
     {"cpu_baseline", cpu::InstructionSet::baseline},
     {"cpu_sse4", cpu::InstructionSet::sse4},

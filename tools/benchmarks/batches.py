@@ -26,7 +26,7 @@ def labels_of(signal: np.ndarray) -> np.ndarray:
 
 def errors(x: np.ndarray, y: np.ndarray, **options: object) -> Contender:
     """The held-out error of each candidate."""
-    model = talweg.RegressorCV(backend="cpu", **{"cv": FOLDS, **options})  # type: ignore[arg-type]
+    model = talweg.RegressorCV(backend="cpu", **{"cv": FOLDS, **options})
     return timed(lambda: [each["error"] for each in model.fit(x, y).result_.candidates])
 
 
@@ -143,7 +143,8 @@ def groups(report: Report, count: int, rows: int, columns: int, order: str) -> N
         fits = frame.group_by("group").agg(
             pds.lin_reg(*names, target="y", add_bias=True).alias("fit")
         )
-        return np.roll(fits.sort("group")["fit"].list.to_array(columns + 1).to_numpy(), 1, axis=1)
+        bias_last = fits.sort("group")["fit"].list.to_array(columns + 1).to_numpy()
+        return np.roll(np.asarray(bias_last, dtype=np.float64), 1, axis=1)
 
     ours = timed(lambda: talweg.fit(frame, target="y", by="group", backend="cpu").coefficients)
     report.compare(work, ours, {"polars-ds, without errors": (timed(with_polars_ds), 10)}, 1e-9)

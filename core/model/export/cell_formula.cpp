@@ -124,6 +124,7 @@ class FormulaWriter {
   }
 
   const Node& resolved(const Node& node) const {
+    // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the program owns every node.
     return node.kind == Node::Kind::step ? program_.steps[node.index] : node;
   }
 
@@ -161,6 +162,7 @@ class FormulaWriter {
         break;
     }
     std::vector<std::string> parts;
+    parts.reserve(node.arguments.size());
     for (std::size_t k = 0; k < node.arguments.size(); ++k) parts.push_back(part(k));
     return bounded(node.kind == Kind::call ? filled(builtin(node.text).excel, parts)
                                            : chained(node, parts, ""));

@@ -135,7 +135,8 @@ RoundingErrors rounding_errors(const Program& program) {
   Evaluator<double> float64(program);
   Evaluator<double> spreadsheet(program, true);
   Evaluator<float> float32(program);
-  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): an export repeats its text.
+  // NOLINTNEXTLINE(bugprone-random-generator-seed,cert-msc*): an export repeats its text.
+  std::mt19937_64 random(1);
   std::vector<double> point(program.inputs.size());
   RoundingErrors errors;
   for (int trial = 0; trial < kPoints; ++trial) {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/base/hashing.hpp"
 #include "core/output/report/reports.hpp"
 #include "core/output/tables.hpp"
+#include "talweg/backend/hashing.hpp"
 
 namespace talweg::report {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "core/base/hashing.hpp"
 #include "core/base/moments.hpp"
 #include "core/inference/covariance.hpp"
 #include "core/output/text_table.hpp"
+#include "talweg/backend/hashing.hpp"
 
 namespace talweg::report {
 

@@ -78,7 +78,8 @@ class SeparableSolver::Solve {
       go_within_signs(direction, change);
       if (residual() <= target()) return true;
       sweep();
-      if ((left = residual()) <= target()) return true;
+      left = residual();
+      if (left <= target()) return true;
     }
     return false;
   }

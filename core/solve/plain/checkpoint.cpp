@@ -6,10 +6,10 @@
 
 #include "core/base/across_ranks.hpp"
 #include "core/base/atomic_file.hpp"
-#include "core/base/hashing.hpp"
 #include "core/base/visit_entries.hpp"
 #include "core/model/sealed_json.hpp"
 #include "core/table/source.hpp"
+#include "talweg/backend/hashing.hpp"
 
 namespace talweg {
 namespace {

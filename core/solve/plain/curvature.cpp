@@ -13,7 +13,8 @@ double largest_eigenvalue(const MatrixProduct& multiply, Index size) {
   Eigen::VectorXd diagonal(most);
   Eigen::VectorXd beside(most);
   Eigen::VectorXd next(size);
-  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): results must repeat.
+  // NOLINTNEXTLINE(bugprone-random-generator-seed,cert-msc*): results must repeat.
+  std::minstd_rand random;
   for (double& entry : next) entry = static_cast<double>(random()) / std::minstd_rand::max() - 0.4;
 
   double estimate = 0;

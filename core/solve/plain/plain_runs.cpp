@@ -1,13 +1,13 @@
 #include "core/solve/plain/plain_runs.hpp"
 
 #include "core/base/across_ranks.hpp"
-#include "core/base/hashing.hpp"
 #include "core/base/if_finite.hpp"
 #include "core/base/option.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/plain/bursts.hpp"
 #include "core/solve/plain/curvature.hpp"
 #include "core/solve/plain/plain.hpp"
+#include "talweg/backend/hashing.hpp"
 
 namespace talweg {
 

@@ -107,6 +107,7 @@ class SmallFit {
     if (!problem_.intercept) return;
     for (Index j = 1; j < size(); ++j) centres().set(j, centres()[j] / weight);
     if (of_residual) return slots_.set(Place::kTargetCentre, target / weight);
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): on a card, Real is a single double.
     double means[sizeof(Real) / sizeof(double)];
     store(target / weight, means);
     for (double& mean : means) TALWEG_WITH_FAMILY(problem_.loss, mean = F::link(mean));

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "talweg/backend/hashing.hpp"
