@@ -71,8 +71,8 @@ void validate_plain(const FitOptions& options) {
 }  // namespace
 
 void validate(const FitOptions& options) {
-  constexpr Index kMaxSteps = 1'000'000'000'000'000'000;
-  constexpr int kMostThreadsAsked = 1024;
+  constexpr Index kMaxPlainSteps = 1'000'000'000'000'000'000;
+  constexpr int kMaxThreads = 1024;
   require_not_negative(Option::lambda, options.lambda);
   require(options.p >= 1 && options.p <= 2, Option::p, options.p, "from 1 to 2");
   require(options.l1_ratio >= 0 && options.l1_ratio <= 1, Option::l1_ratio, options.l1_ratio,
@@ -86,11 +86,11 @@ void validate(const FitOptions& options) {
   }
   require_not_negative(Option::tol, options.tol);
   if (options.steps) {
-    require(*options.steps >= 0 && *options.steps <= kMaxSteps, Option::steps, *options.steps,
+    require(*options.steps >= 0 && *options.steps <= kMaxPlainSteps, Option::steps, *options.steps,
             "from 0 to 1e18");
   }
-  require(options.threads >= 0 && options.threads <= kMostThreadsAsked, Option::threads,
-          options.threads, "from 0 (all processors) to 1024");
+  require(options.threads >= 0 && options.threads <= kMaxThreads, Option::threads, options.threads,
+          "from 0 (all processors) to 1024");
   require(options.device >= 0, Option::device, options.device, "0 or more");
   require(options.bootstrap == 0 || (options.bootstrap >= 2 && options.bootstrap <= 100'000'000),
           Option::bootstrap, options.bootstrap, "from 2 to 1e8");

@@ -74,7 +74,8 @@ void run_warp(unsigned warp, const std::vector<unsigned>& lanes) {
 }
 
 std::vector<unsigned> ordered(unsigned count, Order order) {
-  static std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): failures must repeat.
+  // NOLINTNEXTLINE(bugprone-random-generator-seed,cert-msc*): failures must repeat.
+  static std::minstd_rand random;
   std::vector<unsigned> indexes(count);
   std::iota(indexes.begin(), indexes.end(), 0);
   if (order == Order::backward) std::ranges::reverse(indexes);
