@@ -150,6 +150,13 @@ bool in_device_memory(const void* start, std::size_t bytes) {
 }
 
 bool is_foreign_address(std::uintptr_t word) {
+#ifdef __SANITIZE_ADDRESS__
+  // The sanitizer's shadow is mapped where a pair of small integers points, and holds no object.
+  std::size_t scale = 0;
+  std::size_t offset = 0;
+  __asan_get_shadow_mapping(&scale, &offset);
+  if (word < (std::uintptr_t{1} << 47U >> scale) + offset) return false;
+#endif
   const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGE_SIZE));
   unsigned char resident = 0;
   // NOLINTBEGIN(performance-no-int-to-ptr): any word may be a pointer.
