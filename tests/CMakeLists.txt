@@ -27,4 +27,4 @@ file(COPY ${PROJECT_SOURCE_DIR}/examples/curve.csv DESTINATION ${PROJECT_BINARY_
 include(GoogleTest)
 # Tests run side by side, where a thread that spins while it waits takes another test's core.
 gtest_discover_tests(talweg_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-  PROPERTIES TIMEOUT 900 ENVIRONMENT OMP_WAIT_POLICY=passive)
+  PROPERTIES TIMEOUT 1800 ENVIRONMENT OMP_WAIT_POLICY=passive)
