@@ -36,7 +36,7 @@ class CpuRows final : public ResidentRows {
     return load_rows(machine_, usage_, copy_rows(rows_, picked, machine_.threads));
   }
 
-  std::vector<Census> census(Loss loss, Index stretches) override {
+  std::vector<Census> census(const LossFunction& loss, Index stretches) override {
     return reduce<Census>(stretches, 10, [&](Index i) {
       return Census::of(loss, i, rows_.target.empty() ? 0 : rows_.target[i], rows_.weight(i),
                         rows_.offsets.empty() ? 0 : rows_.offsets[i]);
@@ -89,7 +89,7 @@ class CpuRows final : public ResidentRows {
   Likelihood likelihood(const Point& point, LikelihoodRule rule) override {
     const double* margins = margins_at(point);
     return reduce<Likelihood>(1, 200, [&](Index i) {
-      return Likelihood::of(point.loss.kind, rule, row(point, margins, i));
+      return Likelihood::of(point.loss, rule, row(point, margins, i));
     })[0];
   }
 
@@ -323,9 +323,8 @@ class CpuRows final : public ResidentRows {
   template <class Summary>
   Summary reduce_at(const Point& point, double operations) {
     const double* margins = margins_at(point);
-    return reduce<Summary>(1, operations, [&](Index i) {
-      return Summary::of(point.loss.kind, row(point, margins, i));
-    })[0];
+    return reduce<Summary>(
+        1, operations, [&](Index i) { return Summary::of(point.loss, row(point, margins, i)); })[0];
   }
 
   Machine machine_;

@@ -97,7 +97,7 @@ struct BatchScoreOf {
       leverage = row.weight * chunk.leverages[k * chunk.leverage_count + chunk.fits[fit].leverage];
       row = {row.index, (row.margin - row.target) / (1 - leverage), 0, row.weight};
     }
-    return {Score::of(chunk.rows.loss.kind, row), leverage};
+    return {Score::of(chunk.rows.loss, row), leverage};
   }
 };
 
@@ -229,7 +229,7 @@ std::vector<double> fit_groups(Card& card, const RowStore& rows, const SmallFits
   const SmallProblem& problem = fits.problem;
   const Index count = std::ssize(fits.groups);
   const Index at_once = std::min(count, Index{card.multiprocessors} * kBlockSize);
-  const RowsView view = view_of(card, rows.stored(), fits.terms, {problem.loss});
+  const RowsView view = view_of(card, rows.stored(), fits.terms, problem.loss);
   const Index* list = card.upload(fits.rows, space.arguments);
   const GroupRows* groups = card.upload(fits.groups, space.coefficients);
   auto* slots = space.matrix.hold<double>(at_once * problem.slots());

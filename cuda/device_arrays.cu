@@ -46,7 +46,7 @@ TALWEG_DEVICE double predicted(double margin, Loss loss, const PredictionForm& f
     case Prediction::label:
       return margin > 0 ? form.labels.one : form.labels.zero;
     case Prediction::log_probabilities:
-      return -LogisticLoss::deviance(margin, 1) / 2;
+      return -LogisticLoss::deviance(margin, 1, {}) / 2;
     case Prediction::mean:
     case Prediction::probabilities:
       TALWEG_WITH_FAMILY(loss, mean = F::mean(margin));

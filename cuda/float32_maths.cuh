@@ -17,6 +17,8 @@ TALWEG_SHARED Real with_sign(Real size, Real sign) { return copysignf(size, sign
 TALWEG_SHARED Real larger(Real a, Real b) { return fmaxf(a, b); }
 TALWEG_SHARED Real smaller(Real a, Real b) { return fminf(a, b); }
 TALWEG_SHARED Real exponential(Real a) { return expf(a); }
+TALWEG_SHARED Real exp_minus_one(Real a) { return expm1f(a); }
+TALWEG_SHARED Real logarithm(Real a) { return logf(a); }
 TALWEG_SHARED Real log_one_plus(Real a) { return log1pf(a); }
 
 #include "talweg/backend/families.inl"

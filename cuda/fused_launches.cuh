@@ -11,9 +11,11 @@ struct FusedPass {
   void (*sum)(RowsView, Index, const double*, const RunProgress*, double*);
   void (*burst)(RowsView, BatchView, Index);
 
-  static FusedPass suiting(const Basis& basis, const StoredRows& rows) {
-    return rows.single ? for_basis<float>(basis, rows.columns)
-                       : for_basis<double>(basis, rows.columns);
+  static FusedPass suiting(const Basis& basis, const RowsView& rows) {
+    bool canonical = false;
+    TALWEG_WITH_FAMILY(rows.loss.kind, canonical = F::kTraits.canonical);
+    return (rows.stored.single ? for_basis<float> : for_basis<double>)(basis, rows.stored.columns,
+                                                                       canonical);
   }
 
   template <class Pass>
@@ -22,14 +24,16 @@ struct FusedPass {
   }
 
   template <class T>
-  static FusedPass for_basis(const Basis& basis, Index columns) {
+  static FusedPass for_basis(const Basis& basis, Index columns, bool canonical) {
     const Index size = basis.size();
     if (basis.chain() && size <= 16) return of<RegisterPass<ChainTerms<T, 16>>>();
     if (basis.chain() && size <= 32) return of<RegisterPass<ChainTerms<T, 32>>>();
     if (size > ProductTerms::kMostTerms) return of<WidePass>();
     if (!takes_columns(basis, columns)) return of<RegisterPass<ProductTerms>>();
     FusedPass pass = of<RegisterPass<ColumnTerms<T, 1>>>();
-    if (size > 16) pass.sum = sum_rows<RegisterPass<ColumnTerms<T, 4>>>;
+    if (size > 16)
+      pass.sum = canonical ? sum_rows<RegisterPass<ColumnTerms<T, 4>, false, true>>
+                           : sum_rows<RegisterPass<ColumnTerms<T, 4>>>;
     return pass;
   }
 

@@ -113,12 +113,13 @@ struct ChainTerms {
 
 /// Keeps each row's terms, and each thread's part of the gradient, in registers. With `Moments`,
 /// the gradient is followed by Σ w ℓ″ φ and Σ w ℓ″ φ², and the pass fills any `weighted` terms.
-template <class Terms, bool Moments = false>
+template <class Terms, bool Moments = false, bool CanonicalOnly = false>
 struct RegisterPass {
   static constexpr int kRows = Terms::kRows;
   static constexpr int kPerLane = Terms::kPerLane;
   /// On a multiprocessor at once. Left alone, the compiler takes just too many registers for two.
-  static constexpr int kMinBlocks = kPerLane <= 8 && !Moments ? 2 : 1;
+  static constexpr int kMinBlocks =
+      kPerLane <= 8 && !Moments && (kRows == 1 || CanonicalOnly) ? 2 : 1;
 
   static TALWEG_DEVICE double sum(const RowsView& rows, Share share, const double* coefficients,
                                   double* gradient, WeightedTerms weighted = {}) {
@@ -139,8 +140,8 @@ struct RegisterPass {
       const RowsView::Observation own = rows.observation(row + lane % kRows);
       double terms[kRows][kPerLane];
       Terms::make(rows, row, lane, lanes, slots, terms);
-      const LossTerms result =
-          rows.loss_at(own, own_margin(terms, slots, lane, lanes), lane < kRows);
+      const LossTerms result = rows.template loss_at<CanonicalOnly>(
+          own, own_margin(terms, slots, lane, lanes), lane < kRows);
       loss += lane < kRows ? result.value : 0;
       [[maybe_unused]] const double own_root =
           !Moments || result.curvature == 1 ? 1 : sqrt(result.curvature);

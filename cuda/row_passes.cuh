@@ -205,9 +205,8 @@ class RowPasses : public ResidentRows {
 
   /// Leaves the gradient among the results.
   void enqueue_fused_pass(const RowsView& view, const Point& point) {
-    enqueue_gradient(card_, view, FusedPass::suiting(point.basis, view.stored),
-                     upload_coefficients(point), nullptr,
-                     {space().results.hold<double>(view.size), view.size});
+    enqueue_gradient(card_, view, FusedPass::suiting(point.basis, view), upload_coefficients(point),
+                     nullptr, {space().results.hold<double>(view.size), view.size});
     count_read(point.basis);
   }
 

@@ -31,11 +31,11 @@ class GpuRows final : public RowPasses {
     return part->rows() > 0 ? std::move(part) : nullptr;
   }
 
-  std::vector<Census> census(Loss loss, Index stretches) override {
+  std::vector<Census> census(const LossFunction& loss, Index stretches) override {
     return card_.run([&] {
-      return reduce(
-          card_, CensusOf{{store_.stored_so_far(), nullptr, 0, 0, 1, {loss}, nullptr}, stretches},
-          stretches, divide_up(rows(), stretches));
+      return reduce(card_,
+                    CensusOf{{store_.stored_so_far(), nullptr, 0, 0, 1, loss, nullptr}, stretches},
+                    stretches, divide_up(rows(), stretches));
     });
   }
 
@@ -171,8 +171,7 @@ class GpuRows final : public RowPasses {
     card_.run([&] {
       RowsView view = view_at({basis, {}, loss});
       view.margins = nullptr;
-      enqueue_burst(card_, view, FusedPass::suiting(basis, view.stored), batch_.load(card_, runs),
-                    steps);
+      enqueue_burst(card_, view, FusedPass::suiting(basis, view), batch_.load(card_, runs), steps);
       count_read(basis, batch_.save(runs, steps));
     });
   }

@@ -86,12 +86,13 @@ struct RowsView {
   }
 
   /// Given the sum of a row's terms times their coefficients. One thread for each row `records` it.
+  template <bool CanonicalOnly = false>
   TALWEG_DEVICE LossTerms loss_at(const Observation& seen, double sum, bool records) const {
     if (seen.row >= stored.rows) return {0, 0, 0};
     const double margin = sum + seen.offset;
     if (records && margins != nullptr)
       margins[seen.row] = loss.kind == Loss::squared ? margin - seen.target : margin;
-    return weighted_loss(loss, margin, seen.target, seen.weight);
+    return weighted_loss<CanonicalOnly>(loss, margin, seen.target, seen.weight);
   }
 
   /// Once the margins are written.

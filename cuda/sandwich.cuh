@@ -62,7 +62,7 @@ struct LikelihoodOf {
   LikelihoodRule rule;
 
   TALWEG_DEVICE State operator()(Index, Index row) const {
-    return State::of(rows.loss.kind, rule, rows.row(row));
+    return State::of(rows.loss, rule, rows.row(row));
   }
 };
 

@@ -20,7 +20,7 @@ struct CensusOf {
   TALWEG_DEVICE Census operator()(Index stretch, Index k) const {
     const Index row = row_of_stretch(rows.stored.rows, stretches, stretch, k);
     if (row == kNone) return {};
-    return Census::of(rows.loss.kind, row, rows.value(row, kTargetColumn), rows.weight(row),
+    return Census::of(rows.loss, row, rows.value(row, kTargetColumn), rows.weight(row),
                       rows.offset(row));
   }
 };
@@ -46,7 +46,7 @@ struct SummaryOf {
   RowsView rows;
 
   TALWEG_DEVICE Summary operator()(Index, Index row) const {
-    return Summary::of(rows.loss.kind, rows.row(row));
+    return Summary::of(rows.loss, rows.row(row));
   }
 };
 

@@ -1,5 +1,7 @@
 #include "python/conversions.hpp"
 
+#include "core/objective/family.hpp"
+
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string_view.h>
 
@@ -127,7 +129,8 @@ nb::ndarray<nb::numpy, double, nb::ndim<1>> array_of(std::vector<double> values)
 
 FitOptions take_fit_options(Options& options) {
   FitOptions fit;
-  take_choice(options, "loss", fit.loss, {"squared", "huber", "logistic", "poisson"});
+  if (std::string name; options.take("loss", name)) fit.loss = loss_named(name);
+  for (const ShapeOption& shape : shape_options()) options.take(shape.name, fit.*shape.value);
   options.take("huber_delta", fit.huber_delta);
   options.take("alpha", fit.lambda);
   options.take("p", fit.p);

@@ -15,7 +15,7 @@ namespace talweg {
   X(folds) X(formula) X(gradient) X(header) X(holdout) X(huber_delta) X(ignore) X(interval)      \
   X(l1_ratio) X(lambda) X(level) X(loss) X(memory) X(method) X(missing) X(no_header)             \
   X(not_missing) X(original_units) X(p) X(rows) X(skip) X(start) X(step) X(steps) X(stop_change) \
-  X(stop_gradient) X(target) X(threads) X(threshold) X(tol) X(weights)
+  X(stop_gradient) X(target) X(threads) X(threshold) X(tol) X(weights) X(power) X(theta)
 // clang-format on
 
 enum class Option {

@@ -47,8 +47,9 @@ class ReplicateBatch {
  public:
   ReplicateBatch(const Problem& problem, const Model& model) : problem_(problem) {
     const bool penalised = problem.penalty.active();
-    if (problem.family.has_delta || problem.options.method != Method::automatic ||
-        problem.options.steps || problem.design.counts || !problem.design.clusterings.empty() ||
+    if (problem.family.has_delta || estimates_shape(problem.options) || problem.loss.labels > 0 ||
+        problem.options.method != Method::automatic || problem.options.steps ||
+        problem.design.counts || !problem.design.clusterings.empty() ||
         problem.design.rows.columns.sparse() || problem.size() >= 400 ||
         problem.used_rows < 50 * problem.size() || (penalised && !model.basis.linear()) ||
         squares_with_offsets(problem.design, problem.options.loss))
@@ -142,7 +143,7 @@ class ReplicateBatch {
 /// A coefficient that the resample leaves open, as that of a level which it lacks, is NaN.
 Status fit_replicate(Executor& executor, const Design& design, const FitOptions& options,
                      std::span<double> coefficients) {
-  Dataset data(executor, design, options.loss);
+  Dataset data(executor, design, loss_of(design, options));
   return data.verified([&] {
     if (options.method == Method::plain) {
       const Fit fit = fit_dataset(data, design, options);

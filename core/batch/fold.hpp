@@ -9,8 +9,8 @@ namespace talweg {
 /// One fold's rows on the backend: selections from the whole's, unless it has designs of its own.
 class Fold {
  public:
-  Fold(const Folds& folds, int fold, const Design& whole, Dataset& data, Loss loss)
-      : whole_(whole) {
+  Fold(const Folds& folds, int fold, const Design& whole, Dataset& data, const LossFunction& loss)
+      : whole_(whole), scored_by_(family_of(loss.kind).of_residual ? LossFunction() : loss) {
     if (!folds.have_own_designs()) {
       training = std::make_unique<Dataset>(data, folds.side(fold, false));
       held_out = std::make_unique<Dataset>(data, folds.side(fold, true));
@@ -32,10 +32,9 @@ class Fold {
   Index unscored_rows() const { return own_ ? own_->held_out.rows_dropped : 0; }
 
   /// Of the held-out rows, in the data's units. A loss of the residual is scored by its square,
-  /// which needs no δ.
+  /// which needs no δ; and where each fit has a θ of its own, all are scored as Poisson's.
   Score score(const Model& model) {
-    const Loss loss = family_of(model.loss).of_residual ? Loss::squared : model.loss;
-    const Score found = held_out->score({model.basis, to_extended(model.weights), {loss}});
+    const Score found = held_out->score({model.basis, to_extended(model.weights), scored_by_});
     const double scale = model.basis.target_scale;
     return {found.weight, found.deviance / scale / scale,
             found.squares / scale / scale / scale / scale};
@@ -59,6 +58,7 @@ class Fold {
 
  private:
   const Design& whole_;
+  LossFunction scored_by_;
   std::optional<Folds::Designs> own_;
 };
 

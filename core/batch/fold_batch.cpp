@@ -68,7 +68,7 @@ class FoldBatch {
                                               folds_[fold]->training().census);
     problem.penalty = penalty;
     const auto objective = std::make_shared<Objective>(problem, *folds_[fold]->objective());
-    objective->loss = {options_.loss};
+    objective->loss = whole_.loss;
     Member& member = members_.emplace_back(BatchFit{.left_out = fold}, Optimum{objective, plan_});
     member.optimum.iterate = latest_[fold];
     for (Index j = 0; j < objective->size(); ++j) {
@@ -139,9 +139,10 @@ class FoldBatch {
 }  // namespace
 
 bool folds_step_together(const Problem& whole, int folds) {
-  return !whole.family.of_residual && whole.options.method == Method::automatic &&
-         !whole.options.steps && !whole.design.rows.columns.sparse() && folds > 1 &&
-         whole.size() < 400 && whole.used_rows >= 50 * whole.size();
+  return !whole.family.of_residual && !estimates_shape(whole.options) && whole.loss.labels == 0 &&
+         whole.options.method == Method::automatic && !whole.options.steps &&
+         !whole.design.rows.columns.sparse() && folds > 1 && whole.size() < 400 &&
+         whole.used_rows >= 50 * whole.size();
 }
 
 std::vector<std::vector<Vector>> step_folds_together(

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <random>
+#include <utility>
 
 #include "core/base/option.hpp"
 #include "talweg/backend/hashing.hpp"
@@ -51,13 +52,19 @@ Index copies_of(double count, Index so_far) {
 }
 
 FoldDealer::FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t seed)
-    : counts_(counts),
+    : counts_(std::move(counts)),
       folds_(options.folds),
       holdout_(options.holdout.has_value()),
       one_each_(options.leave_one_out),
-      seed_(mixed(seed)),
-      shuffles_{Shuffle(counts[0], seed_), Shuffle(counts[1], seed_ + 8)} {
-  const Index rows = counts[0] + counts[1];
+      seed_(mixed(seed)) {
+  Index rows = 0;
+  Index held = 0;
+  for (const Index count : counts_) {
+    shuffles_.emplace_back(count, seed_ + 8 * shuffles_.size());
+    before_.push_back(std::exchange(rows, rows + count));
+    held +=
+        held_.emplace_back(std::llround(options.holdout.value_or(0) * static_cast<double>(count)));
+  }
   if (rows == 0) throw InputError("every row has weight zero");
   if (one_each_) {
     if (rows < 2 || rows > std::numeric_limits<int>::max())
@@ -65,9 +72,6 @@ FoldDealer::FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t 
           fmt::format("leaving one out takes from 2 to 2147483647 rows, and there are {}", rows));
     folds_ = static_cast<int>(rows);
   } else if (options.holdout) {
-    for (const std::size_t k : {0, 1})
-      held_.at(k) = std::llround(*options.holdout * static_cast<double>(counts.at(k)));
-    const Index held = held_[0] + held_[1];
     if (held == 0 || held == rows)
       throw InputError(fmt::format("{} holds out {} of the {} rows",
                                    spelt(Option::holdout, fmt::to_string(*options.holdout)), held,
@@ -81,7 +85,7 @@ FoldDealer::FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t 
 int FoldDealer::fold_of(std::size_t row_class, Index place) const {
   const Index dealt = one_each_ ? place : shuffles_.at(row_class)(place);
   if (holdout_) return dealt < held_.at(row_class) ? 0 : 1;
-  return static_cast<int>((dealt + (row_class == 1 ? counts_[0] : 0)) % folds_);
+  return static_cast<int>((dealt + before_[row_class]) % folds_);
 }
 
 Index FoldDealer::copies_in(int fold, std::size_t row_class, Index place, Index copies) const {

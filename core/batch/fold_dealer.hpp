@@ -32,7 +32,13 @@ class Shuffle {
 /// in that class, so no list of rows is held, and ranks agree.
 class FoldDealer {
  public:
-  using Counts = std::array<Index, 2>;
+  /// Of each class.
+  using Counts = std::vector<Index>;
+
+  /// A target that is not a label is one class, and a proportion is of class 0 unless it is 1.
+  static Counts no_rows(const Levels& labels) {
+    return Counts(std::max<std::size_t>(labels.names.size(), 2));
+  }
 
   /// Throws InputError if there are too few rows.
   FoldDealer(Counts counts, const TuneOptions& options, std::uint64_t seed);
@@ -45,12 +51,13 @@ class FoldDealer {
 
  private:
   Counts counts_;
-  Counts held_{};
+  Counts before_;  ///< In the earlier classes.
+  Counts held_;
   int folds_;
   bool holdout_;
   bool one_each_;  ///< Each row is a fold, in order within its class.
   std::uint64_t seed_;
-  std::array<Shuffle, 2> shuffles_;
+  std::vector<Shuffle> shuffles_;
 };
 
 }  // namespace talweg

@@ -123,7 +123,7 @@ bool FoldRunner::run(std::span<Candidate> candidates) {
   if (from_kernels && !run_kernels()) return false;
   for (int index = 0; index < folds_.count(); ++index) {
     if (!any_pending(index)) continue;
-    Fold fold(folds_, index, whole_.design, whole_.data, options_.loss);
+    Fold fold(folds_, index, whole_.design, whole_.data, whole_.loss);
     unscored_rows_[index] = fold.unscored_rows();
     if (!fold.verified([&] { return run_fold(index, fold, from_grams); })) return false;
   }
@@ -141,7 +141,8 @@ bool FoldRunner::run_fold(int index, Fold& fold, bool from_grams) {
   }
   if (options_.method != Method::plain) return run_optima(index, fold, problem);
   // Runs that step together share a loss, and a δ that is not given follows each penalty's optimum.
-  const bool own_deltas = problem.family.has_delta && !options_.huber_delta;
+  const bool own_deltas =
+      (problem.family.has_delta && !options_.huber_delta) || estimates_shape(options_);
   return std::ranges::all_of(
       own_deltas ? stretches(candidates_, same_penalty) : std::vector{candidates_},
       [&](std::span<Candidate> batch) { return run_plain(index, fold, problem, batch); });
@@ -193,13 +194,14 @@ bool FoldRunner::run_together(std::span<Candidate> path) {
       if (!keep_models_) continue;
       candidate.fold_models[fold] = grams_[fold]->model_at(std::move(answer));
       candidate.fold_models[fold].loss = options_.loss;
+      candidate.fold_models[fold].shape = whole_.loss.shape;
     }
     if (solved.empty()) continue;
     const std::vector<BatchFit> fits(solved.size());
     const std::vector<BatchScore> scores =
         Dataset(whole_.data, folds_.side(fold, true))
-            .score_batch({grams_[fold]->objective()->basis, {options_.loss}, fits, coefficients},
-                         {}, std::ssize(candidates_) * folds_.count());
+            .score_batch({grams_[fold]->objective()->basis, whole_.loss, fits, coefficients}, {},
+                         std::ssize(candidates_) * folds_.count());
     for (auto&& [candidate, found] : std::views::zip(solved, scores)) {
       const double mean = found.score.deviance / found.score.weight;
       candidate->fold_errors[fold] = std::isnan(mean) ? HUGE_VAL : mean;
@@ -296,7 +298,8 @@ bool FoldRunner::run_plain(int index, Fold& fold, Problem& problem, std::span<Ca
       score(*stepping[k], index, fold,
             {.basis = problem.design.terms,
              .weights = std::move(runs[k].coefficients),
-             .loss = options_.loss});
+             .loss = options_.loss,
+             .shape = plain.loss().shape});
     }
     fold.end_fit(samples_next_fit());
   }

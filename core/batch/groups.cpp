@@ -17,13 +17,13 @@ namespace {
 /// Unset if no group's fit suits one lane or thread.
 std::optional<SmallProblem> small_problem(const Design& design, const FitOptions& options) {
   constexpr Index kMaxTerms = 32;
-  const bool classical =
-      !options.standard_errors || options.lambda > 0 ||
-      (options.errors == Errors::classical && design.clusterings.empty() && !design.counts);
+  const bool classical = !options.standard_errors || options.lambda > 0 ||
+                         (options.errors == Errors::classical && design.clusterings.empty() &&
+                          !design.counts && family_of(options.loss).canonical);
   if (design.terms.size() > kMaxTerms || family_of(options.loss).has_delta || !classical ||
-      options.method != Method::automatic || options.steps || options.bootstrap > 0 ||
-      design.rows.columns.sparse() || is_recoded(design.recipe.get()) ||
-      squares_with_offsets(design, options.loss))
+      estimates_shape(options) || design.margins() > 1 || options.method != Method::automatic ||
+      options.steps || options.bootstrap > 0 || design.rows.columns.sparse() ||
+      is_recoded(design.recipe.get()) || squares_with_offsets(design, options.loss))
     return std::nullopt;
   // A penalty hides a level that a group lacks, which its model must refuse to predict.
   if (options.lambda > 0 && design.recipe &&
@@ -34,7 +34,7 @@ std::optional<SmallProblem> small_problem(const Design& design, const FitOptions
   const bool single = design.input_precision == Precision::float32 ||
                       design.rows.columns.precision == Precision::float32;
   const double rounding = epsilon_of(single ? Arithmetic::float32 : Arithmetic::float64);
-  return SmallProblem{options.loss,
+  return SmallProblem{loss_of(design, options),
                       design.terms.size(),
                       design.terms.intercept(),
                       !design.terms.linear(),
@@ -188,7 +188,7 @@ class GroupFits {
     }
     if (chosen.empty()) return;
     std::ranges::stable_sort(chosen, {}, [&](Index k) { return groups[k].count; });
-    Dataset data(executor_, held, options_.loss,
+    Dataset data(executor_, held, problem.loss,
                  static_cast<double>(held.row_count()) / static_cast<double>(design_.row_count()));
     for (auto next = chosen.begin(); next != chosen.end() && !progress_.stopped();) {
       const auto start = next;
@@ -230,7 +230,7 @@ class GroupFits {
       weights[0] = level;
     }
 
-    const Family& family = family_of(problem.loss);
+    const Family& family = family_of(problem.loss.kind);
     set_.fits.statuses[group] = Status::converged;
     set_.fits.objectives[group] =
         (loss + answer[SmallProblem::kPenalty]) / (problem.mean ? weight : 1);

@@ -39,7 +39,7 @@ std::vector<Metric> held_out_metrics(const Folds& folds, const Problem& whole, C
            .run({&candidate, 1}))
     return {};
 
-  Scorer scorer(whole.options.loss, whole.threads());
+  Scorer scorer(whole.loss, whole.threads());
   const auto add = [&](int fold, const RowBlock& rows) {
     const Model& model = candidate.fold_models[fold];
     if (!model.weights.empty()) scorer.add(rows, margins_of(model, rows, whole.threads()));
@@ -48,8 +48,8 @@ std::vector<Metric> held_out_metrics(const Folds& folds, const Problem& whole, C
     for (int fold = 0; fold < folds.count(); ++fold) {
       const Model& model = candidate.fold_models[fold];
       if (model.weights.empty()) continue;
-      Fold rows(folds, fold, whole.design, whole.data, model.loss);
-      scorer.add(*rows.held_out, {model.basis, to_extended(model.weights), {model.loss}});
+      Fold rows(folds, fold, whole.design, whole.data, whole.loss);
+      scorer.add(*rows.held_out, {model.basis, to_extended(model.weights), whole.loss});
     }
     return scorer.metrics(nullptr);
   }

@@ -28,12 +28,15 @@ LambdaPath::LambdaPath(const Problem& problem)
     ++varying;
   }
   const double mean = -level / problem.total_weight;
+  // The survey's gradient is of squared loss. At the mean, a row's slope is its residual times the
+  // curvature over dμ/dη, which is the mean itself under a log link.
+  const Family& family = problem.family;
   const double row_curvature =
-      mean == 0 || problem.family.of_residual
+      mean == 0 || family.of_residual
           ? 1
-          : scalar::weighted_loss({problem.options.loss}, problem.family.link(mean), mean, 1)
-                .curvature;
-  steepest_ /= problem.divisor() * objective.basis.target_scale;
+          : scalar::weighted_loss(problem.loss, family.link(mean), mean, 1).curvature;
+  steepest_ *= (family.canonical ? 1 : row_curvature / mean) /
+               (problem.divisor() * objective.basis.target_scale);
   curvature_ =
       std::exp(log_curvatures / varying) * row_curvature * problem.total_weight / problem.divisor();
   if (!std::isnormal(steepest_) || !std::isnormal(curvature_)) steepest_ = curvature_ = 1;
@@ -64,7 +67,7 @@ std::vector<std::vector<double>> coefficient_path(const Design& design, const Fi
                                                   std::span<const double> lambdas) {
   validate(options);
   Executor executor(open_cpu(options.threads), nullptr, OnFault::fail);
-  Dataset data(executor, design, options.loss);
+  Dataset data(executor, design, loss_of(design, options));
   Problem problem(design, options, data);
   problem.on_path = true;
   Optimum optimum;

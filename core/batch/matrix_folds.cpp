@@ -57,7 +57,7 @@ class MatrixFolds final : public Folds {
     const std::span<const double> counts = dealt_.rows.weights;
     const auto sides = std::make_shared<std::array<std::vector<double>, 2>>();
     auto& [kept, held] = *sides;
-    FoldDealer::Counts places{};
+    FoldDealer::Counts places = FoldDealer::no_rows(whole_.labels);
     for (Index row = 0; row < std::ssize(counts) && copy_dealer_; ++row) {
       const std::size_t k = class_of(row);
       const auto copies = static_cast<Index>(counts[row]);
@@ -78,12 +78,14 @@ class MatrixFolds final : public Folds {
 
  private:
   std::size_t class_of(Index row) const {
-    return stratified_ && dealt_.rows.target[row] == 1 ? 1 : 0;
+    const double label = stratified_ ? dealt_.rows.target[row] : 0;
+    const auto classes = static_cast<double>(std::max<Index>(whole_.margins(), 2));
+    return label >= 1 && label < classes ? static_cast<std::size_t>(label) : 0;
   }
 
   void deal(const FitOptions& options, const TuneOptions& tune_options) {
     const RowBlock& rows = dealt_.rows;
-    FoldDealer::Counts counts{};
+    FoldDealer::Counts counts = FoldDealer::no_rows(whole_.labels);
     constexpr Index kPart = 65536;
     std::vector<FoldDealer::Counts> places;  // At which each part of the rows starts.
     for (Index row = 0; row < rows.columns.rows; ++row) {

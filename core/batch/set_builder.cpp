@@ -172,6 +172,7 @@ Fit SetBuilder::finish(const std::string& plan, bool interrupted) && {
   }
   std::ranges::stable_sort(models.unseen, {}, &UnseenLevels::group);
   fit.model.loss = options_.loss;
+  fit.model.shape = loss_of(design_, options_).shape;
   fit.model.basis = design_.terms;
   fit.model.weights.resize(design_.terms.size());
   fit.model.set = std::make_shared<ModelSet>(std::move(models));

@@ -142,7 +142,7 @@ class TableFolds final : public Folds {
   }
 
   void deal(const TuneOptions& tune_options, std::uint64_t seed) {
-    FoldDealer::Counts counts{};
+    FoldDealer::Counts counts = FoldDealer::no_rows(designer_->labels());
     designer_->for_each_stretch({}, [&](Index stretch, const RowSelection& rows) {
       first_places_[stretch] = counts;
       const std::vector<double> copies =
@@ -153,11 +153,12 @@ class TableFolds final : public Folds {
         count += copies.empty() ? 1 : copies_of(copies[next++], count);
       }
     });
-    const std::vector<FoldDealer::Counts> by_rank = joined(table_.ranks.get(), std::vector{counts});
-    counts = {};
-    for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
-      if (table_.ranks && rank == table_.ranks->rank()) before_rank_ = counts;
-      counts = {counts[0] + by_rank[rank][0], counts[1] + by_rank[rank][1]};
+    const std::vector<Index> by_rank = joined(table_.ranks.get(), counts);
+    const Index width = std::ssize(counts);
+    std::ranges::fill(counts, 0);
+    for (Index k = 0; k < std::ssize(by_rank); ++k) {
+      if (k == (table_.ranks ? table_.ranks->rank() * width : 0)) before_rank_ = counts;
+      counts[k % width] += by_rank[k];
     }
     dealer_.emplace(counts, tune_options, seed);
   }
@@ -207,7 +208,7 @@ class TableFolds final : public Folds {
   std::shared_ptr<TableDesigner> designer_;
   std::optional<FoldDealer> dealer_;
   std::map<Index, FoldDealer::Counts> first_places_;
-  FoldDealer::Counts before_rank_{};
+  FoldDealer::Counts before_rank_;
   std::vector<double> fold_values_;
   mutable std::optional<bool> own_designs_;  ///< Known from the first whole design.
   mutable std::vector<int> held_labels_;

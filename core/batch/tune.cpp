@@ -113,7 +113,7 @@ class Tuner {
     if (design.column_names == top_.column_names &&
         design.rows.columns.sparse() == top_.rows.columns.sparse())
       return work({design, options_, data_});
-    Dataset own(data_.executor(), design, options_.loss);
+    Dataset own(data_.executor(), design, loss_of(design, options_));
     return own.verified([&] { return work({design, options_, own}); });
   }
 
@@ -255,7 +255,7 @@ Tuning tune_on(Executor* executor, Folds& folds, int degree, const FitOptions& o
   }
 
   Tuning tuning = executor->run_command([&] {
-    Dataset data(*executor, whole, options.loss);
+    Dataset data(*executor, whole, loss_of(whole, options));
     return data.verified([&] {
       if (!whole.target_names.empty())
         return tune_targets(folds, {whole, options, data}, degree, tune_options);

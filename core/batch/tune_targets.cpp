@@ -86,8 +86,7 @@ class TargetTuner {
       std::optional<Dataset> own;
       if (target > 0)
         own.emplace(whole_.data.executor(),
-                    design.emplace(target_design(on_host(whole_.design), target)),
-                    whole_.options.loss);
+                    design.emplace(target_design(on_host(whole_.design), target)), whole_.loss);
       const auto values = [&] {
         return LambdaPath(own ? Problem(*design, whole_.options, *own) : whole_)
             .values(grid_.ps.front(), grid_.l1_ratios.back(), 0);

@@ -45,7 +45,7 @@ class Comparator {
     warn_if_long();
     try {
       if (run_fits()) {
-        Dataset data(executors_.front(), design_, options_.loss);
+        Dataset data(executors_.front(), design_, loss_of(design_, options_));
         const Problem problem(design_, options_, data);
         problem.family.quadratic&& problem.penalty.quadratic() ? check(problem)
                                                                : check_without_closed_form(problem);
@@ -163,7 +163,7 @@ class Comparator {
 
   void check_without_closed_form(const Problem& problem) {
     const Fit& first = fits_.front();
-    const ExactObjective exact(problem, first.huber_delta.value_or(HUGE_VAL));
+    const ExactObjective exact(problem, first);
     const RawChecks raw(problem);
     const Index replayed = std::min(
         first.steps,
@@ -205,7 +205,7 @@ class Comparator {
   }
 
   void check_model(const Problem& problem, const Fit& model) {
-    const ExactObjective exact(problem, fits_.front().huber_delta.value_or(HUGE_VAL));
+    const ExactObjective exact(problem, fits_.front());
     result_.contenders.push_back({"model", "saved from " + model.backend, model.status, 0,
                                   model.objective, model.coefficients, model.distance});
     result_.pairs.push_back(

@@ -235,10 +235,10 @@ Comparison compare_folds(const std::shared_ptr<Backend>& other, Folds& folds, in
     if (!candidate.error) continue;
     folds.set_degree(candidate.degree);
     const Design design = folds.whole();
-    Dataset data(checks.executors[0], design, options.loss);
+    Dataset data(checks.executors[0], design, loss_of(design, options));
     Moments errors;
     for (int index = 0; index < folds.count(); ++index) {
-      Fold fold(folds, index, design, data, options.loss);
+      Fold fold(folds, index, design, data, loss_of(design, options));
       if (fold.held_out->census().used_rows == 0) continue;
       const FitOptions own = options_for(options, candidate);
       const Problem problem(fold.design(), own, *fold.training);

@@ -19,25 +19,58 @@ struct Derivatives {
   Long curvature;
 };
 
-Derivatives loss_at(Loss loss, Long margin, Long target, Long residual, Long delta) {
-  if (loss == Loss::poisson)
-    return {std::exp(margin) - target * margin, std::exp(margin) - target, std::exp(margin)};
-  if (loss == Loss::logistic) {
-    const Long sign = target == 1 ? -1 : 1;
-    const Long wrong = 1 / (1 + std::exp(-sign * margin));
-    return {std::max(sign * margin, Long{0}) + std::log1p(std::exp(-std::abs(margin))),
-            sign * wrong, wrong / (1 + std::exp(sign * margin))};
+/// (xᵏ − 1) / k, for the x with this logarithm.
+Long box_cox(Long logarithm, Long k) { return k == 0 ? logarithm : std::expm1(k * logarithm) / k; }
+
+/// Where the variance is the mean to this power.
+Derivatives power_variance_at(Long margin, Long target, Long power) {
+  const Long mean = std::exp(margin);
+  const Long scale = std::exp((1 - power) * margin);
+  const Long logged = margin - std::log(target);
+  return {target == 0 ? mean * scale / (2 - power)
+                      : std::pow(target, 2 - power) *
+                            (box_cox(logged, 2 - power) - box_cox(logged, 1 - power)),
+          scale * (mean - target), scale * ((2 - power) * mean + (power - 1) * target)};
+}
+
+Derivatives loss_at(const LossFunction& loss, Long margin, Long target, Long residual) {
+  const Long mean = family_of(loss.kind).of_residual ? 0 : std::exp(margin);
+  const Long shape = loss.shape;
+  switch (loss.kind) {
+    case Loss::poisson:
+      return {mean - target * margin, mean - target, mean};
+    case Loss::gamma:
+      return power_variance_at(margin, target, 2);
+    case Loss::tweedie:
+      return power_variance_at(margin, target, shape);
+    case Loss::negative_binomial:
+      return {(target == 0 ? 0 : target * (std::log(target) - margin)) +
+                  (target + shape) * (std::log1p(mean / shape) - std::log1p(target / shape)),
+              shape * (mean - target) / (mean + shape),
+              shape * mean * (target + shape) / (mean + shape) / (mean + shape)};
+    case Loss::logistic: {
+      const Long yes = 1 / (1 + 1 / mean);
+      const Long no = 1 / (1 + mean);
+      return {std::max(margin * (1 - target), -margin * target) +
+                  std::log1p(std::exp(-std::abs(margin))),
+              yes * (1 - target) - no * target, yes * no};
+    }
+    case Loss::huber:
+      if (std::abs(residual) <= loss.delta) break;
+      return {loss.delta * (std::abs(residual) - loss.delta / 2),
+              std::copysign(loss.delta, residual), 0};
+    case Loss::squared:
+      break;
   }
-  if (loss == Loss::squared || std::abs(residual) <= delta)
-    return {residual * residual / 2, residual, 1};
-  return {delta * (std::abs(residual) - delta / 2), std::copysign(delta, residual), 0};
+  return {residual * residual / 2, residual, 1};
 }
 
 }  // namespace
 
-ExactObjective::ExactObjective(const Problem& problem, double huber_delta)
+ExactObjective::ExactObjective(const Problem& problem, const Fit& fit)
     : problem_(problem),
-      delta_(huber_delta),
+      loss_{problem.loss.kind, fit.huber_delta.value_or(HUGE_VAL), fit.model.shape,
+            problem.loss.labels},
       means_(problem.size()),
       deviations_(problem.size()),
       scales_(problem.size()) {
@@ -65,6 +98,16 @@ ExactObjective::ExactObjective(const Problem& problem, double huber_delta)
                 ? target.deviation()
                 : std::hypot(target.average(), target.deviation());
   if (spread_ == 0) spread_ = 1;
+  if (!problem.family.of_residual && target.average() > 0 && loss_.labels == 0) {
+    // A row's slope is its residual times this.
+    const double mean = target.average();
+    const double factor =
+        problem.family.canonical
+            ? 1
+            : static_cast<double>(loss_at(loss_, std::log(mean), mean, 0).curvature) / mean;
+    spread_ *= factor;
+    if (problem.family.targets != Targets::labels) mean_slope_ = mean * factor;
+  }
 }
 
 ExactObjective::RowTerms ExactObjective::row_terms(const Basis& basis,
@@ -80,9 +123,8 @@ ExactObjective::RowTerms ExactObjective::row_terms(const Basis& basis,
       const Long residual = as_long(margin - block(i, basis.size())) / root / basis.target_scale;
       const Long whole_margin =
           as_long(margin) / root + (rows.offsets.empty() ? 0 : rows.offsets[row]);
-      const Derivatives here = root == 0 ? Derivatives{}
-                                         : loss_at(problem_.options.loss, whole_margin,
-                                                   rows.target[row], residual, delta_);
+      const Derivatives here =
+          root == 0 ? Derivatives{} : loss_at(loss_, whole_margin, rows.target[row], residual);
       const auto slope = static_cast<double>(root * here.slope);
       result.slopes.push_back({slope, static_cast<double>(root * here.slope - slope)});
       result.curvatures.push_back(static_cast<double>(here.curvature));
@@ -153,14 +195,11 @@ std::vector<Check> ExactObjective::optimality(const Fit& fit) const {
                 : std::max(worst, static_cast<double>(std::abs(breach) /
                                                       (spread_ + 1e-5 * std::abs(position))));
   }
-  const double mean_count = problem_.options.loss == Loss::poisson
-                                ? Moments::of(problem_.design.rows.target).average() / spread_
-                                : 0;
-  const double tolerance =
-      1e-9 + 100 * problem_.options.tol + 64 * kEpsilon * reach(fit.model) * (1 + mean_count);
+  const double tolerance = 1e-9 + 100 * problem_.options.tol +
+                           64 * kEpsilon * reach(fit.model) * (1 + mean_slope_ / spread_);
   const double bulk =
       std::abs(static_cast<double>(objective)) +
-      1e-3 * spread_ * std::min(spread_, delta_) * problem_.total_weight / problem_.divisor();
+      1e-3 * spread_ * std::min(spread_, loss_.delta) * problem_.total_weight / problem_.divisor();
   return {{"optimality conditions", worst, tolerance,
            fmt::format("a gap of {}, and float64 weights", Option::tol)},
           {"objective",
@@ -188,11 +227,10 @@ std::vector<Check> ExactObjective::sums(const Fit& fit, Backend& backend) const 
       }
     }
   });
-  const Loss loss = problem_.options.loss;
-  const Sums sums =
-      backend.load(problem_.design.rows)
-          ->evaluate({basis, to_extended(weights), {loss, delta_ * basis.target_scale}},
-                     {SecondOrder::gram});
+  LossFunction loss = loss_;
+  loss.delta *= basis.target_scale;
+  const Sums sums = backend.load(problem_.design.rows)
+                        ->evaluate({basis, to_extended(weights), loss}, {SecondOrder::gram});
   double slope_error = 0;
   double curvature_error = 0;
   const auto note = [](double& worst, Long difference, Long unit) {
@@ -211,7 +249,7 @@ std::vector<Check> ExactObjective::sums(const Fit& fit, Backend& backend) const 
   const std::string source = "float64 rounding of the margins";
   std::vector<Check> checks{{"gradient of the loss", slope_error, rounding, source}};
   // Huber's curvature jumps, so rounding can move a whole row's.
-  if (loss != Loss::huber)
+  if (!problem_.family.has_delta)
     checks.push_back({"curvatures of the loss", curvature_error, rounding, source});
   return checks;
 }

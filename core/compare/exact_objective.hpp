@@ -10,7 +10,8 @@ namespace talweg {
 /// formula with the solver or the backends. It stands in where there is no closed form.
 class ExactObjective {
  public:
-  ExactObjective(const Problem& problem, double huber_delta);
+  /// With the δ or shape that the fit used.
+  ExactObjective(const Problem& problem, const Fit& fit);
 
   /// How far the fit is from meeting the optimality conditions, and from its own objective.
   std::vector<Check> optimality(const Fit& fit) const;
@@ -38,11 +39,12 @@ class ExactObjective {
   long double proximal(long double value, long double strength) const;
 
   const Problem& problem_;
-  double delta_;
+  LossFunction loss_;
   ExtendedVector means_;
   std::vector<double> deviations_;
   std::vector<double> scales_;
-  double spread_ = 1;
+  double spread_ = 1;      ///< Of the rows' slopes before any fit.
+  double mean_slope_ = 0;  ///< Of each of the two parts that cancel in one, under a log link.
 };
 
 }  // namespace talweg

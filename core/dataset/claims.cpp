@@ -97,7 +97,7 @@ double Reference::gradient_error(Index j) const {
 }
 
 void CensusClaim::recompute(const Point& point, ResidentRows& slice, Index) {
-  found += slice.census(point.loss.kind, 1)[0];
+  found += slice.census(point.loss, 1)[0];
 }
 
 bool CensusClaim::holds(const Point&, const Reference&, Ranks* ranks) const {
@@ -268,10 +268,16 @@ void LikelihoodClaim::recompute(const Point& point, ResidentRows& slice, Index) 
   found += slice.likelihood(point, rule);
 }
 
-bool LikelihoodClaim::holds(const Point&, const Reference& reference, Ranks* ranks) const {
+bool LikelihoodClaim::holds(const Point& point, const Reference& reference, Ranks* ranks) const {
   const Likelihood all = merged(ranks, found);
   const double weight = reference.here.totals.weight;
   const double margins = reference.curved_margin_error();
+  if (rule.by_shape) {  // Its slope moves the shape, which the curvature puts a scale on.
+    const double error = (1e-7 + reference.margin_error()) * std::abs(all.by_shape.curvature) +
+                         kTranscendentalError * weight / std::pow(point.loss.shape, 2);
+    return agree(claimed.by_shape.slope, all.by_shape.slope, error * point.loss.shape) &&
+           agree(claimed.by_shape.curvature, all.by_shape.curvature, error);
+  }
   return agree(claimed.pearson, all.pearson,
                (kTranscendentalError + reference.margin_error()) * all.pearson +
                    margins * (2 * std::sqrt(all.pearson) + margins)) &&

@@ -32,7 +32,7 @@ Index row_within(const ResidentRows& part, Index row) {
 
 }  // namespace
 
-Dataset::Dataset(Executor& executor, const Design& design, Loss loss, double share)
+Dataset::Dataset(Executor& executor, const Design& design, const LossFunction& loss, double share)
     : executor_(executor),
       root_(*this),
       design_(rows_of(design)),
@@ -43,7 +43,7 @@ Dataset::Dataset(Executor& executor, const Design& design, Loss loss, double sha
       checked_(on_any(ranks(), executor.checks_answers())),
       verifier_(std::make_unique<Verifier>(executor, design_, share)),
       own_rows_(design.rows.columns.rows) {
-  if (needs_no_census(design_, loss)) {
+  if (needs_no_census(design_, loss.kind)) {
     census_ = {own_rows_, own_rows_, 0, to_extended(static_cast<double>(own_rows_)), 1, 1};
   } else if (census().invalid_rows > 0) {
     require_valid_rows(design_, loss);

@@ -41,7 +41,7 @@ class Dataset {
  public:
   /// A pass over these rows counts as `share` of a pass. Throws InputError, naming the row, for a
   /// weight, offset or target that the loss cannot take.
-  Dataset(Executor& executor, const Design& design, Loss loss, double share = 1);
+  Dataset(Executor& executor, const Design& design, const LossFunction& loss, double share = 1);
   /// Some of another's rows. Only a selection from a whole design can be `checked`.
   Dataset(Dataset& parent, Selection selection, bool checked = true);
   Dataset(const Dataset&) = delete;
@@ -149,7 +149,7 @@ class Dataset {
   Dataset& root_;
   Dataset* parent_ = nullptr;
   Design design_;
-  Loss loss_;
+  LossFunction loss_;
   std::shared_ptr<const Selection> selection_;
   double share_ = 1;
   bool on_gpu_ = false;

@@ -56,7 +56,7 @@ struct Replay {
   const Point& point;
 
   void operator()(const CensusClaim&) const {
-    verifier.note_census({}, point.loss.kind, rows.census(point.loss.kind, 1)[0]);
+    verifier.note_census({}, point.loss, rows.census(point.loss, 1)[0]);
   }
 
   void operator()(const SumsClaim& claim) const {
@@ -69,6 +69,7 @@ struct Replay {
     constexpr Index kMaxGramTerms = 300;
     Basis leading = point.basis;
     leading.terms.resize(std::min(leading.size(), kMaxGramTerms));
+    leading.labels.resize(std::min(leading.labels.size(), leading.terms.size()));
     note_sums({leading,
                point.coefficients.first(std::min(point.coefficients.size(), leading.terms.size())),
                point.loss, std::max(point.arithmetic, claim.arithmetic)},

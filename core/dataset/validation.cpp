@@ -13,8 +13,11 @@ bool needs_no_census(const Design& design, Loss loss) {
          family_of(loss).targets == Targets::numbers;
 }
 
-void require_valid_rows(const Design& design, Loss loss) {
-  const Family& family = family_of(loss);
+void require_valid_rows(const Design& design, const LossFunction& loss) {
+  const Family& family = family_of(loss.kind);
+  const std::string range = loss.labels == 0
+                                ? family.range
+                                : fmt::format("a label's number, from 0 to {}", loss.labels - 1);
   Index number = 0;
   design.for_each_block([&](const RowBlock& block) {
     for (Index row = 0; row < block.columns.rows; ++row) {
@@ -24,9 +27,9 @@ void require_valid_rows(const Design& design, Loss loss) {
         throw InputError(fmt::format("the weight of row {} is {}, but it must be finite, 0 or more",
                                      number, weight));
       }
-      if (weight > 0 && !family.admits(block.target[row])) {
+      if (weight > 0 && !family.admits(block.target[row], loss)) {
         throw InputError(fmt::format("row {} of the target is {}, but for {} loss it must be {}",
-                                     number, block.target[row], family.name, family.range));
+                                     number, block.target[row], family.name, range));
       }
       if (!block.offsets.empty() && !std::isfinite(block.offsets[row]))
         throw InputError(fmt::format("the offset of row {} is not finite", number));

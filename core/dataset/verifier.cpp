@@ -58,8 +58,8 @@ Claim& Verifier::note(const Rows& rows, const Point& point, Content content) {
   return latest_.emplace_back(Claim{rows, SavedPoint(point), std::move(content)});
 }
 
-void Verifier::note_census(const Rows& rows, Loss loss, const Census& census) {
-  kept_.push_back({rows, SavedPoint({Basis{{Term{}}}, {}, {loss}}), CensusClaim{census}});
+void Verifier::note_census(const Rows& rows, const LossFunction& loss, const Census& census) {
+  kept_.push_back({rows, SavedPoint({Basis{{Term{}}}, {}, loss}), CensusClaim{census}});
 }
 
 void Verifier::note_sums(const Rows& rows, const Point& point, const Sums& sums,
@@ -149,7 +149,8 @@ void Verifier::note_median(const Rows& rows, const Point& point, MedianOf kind, 
 
 void Verifier::note_likelihood(const Rows& rows, const Point& point, LikelihoodRule rule,
                                Likelihood sums) {
-  pinned_.push_back({rows, SavedPoint(point), LikelihoodClaim{rule, sums}});
+  note(rows, point, LikelihoodClaim{rule, sums});
+  if (!rule.by_shape) pin();
 }
 
 void Verifier::note_meat(const Rows& rows, const Point& point, const MeatRequest& request,

@@ -18,7 +18,7 @@ class Verifier {
   Verifier(Executor& executor, const Design& design, double share)
       : executor_(executor), design_(design), share_(share) {}
 
-  void note_census(const Rows& rows, Loss loss, const Census& census);
+  void note_census(const Rows& rows, const LossFunction& loss, const Census& census);
   /// Any Gram matrix is checked through its product with a random vector.
   void note_sums(const Rows& rows, const Point& point, const Sums& sums, Arithmetic of_gram);
   void note_product(const Rows& rows, const Point& point, std::span<const DoubleDouble> vector,

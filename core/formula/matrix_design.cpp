@@ -87,8 +87,7 @@ Design make_design(const MatrixView& predictors, std::span<const double> target,
   design.rows = {predictors, target, terms.weights, terms.offsets};
   if (!terms.counts.empty()) attach_counts(terms.counts, design);
   if (!terms.clusters.empty()) attach_clusters(terms.clusters, design);
-  if (!terms.labels.empty() && terms.labels.size() != 2)
-    throw InputError("a target has two labels, or none");
+  if (terms.labels.size() == 1) throw InputError("a target has two labels or more, or none");
   design.labels.names = terms.labels;
   design.column_names = terms.names;
   for (Index j = std::ssize(terms.names); j < predictors.columns; ++j) {

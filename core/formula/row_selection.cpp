@@ -212,11 +212,12 @@ std::vector<double> RowSelection::targets(const Expression& target, Loss loss,
   std::vector<double> result =
       labelled ? level_codes(column(target.text), labels) : evaluate(target, {});
   const auto bad =
-      facts.of_residual ? result.end() : std::ranges::find_if_not(result, facts.admits);
+      facts.of_residual ? result.end() : std::ranges::find_if_not(result, [&](double value) {
+        return labelled ? !std::isnan(value) : facts.admits(value, {loss});
+      });
   if (bad == result.end()) return result;
   fail(bad - result.begin(), target,
-       labelled ? fmt::format("{} loss takes two labels, here {}, but there is a third", facts.name,
-                              fmt::join(labels.names, " and "))
+       labelled ? fmt::format("the labels are {}, but there is another", listed(labels.names))
                 : fmt::format("for {} loss the target must be {}, and it is not", facts.name,
                               facts.range));
 }

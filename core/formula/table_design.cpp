@@ -12,6 +12,7 @@
 #include "core/formula/recoding.hpp"
 #include "core/formula/split_levels.hpp"
 #include "core/formula/stored_columns.hpp"
+#include "core/formula/target_labels.hpp"
 #include "core/formula/training_ranges.hpp"
 #include "core/table/limits.hpp"
 #include "core/table/stretches.hpp"
@@ -67,10 +68,14 @@ TableDesigner::TableDesigner(Table table, const TableTerms& terms)
   check_columns();
   count_usable_rows();
   drop_unbinned_rows();
-  if (terms.loss == Loss::logistic && formula_.target.kind == Expression::Kind::name &&
-      formula_.targets.empty())
-    learn_labels();
-  if (!terms.event.empty()) choose_event();
+  if (terms.loss == Loss::logistic && formula_.targets.empty())
+    labels_ = learn_labels(formula_.target, training_rows({}));
+  if (labels_.names.size() > 2) {
+    notices_.push_back(fmt::format("column {} has {} labels, so the fit is multinomial: {}",
+                                   formula_.target.text, labels_.names.size(),
+                                   listed(labels_.names)));
+  }
+  if (!terms.event.empty()) choose_event(terms.event, formula_.target, labels_);
   if (!terms.cluster.empty()) number_clusters();
   if (!terms.by.empty()) learn_groups();
 }
@@ -209,44 +214,6 @@ std::shared_ptr<TableDesigner> TableDesigner::reweighted(std::vector<double> wei
                      .values = MatrixView::by_columns(held->data(), table_.rows, 1)};
   other->usable_rows_ = other->count_rows({});
   return other;
-}
-
-/// The two commonest values. A row with any other is then an error that names it.
-void TableDesigner::learn_labels() {
-  const Column& column = table_.columns[names_.at(formula_.target.text)];
-
-  std::vector<std::pair<double, Index>> counts;
-  std::ranges::copy(training_rows({}).counts(column.name), std::back_inserter(counts));
-  std::ranges::stable_sort(counts, std::greater(), &std::pair<double, Index>::second);
-  const bool text = column.kind == ColumnKind::text;
-  if (!column.fault.empty() && !(text && counts.size() == 2)) throw InputError(column.fault);
-  if (counts.size() == 1 && (text || (counts[0].first != 0 && counts[0].first != 1))) {
-    throw InputError(
-        fmt::format("column {} has only one label, and logistic loss needs two", column.name));
-  }
-  const auto [low, high] =
-      counts.size() == 1 ? std::pair(0.0, 1.0)
-                         : std::pair<double, double>(std::minmax(counts[0].first, counts[1].first));
-  labels_ = text ? Levels{{column.levels[static_cast<Index>(low)],
-                           column.levels[static_cast<Index>(high)]},
-                          {}}
-                 : numeric_levels({low, high});
-}
-
-void TableDesigner::choose_event() {
-  if (labels_.names.empty()) {
-    throw InputError(fmt::format("{} needs a target column of two labels, and {}", Option::event,
-                                 spelt(Option::loss, "logistic")));
-  }
-  const std::optional<Index> event = LevelFinder(labels_.names, true).find(terms_.event);
-  if (!event) {
-    throw InputError(fmt::format("{} is '{}', but the labels of column {} are {}", Option::event,
-                                 terms_.event, formula_.target.text,
-                                 fmt::join(labels_.names, " and ")));
-  }
-  if (*event == 1) return;
-  std::ranges::reverse(labels_.names);
-  std::ranges::reverse(labels_.numbers);
 }
 
 void TableDesigner::for_each_stretch(

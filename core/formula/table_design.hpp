@@ -30,6 +30,7 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
 
   TrainingRows training_rows(const RowFilter& filter) const;
 
+  const Levels& labels() const { return labels_; }
   /// As the loss sees them.
   std::vector<double> targets(const RowSelection& rows) const {
     return rows.targets(formula_.target, terms_.loss, labels_);
@@ -61,8 +62,6 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   void check_columns();
   void count_usable_rows();
   void drop_unbinned_rows();
-  void learn_labels();
-  void choose_event();
   Precision input_precision() const;
   RowFilter without_outliers(const RowFilter& filter) const;
   Index count_rows(const RowFilter& filter) const;

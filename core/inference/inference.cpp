@@ -162,7 +162,8 @@ std::vector<Metric> infer(const Optimum& optimum, std::span<const double> consta
           "errors of the terms that rest on them are too small",
           sandwich.exact_rows));
     }
-  } else if (!estimated && problem.family.targets == Targets::counts) {
+  } else if (!estimated && std::ranges::contains(metrics, "dispersion", &Metric::name) &&
+             !estimates_shape(problem.options)) {
     warn_of_overdispersion(goodness, fit);
   }
 

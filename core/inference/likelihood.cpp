@@ -2,6 +2,7 @@
 
 #include "core/base/if_finite.hpp"
 #include "core/formula/recipe.hpp"
+#include "core/solve/likeliest_shape.hpp"
 
 namespace talweg {
 namespace {
@@ -18,6 +19,8 @@ double null_loss(const Optimum& optimum, bool centred) {
         .rows = design.rows, .stream = design.stream, .terms = constant, .term_names = {"1"}};
     FitOptions options = problem.options;
     options.standard_errors = false;
+    if (const ShapeOption* shape = shape_option(options.loss))
+      options.*shape->value = optimum.objective->loss.shape;
     const Problem null(level, options, problem.data);
     const Optimum found = find_optimum(null, {});
     return usable(found.status) ? found.iterate.sums.totals.loss : NAN;
@@ -35,7 +38,7 @@ double saturated_gaussian(const Problem& problem, LikelihoodRule rule) {
   if (!rule.counts && census.min_weight != census.max_weight)
     return problem.data.likelihood({Basis{{Term{}}}, {}, {}}, rule).saturated;
   const Row row{.weight = rule.counts ? 1 : census.max_weight};
-  return problem.observations * Likelihood::of(Loss::squared, rule, row).saturated;
+  return problem.observations * Likelihood::of({}, rule, row).saturated;
 }
 
 }  // namespace
@@ -47,8 +50,9 @@ Goodness goodness_of(const Optimum& optimum, const Point& point, bool centred) {
   Goodness found{.deviance = quadratic ? 2 * loss : problem.data.score(point).deviance,
                  .freedom = problem.observations - static_cast<double>(optimum.solver->rank)};
   const bool estimated = problem.family.dispersion == Dispersion::estimated;
-  const LikelihoodRule rule{problem.design.counts,
-                            estimated ? found.deviance / problem.observations : 1};
+  // In the likelihood, R takes a gamma's weights for copies, and a normal's for precisions.
+  const double copies = quadratic ? problem.observations : problem.total_weight;
+  const LikelihoodRule rule{problem.design.counts, estimated ? found.deviance / copies : 1};
   const Likelihood sums = quadratic ? Likelihood{found.deviance, saturated_gaussian(problem, rule)}
                                     : problem.data.likelihood(point, rule);
   found.dispersion = found.freedom > 0 ? sums.pearson / found.freedom : NAN;
@@ -72,14 +76,22 @@ std::vector<Metric> likelihood_metrics(const Optimum& optimum, const Goodness& g
     add("deviance", goodness.deviance);
     add("null_deviance", *goodness.null_deviance);
   }
+  const RowTotals& totals = optimum.iterate.sums.totals;
+  const double shape = optimum.objective->loss.shape;
+  const bool estimated_shape = estimates_shape(problem.options);
+  // The mean of a label fixes its variance. That of a proportion, whose square is less, does not.
+  const bool of_labels =
+      family.targets == Targets::labels && totals.target_squares >= (1 - 1e-12) * totals.target;
+  if (estimated_shape && shape < kPoissonTheta)
+    add("theta_se", 1 / std::sqrt(-shape_score(optimum, shape).curvature));
   if (family.of_residual) {
     add("residual_se", std::sqrt(goodness.dispersion) / optimum.objective->basis.target_scale);
-  } else if (family.targets != Targets::labels) {  // The mean of a label fixes its variance.
+  } else if (!of_labels) {
     add("dispersion", goodness.dispersion);
   }
   add("df_residual", goodness.freedom);
   const double parameters = static_cast<double>(optimum.solver->rank) +
-                            (family.dispersion == Dispersion::estimated ? 1 : 0);
+                            (family.dispersion == Dispersion::estimated || estimated_shape ? 1 : 0);
   add("log_likelihood", goodness.log_likelihood);
   add("aic", 2 * parameters - 2 * goodness.log_likelihood);
   add("bic", std::log(problem.observations) * parameters - 2 * goodness.log_likelihood);

@@ -8,6 +8,7 @@
 #include "core/model/many_fits_json.hpp"
 #include "core/model/sealed_json.hpp"
 #include "core/model/uncertainty_json.hpp"
+#include "core/objective/family.hpp"
 #include "core/table/source.hpp"
 #include "talweg/error.hpp"
 
@@ -213,6 +214,7 @@ Json model_to_json(const Model& model) {
             {"target_shift", model.basis.target_shift},
             {"target_scale", model.basis.target_scale},
             {"basis", terms}};
+  if (shape_option(model.loss) != nullptr) json["shape"] = model.shape;
   json.update(model_uncertainty_json(model));
   return json;
 }
@@ -222,6 +224,10 @@ Model model_from_json(const Json& json, Loss loss) {
               .column_names = json.at("columns"),
               .loss = loss,
               .labels = {json.at("labels"), json.at("numeric_labels")}};
+  if (const ShapeOption* shape = shape_option(loss)) {
+    model.shape = json.at("shape");
+    require(shape->valid(model.shape), "loss and shape");
+  }
   for (const Json& entry : json.at("basis")) {
     const Index j = model.basis.size();
     const Term& term = model.basis.terms.emplace_back(
@@ -233,10 +239,11 @@ Model model_from_json(const Json& json, Loss loss) {
     model.weights.push_back(entry.at("weight"));
   }
   require(model.basis.size() > 0, "terms");
-  require(model.labels.names.size() == (loss == Loss::logistic ? 2 : 0) &&
-              (model.labels.numbers.empty() ||
-               model.labels.numbers.size() == model.labels.names.size()),
-          "labels");
+  require(
+      (model.labels.names.empty() || (loss == Loss::logistic && model.labels.names.size() > 1)) &&
+          (model.labels.numbers.empty() ||
+           model.labels.numbers.size() == model.labels.names.size()),
+      "labels");
   read_model_uncertainty(json, model);
   if (json.at("recipe").is_null()) return model;
   model.recipe = std::make_shared<Recipe>(recipe_from_json(json.at("recipe"), loss));
@@ -284,6 +291,7 @@ Json results_to_json(const Fit& fit) {
             {"metrics", metrics},
             {"warnings", fit.warnings},
             {"terms", terms}};
+  if (fit.theta) json["theta"] = *fit.theta;
   json.update(fit_uncertainty_json(fit));
   return json;
 }
@@ -300,6 +308,7 @@ void read_results(const Json& json, Fit& fit) {
   fit.observations = json.value("observations", fit.rows);
   fit.uncentred_r2 =
       json.value("uncentred_r2", fit.options.loss == Loss::squared && !fit.model.basis.intercept());
+  fit.theta = optional_of<double>(json.value("theta", Json()));
   read_fit_uncertainty(json, fit);
   json.at("warnings").get_to(fit.warnings);
   for (const auto& [key, member] : {std::pair{"step", &Fit::step},

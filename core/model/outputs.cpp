@@ -19,8 +19,8 @@ void validate(const Model& model, const PredictOptions& options) {
   require_share(Option::level, options.level, "0.95");
   if (options.threshold) {
     require_share(Option::threshold, *options.threshold, "0.5");
-    if (family.targets != Targets::labels)
-      throw InputError(fmt::format("{} needs a logistic model", Option::threshold));
+    if (model.labels.names.size() != 2)
+      throw InputError(fmt::format("{} needs a logistic model of two labels", Option::threshold));
   }
   if (options.interval == Interval::prediction && !family.of_residual) {
     throw InputError(fmt::format("{} needs squared loss; for the mean of a {} model, give {}",

@@ -208,7 +208,7 @@ struct Predictor::State {
   Score total = no_rows(threads);
 
   Score no_rows(int team) const {
-    Score score{{model.loss, team}, Extrapolation(ranges)};
+    Score score{{loss_of(model), team}, Extrapolation(ranges)};
     score.scorer.set_threshold(outputs.options().threshold.value_or(0.5));
     return score;
   }

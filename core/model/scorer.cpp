@@ -69,7 +69,9 @@ std::optional<double> Ranking::area(Ranks* ranks) const {
   return if_finite(ordered / (negatives * positives));
 }
 
-void Scorer::add_label(double margin, bool positive, double weight) {
+void Scorer::add_label(double margin, double label, double weight) {
+  const bool positive = label == 1;
+  proportions_ = proportions_ || (weight > 0 && !positive && label != 0);
   positives_ += positive ? weight : 0;
   if (weight == 0 || !std::isfinite(margin)) return;
   correct_ += (margin > cut_) == positive ? weight : 0;
@@ -85,11 +87,13 @@ void Scorer::add(Dataset& rows, const Point& point) {
   const double error = score.deviance / score.weight;
   errors_ += {score.weight, error * unit * unit,
               (score.squares - error * score.deviance) * std::pow(unit, 4)};
-  if (loss_ == Loss::logistic) {
+  if (loss_.kind == Loss::logistic) {
+    const RowTotals totals = rows.evaluate({Basis{{Term{}}}, {}, {}}).totals;
+    proportions_ = proportions_ || totals.target_squares < (1 - 1e-12) * totals.target;
     for (const LabelWeight& some : rows.label_weights(point))
-      add_label(some.margin, some.label == 1, some.weight);
+      add_label(some.margin, some.label, some.weight);
   }
-  if (!family_of(loss_).of_residual) return;
+  if (!family_of(loss_.kind).of_residual) return;
   const RowTotals totals = rows.evaluate({basis, point.coefficients, {}}).totals;
   absolute_ += totals.absolute / basis.target_scale;
   const double mean = basis.target_shift + totals.target / totals.weight / basis.target_scale;
@@ -101,14 +105,15 @@ void Scorer::add(Dataset& rows, const Point& point) {
 void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
   constexpr Index kPart = 4096;
   const Index count = std::ssize(margins);
+  const Family& family = family_of(loss_.kind);
   std::vector<Moments> parts((count + kPart - 1) / kPart);
 #pragma omp parallel num_threads(threads_ > 0 ? threads_ \
                                               : omp_get_max_threads()) if (count > 8 * kPart)
   {
 #pragma omp single nowait
     for (Index i = 0; i < count && all_metrics_; ++i) {
-      if (loss_ == Loss::logistic) add_label(margins[i], rows.target[i] == 1, rows.weight(i));
-      if (family_of(loss_).of_residual && rows.weight(i) != 0 && std::isfinite(margins[i]))
+      if (loss_.kind == Loss::logistic) add_label(margins[i], rows.target[i], rows.weight(i));
+      if (family.of_residual && rows.weight(i) != 0 && std::isfinite(margins[i]))
         absolute_ += rows.weight(i) * std::abs(margins[i] - rows.target[i]);
     }
 #pragma omp for schedule(dynamic)
@@ -116,15 +121,13 @@ void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
       const RowBlock part = rows.slice(k * kPart, std::min(kPart, count - k * kPart));
       std::vector<double> errors(part.target.size());
       for (Index i = 0; i < std::ssize(errors); ++i)
-        errors[i] = part.weight(i) > 0
-                        ? family_of(loss_).deviance(margins[k * kPart + i], part.target[i])
-                        : 0;
+        errors[i] =
+            part.weight(i) > 0 ? family.deviance(margins[k * kPart + i], part.target[i], loss_) : 0;
       parts[k] = Moments::of(errors, part.weights);
     }
   }
   for (const Moments& part : parts) errors_ += part;
-  if (all_metrics_ && family_of(loss_).of_residual)
-    targets_ += Moments::of(rows.target, rows.weights);
+  if (all_metrics_ && family.of_residual) targets_ += Moments::of(rows.target, rows.weights);
 }
 
 Scorer& Scorer::operator+=(const Scorer& other) {
@@ -133,6 +136,7 @@ Scorer& Scorer::operator+=(const Scorer& other) {
   absolute_ += other.absolute_;
   correct_ += other.correct_;
   positives_ += other.positives_;
+  proportions_ = proportions_ || other.proportions_;
   ranking_ += other.ranking_;
   return *this;
 }
@@ -140,10 +144,11 @@ Scorer& Scorer::operator+=(const Scorer& other) {
 std::vector<Metric> Scorer::metrics(Ranks* ranks) const {
   const Moments all = errors(ranks);
   const auto weight = static_cast<double>(all.weight);
-  if (loss_ == Loss::poisson)
+  const Targets targets = family_of(loss_.kind).targets;
+  if (targets == Targets::counts || targets == Targets::amounts || on_any(ranks, proportions_))
     return {{"deviance", if_finite(all.average() * weight)},
             {"mean_deviance", if_finite(all.average())}};
-  if (loss_ == Loss::logistic) {
+  if (targets == Targets::labels) {
     const double positives = total_of(ranks, positives_);
     return {{"log_loss", if_finite(all.average() / 2)},
             {"accuracy", if_finite(total_of(ranks, correct_) / weight)},

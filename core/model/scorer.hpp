@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/base/moments.hpp"
+#include "talweg/backend/family.hpp"
 #include "talweg/fit.hpp"
 
 namespace talweg {
@@ -35,7 +36,7 @@ class Ranking {
 class Scorer {
  public:
   /// Without `all_metrics`, only `errors` may be asked for.
-  Scorer(Loss loss, int threads, bool all_metrics = true)
+  Scorer(const LossFunction& loss, int threads, bool all_metrics = true)
       : loss_(loss), threads_(threads), all_metrics_(all_metrics) {}
 
   /// The accuracy is then of giving the label 1 above this probability.
@@ -53,9 +54,9 @@ class Scorer {
   std::vector<Metric> metrics(Ranks* ranks) const;
 
  private:
-  void add_label(double margin, bool positive, double weight);
+  void add_label(double margin, double label, double weight);
 
-  Loss loss_;
+  LossFunction loss_;
   int threads_;
   bool all_metrics_;
   double cut_ = 0;
@@ -64,6 +65,7 @@ class Scorer {
   double absolute_ = 0;
   double correct_ = 0;
   double positives_ = 0;
+  bool proportions_ = false;
   Ranking ranking_;
 };
 

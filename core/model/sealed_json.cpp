@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "core/objective/family.hpp"
 #include "talweg/backend/hashing.hpp"
 #include "talweg/devices.hpp"
 #include "talweg/error.hpp"
@@ -97,7 +98,7 @@ Json unsealed(std::string_view kind, std::string_view text, const std::string& n
 
 Json options_to_json(const FitOptions& options) {
   const PlainOptions& plain = options.plain;
-  return {
+  Json json{
       {"loss", name_of(options.loss)},
       {"huber_delta", or_null(options.huber_delta)},
       {"lambda", options.lambda},
@@ -116,11 +117,13 @@ Json options_to_json(const FitOptions& options) {
       {"fast_forward", plain.fast_forward},
       {"stop_gradient", or_null(plain.stop_gradient)},
       {"stop_change", or_null(plain.stop_change)}};
+  for (const ShapeOption& shape : shape_options()) json[shape.name] = or_null(options.*shape.value);
+  return json;
 }
 
 FitOptions options_from_json(const Json& json) {
-  return {
-      .loss = named<Loss>(json.at("loss"), {"squared", "huber", "logistic", "poisson"}),
+  FitOptions options{
+      .loss = loss_named(json.at("loss").get<std::string>()),
       .huber_delta = optional_of<double>(json.at("huber_delta")),
       .lambda = json.at("lambda"),
       .p = json.at("p"),
@@ -138,6 +141,9 @@ FitOptions options_from_json(const Json& json) {
                 .fast_forward = json.at("fast_forward"),
                 .stop_gradient = optional_of<double>(json.at("stop_gradient")),
                 .stop_change = optional_of<double>(json.at("stop_change"))}};
+  for (const ShapeOption& shape : shape_options())
+    options.*shape.value = optional_of<double>(json.value(shape.name, Json()));
+  return options;
 }
 
 }  // namespace talweg

@@ -13,7 +13,7 @@ struct Objective {
       : problem(fitted),
         basis(std::move(stable)),
         coordinates(basis, in_monomials),
-        loss{fitted.options.loss} {}
+        loss(fitted.loss) {}
 
   /// The same terms, for other rows or another penalty.
   Objective(const Problem& fitted, const Objective& like)

@@ -13,6 +13,7 @@ Problem::Problem(const Design& fitted, const FitOptions& chosen, Dataset& datase
       options(chosen),
       data(dataset),
       family(family_of(chosen.loss)),
+      loss(loss_of(fitted, chosen)),
       penalty{chosen.lambda, chosen.p, chosen.l1_ratio},
       rows(census.rows),
       used_rows(census.used_rows),

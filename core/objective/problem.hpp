@@ -26,7 +26,8 @@ struct Problem {
   const FitOptions& options;
   Dataset& data;
   const Family& family;
-  Penalty penalty;  ///< The options', until a path changes it.
+  LossFunction loss;  ///< The options', before any δ or shape is estimated.
+  Penalty penalty;    ///< The options', until a path changes it.
   bool on_path = false;
   /// For squared loss: the sums at zero, with the Gram matrix, which then stand in for the rows.
   const Sums* sufficient = nullptr;

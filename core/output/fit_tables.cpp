@@ -9,6 +9,7 @@
 
 #include "core/base/if_finite.hpp"
 #include "core/formula/recipe.hpp"
+#include "core/objective/family.hpp"
 
 namespace talweg {
 namespace {
@@ -67,6 +68,7 @@ std::string format_p_value(std::optional<double> p) {
 
 std::string fit_title(const Fit& fit) {
   std::string kind(fit.options.loss == Loss::squared ? "linear" : name_of(fit.options.loss));
+  std::ranges::replace(kind, '-', ' ');
   kind[0] = static_cast<char>(std::toupper(kind[0]));
   const Recipe* recipe = fit.model.recipe.get();
   return kind + " regression" +
@@ -84,6 +86,13 @@ TextTable model_table(const Fit& fit) {
   if (const std::vector<std::string>& labels = fit.model.labels.names; labels.size() == 2)
     rows.push_back({"event", fmt::format("{}, against {}", labels[1], labels[0])});
   if (fit.huber_delta) rows.push_back({"Huber's δ", format_number(fit.huber_delta, 6)});
+  if (const ShapeOption* shape = shape_option(fit.options.loss);
+      shape != nullptr && !(fit.set && estimates_shape(fit.options))) {
+    rows.push_back(
+        {shape->name,
+         (fit.model.shape < kPoissonTheta ? format_number(fit.model.shape, 6) : "infinite") +
+             (estimates_shape(fit.options) ? " (estimated)" : "")});
+  }
   if (fit.options.lambda > 0) rows.push_back({"penalty", describe_penalty(fit.options)});
   if (const std::string errors = describe_errors(fit); !errors.empty())
     rows.push_back({"std. errors", errors});
@@ -221,6 +230,7 @@ TextTable metric_table(const std::vector<Metric>& metrics, const std::string& pr
       {"bic", "BIC"},
       {"f", "F"},
       {"residual_se", "residual SE"},
+      {"theta_se", "SE of theta"},
       {"df_residual", "residual df"},
       {"log_likelihood", "log-likelihood"}};
   const auto value_of = [&](std::string_view name) {

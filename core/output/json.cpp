@@ -64,7 +64,7 @@ Json metrics_json(const std::vector<Metric>& metrics) {
 
 /// Each is null unless the loss has ratios of that kind.
 Json ratios_json(const Fit& fit) {
-  Json json{{"odds_ratios", {}}, {"rate_ratios", {}}, {"ratio_intervals", {}}};
+  Json json{{"odds_ratios", {}}, {"rate_ratios", {}}, {"mean_ratios", {}}, {"ratio_intervals", {}}};
   for (const Ratio& ratio : ratios(fit)) {
     json[std::string(ratio_name(fit)) + "_ratios"].push_back(or_null(ratio.value));
     json["ratio_intervals"].push_back(ratio.lower ? Json{*ratio.lower, or_null(ratio.upper)}
@@ -84,6 +84,8 @@ Json fit_json(const Fit& fit) {
       {"bytes_uploaded", fit.bytes_uploaded},
       {"loss", name_of(fit.options.loss)},
       {"huber_delta", or_null(fit.huber_delta)},
+      {"power", fit.options.loss == Loss::tweedie ? Json(fit.model.shape) : Json()},
+      {"theta", or_null(fit.theta)},
       {"labels", fit.model.labels.names},
       {"lambda", fit.options.lambda},
       {"p", fit.options.p},

@@ -10,6 +10,7 @@
 #include "core/inference/inference.hpp"
 #include "core/model/scorer.hpp"
 #include "core/model/target_transform.hpp"
+#include "core/solve/descent.hpp"
 
 namespace talweg {
 namespace {
@@ -258,7 +259,7 @@ void describe_least_squares(const Optimum& optimum, const Basis& basis, const Ro
 }
 
 std::vector<Metric> scored_metrics(const Problem& problem, const Point& point) {
-  Scorer scorer(problem.options.loss, problem.threads());
+  Scorer scorer(point.loss, problem.threads());
   if (problem.data.on_device()) {
     scorer.add(problem.data, point);
     return scorer.metrics(nullptr);
@@ -275,7 +276,8 @@ Model model_of(const Optimum& optimum) {
   const Objective& objective = *optimum.objective;
   return {.basis = objective.basis,
           .weights = to_double(objective.coordinates.in_basis(optimum.coefficients)),
-          .loss = objective.loss.kind};
+          .loss = objective.loss.kind,
+          .shape = objective.loss.shape};
 }
 
 void finish_fit(const Problem& problem, Fit& fit) {
@@ -283,6 +285,12 @@ void finish_fit(const Problem& problem, Fit& fit) {
   const bool clustered = !problem.design.clusterings.empty();
   if (!usable(fit.status)) return;
   fit.model.recipe = problem.design.recipe;
+  if (options.loss == Loss::negative_binomial && fit.model.shape < kPoissonTheta) {
+    fit.theta = fit.model.shape;
+  } else if (estimates_shape(options)) {
+    fit.warnings.push_back(
+        "θ has no optimum: the counts vary no more than Poisson's do, so this is the Poisson fit");
+  }
   if ((clustered || options.errors != Errors::classical) && fit.inference.empty() &&
       options.bootstrap == 0) {
     fit.warnings.push_back(fmt::format("{} has no effect: there are no standard errors {}",
@@ -312,6 +320,7 @@ void describe_optimum(Optimum& optimum, Fit& fit) {
   if (fit.status != Status::no_optimum) fit.gap = if_finite(in_units(optimum.gap));
   fit.model = model_of(optimum);
   const bool infers = problem.wants_inference() && usable(fit.status);
+  if (infers && !problem.family.canonical) factorise_information(optimum);
   const std::vector<double> constant =
       problem.family.quadratic || infers ? constant_combination(optimum) : std::vector<double>();
   // Before the other metrics, whose pass checks all that a GPU has said by then.

@@ -121,9 +121,10 @@ class Descent {
     return std::nullopt;
   }
 
-  /// Standard errors need squared loss's own digits, and any other's Hessian at the optimum.
+  /// Standard errors need squared loss's own digits, and a canonical one's Hessian at the optimum.
   bool inference_lacks_digits(const Convergence& convergence) const {
-    return problem_.wants_inference() && (quadratic_ ? convergence.loss_cancels : !final_hessian_);
+    return problem_.wants_inference() &&
+           (quadratic_ ? convergence.loss_cancels : problem_.family.canonical && !final_hessian_);
   }
 
   /// The policy: keep what works, renew a Hessian that has aged, and raise the precision where
@@ -235,6 +236,18 @@ Iterate evaluate(const Objective& objective, ExtendedVector coefficients, const 
   iterate.in_basis = objective.coordinates.in_basis(iterate.coefficients);
   iterate.sums = objective.problem.evaluate(iterate.point(objective), curvature);
   return iterate;
+}
+
+void factorise_information(Optimum& optimum) {
+  Objective& objective = *optimum.objective;
+  objective.loss.expected = true;
+  Plan plan = optimum.plan;
+  plan.hessian = std::max(plan.hessian, Arithmetic::float64);
+  do {
+    optimum.iterate = evaluate(objective, optimum.coefficients, plan, plan.curvature());
+    optimum.solver = make_solver(objective, plan, optimum.iterate);
+  } while (!optimum.solver && raise_hessian(objective.problem, plan));
+  optimum.plan = plan;
 }
 
 void descend(Optimum& optimum, Index max_steps, bool sampled_hessian) {

@@ -13,4 +13,7 @@ Iterate evaluate(const Objective& objective, ExtendedVector coefficients, const 
 /// `sampled_hessian`, the iterate's Gram matrix is only an estimate.
 void descend(Optimum& optimum, Index max_steps, bool sampled_hessian = false);
 
+/// Gives an optimum the solver of Fisher's information there, in place of its last Hessian's.
+void factorise_information(Optimum& optimum);
+
 }  // namespace talweg

@@ -15,6 +15,18 @@
 #include "core/solve/plain/plain.hpp"
 
 namespace talweg {
+namespace {
+
+/// Empty for proportions. A table's design has already told them from labels.
+Levels labels_of(const Design& design) {
+  const auto is_share = [](double target) { return target > 0 && target < 1; };
+  if (!design.labels.names.empty() || design.recipe ||
+      (!design.rows.columns.on_device() && std::ranges::any_of(design.rows.target, is_share)))
+    return design.labels;
+  return {{"0", "1"}, {0, 1}};
+}
+
+}  // namespace
 
 Fit fit(const Design& design, const FitOptions& options) {
   const Stopwatch clock;
@@ -42,7 +54,7 @@ Fit fit_on(Executor& executor, const Design& design, const FitOptions& options,
   Fit fit = executor.run_command([&] {
     if (design.grouping) return fit_groups(executor, design, options);
     if (design.target_names.empty()) return fit_one(executor, design, options, 1, forced);
-    Dataset data(executor, design, options.loss);
+    Dataset data(executor, design, loss_of(design, options));
     return data.verified([&] { return fit_targets(data, design, options); });
   });
   executor.describe(fit);
@@ -53,7 +65,7 @@ Fit fit_on(Executor& executor, const Design& design, const FitOptions& options,
 Fit fit_one(Executor& executor, const Design& design, const FitOptions& options, double share,
             const std::optional<Plan>& forced) {
   // The rows go to the backend once. If that is a GPU, the CPU then checks what it said of them.
-  Dataset data(executor, design, options.loss, share);
+  Dataset data(executor, design, loss_of(design, options), share);
   return data.verified([&] { return fit_and_resample(data, design, options, forced); });
 }
 
@@ -92,8 +104,7 @@ void label_fit(const Design& design, Fit& fit) {
   fit.model.column_names = design.column_names;
   fit.model.recipe = design.recipe;
   fit.model.ranges = design.ranges;
-  if (family_of(fit.options.loss).targets == Targets::labels)
-    fit.model.labels = design.labels.names.empty() ? Levels{{"0", "1"}, {0, 1}} : design.labels;
+  if (family_of(fit.options.loss).targets == Targets::labels) fit.model.labels = labels_of(design);
   fit.notices = design.notices;
 }
 

@@ -5,6 +5,7 @@
 #include "core/base/option.hpp"
 #include "core/objective/survey.hpp"
 #include "core/solve/descent.hpp"
+#include "core/solve/likeliest_shape.hpp"
 
 namespace talweg {
 namespace {
@@ -30,9 +31,8 @@ Optimum at_zero(const Problem& problem, const Plan& plan) {
 }
 
 /// The loss of the intercept alone, which reads no column.
-Sums at_intercept(const Objective& objective, double intercept) {
-  return objective.problem.data.evaluate(
-      {Basis{{Term{}}}, std::array{to_extended(intercept)}, objective.loss});
+Sums at_intercept(const Problem& problem, double intercept, const LossFunction& loss) {
+  return problem.data.evaluate({Basis{{Term{}}}, std::array{to_extended(intercept)}, loss});
 }
 
 /// Sets the intercept to its best, or near it if there are offsets. Returns false if it has no
@@ -44,7 +44,9 @@ bool start_at_mean(Optimum& optimum) {
   const RowTotals totals = optimum.iterate.sums.totals;
   const double best = family.link(totals.target / totals.weight);
   if (!std::isfinite(best)) return false;
-  const Sums zero = at_intercept(objective, 0);
+  // The slope of a canonical loss is μ − y.
+  const Sums zero = at_intercept(objective.problem, 0,
+                                 family.canonical ? objective.loss : LossFunction{Loss::poisson});
   const double by_offsets = family.link((zero.gradient[0].hi + totals.target) / totals.weight);
   optimum.iterate.coefficients[0] =
       to_extended(std::isfinite(by_offsets) ? best - by_offsets : best);
@@ -77,7 +79,8 @@ bool start_at_sample(Optimum& optimum, Index count) {
     return false;
 
   const double at_mean =
-      at_intercept(objective, objective.basis.intercept() ? optimum.iterate.coefficients[0].hi : 0)
+      at_intercept(problem, objective.basis.intercept() ? optimum.iterate.coefficients[0].hi : 0,
+                   objective.loss)
           .totals.loss;
   const Curvature curvature = optimum.plan.curvature();
   const bool lends = curvature.order == SecondOrder::gram && optimum.plan.max_gap_ratio > 0 &&
@@ -185,6 +188,7 @@ Optimum find_optimum(const Problem& problem, std::optional<Index> max_steps, Opt
   } else if (warm || family.quadratic) {
     descend(optimum, max_steps.value_or(kMaxSteps));
   } else if (start_at_mean(optimum)) {
+    if (estimates_shape(problem.options)) optimum.objective->loss.shape = 1;
     const Index sample = max_steps == 0 ? 0 : starting_sample(problem);
     const bool lent_hessian = sample > 0 && start_at_sample(optimum, sample);
     descend(optimum, max_steps.value_or(kMaxSteps), lent_hessian);
@@ -192,6 +196,7 @@ Optimum find_optimum(const Problem& problem, std::optional<Index> max_steps, Opt
     descend(optimum, 0);
     optimum.status = Status::no_optimum;
   }
+  if (estimates_shape(problem.options)) descend_with_shape(optimum, max_steps.value_or(kMaxSteps));
   return optimum;
 }
 

@@ -84,6 +84,14 @@ void validate(const FitOptions& options) {
     require(std::isfinite(*delta) && *delta > 0, Option::huber_delta, *delta,
             "a finite number above 0");
   }
+  for (const ShapeOption& shape : shape_options()) {
+    const std::optional<double> value = options.*shape.value;
+    if (!value) continue;
+    if (options.loss != shape.loss)
+      throw InputError(
+          fmt::format("{} needs {}", shape.option, spelt(Option::loss, name_of(shape.loss))));
+    require(shape.valid(*value), shape.option, *value, shape.rule);
+  }
   require_not_negative(Option::tol, options.tol);
   if (options.steps) {
     require(*options.steps >= 0 && *options.steps <= kMaxPlainSteps, Option::steps, *options.steps,

@@ -34,9 +34,13 @@ struct Scales {
       target *= std::max(delta, objective.target_spread);
       loss = std::min(loss, 10 * std::sqrt(weight) * delta * target);
     }
-    // A loss of counts has parts of both signs.
-    objective_parts =
-        std::abs(loss) + optimum.penalty + (family.targets == Targets::counts ? weight : 0);
+    // Under a log link, a loss has parts of both signs, each about as large as its curvature.
+    double cancelled = family.targets == Targets::counts ? weight : 0;
+    if (const double mean = totals.target / totals.weight; !family.canonical && mean > 0) {
+      cancelled = scalar::weighted_loss(objective.loss, family.link(mean), mean, weight).curvature;
+      target = std::sqrt(cancelled);
+    }
+    objective_parts = std::abs(loss) + optimum.penalty + cancelled;
   }
 
   double coefficients;

@@ -50,13 +50,14 @@ Affine target_map(const Batch& batch, const BatchFit& fit) {
 
 /// Without totals, the compiler drops the loss's value, which is half of the work.
 template <Loss Kind, bool WithTotals>
-void slopes_of(double delta, Affine map, Index rows, const double* targets, const double* weights,
-               double* margins, RowTotals& totals) {
+void slopes_of(LossFunction loss, Affine map, Index rows, const double* targets,
+               const double* weights, double* margins, RowTotals& totals) {
+  loss.kind = Kind;
   Real sums[5] = {};
   for (Index i = 0; i < rows; i += kLanes) {
     const Real weight = load(weights + i);
     const Real target = select(weight > constant(0), map(load(targets + i)), constant(0));
-    const LossTerms terms = weighted_loss({Kind, delta}, load(margins + i), target, weight);
+    const LossTerms terms = weighted_loss(loss, load(margins + i), target, weight);
     store(terms.slope, margins + i);
     if constexpr (WithTotals) {
       sums[0] = sums[0] + weight;
@@ -76,12 +77,12 @@ void slopes(const Batch& batch, const BatchFit& fit, const BatchTile& tile, cons
             double* margins, RowTotals& totals) {
   double room[kBatchRows];
   const double* weights = weights_in(fit, tile, room);
-#define TALWEG_SLOPES(name, Struct, unused)                                                      \
-  case Loss::name:                                                                               \
-    return (batch.with_totals ? slopes_of<Loss::name, true>                                      \
-                              : slopes_of<Loss::name, false>)(batch.loss.delta,                  \
-                                                              target_map(batch, fit), tile.rows, \
-                                                              target, weights, margins, totals);
+#define TALWEG_SLOPES(name, Struct, unused)                                                        \
+  case Loss::name:                                                                                 \
+    return (batch.with_totals ? slopes_of<Loss::name, true>                                        \
+                              : slopes_of<Loss::name, false>)(batch.loss, target_map(batch, fit),  \
+                                                              tile.rows, target, weights, margins, \
+                                                              totals);
   switch (batch.loss.kind) { TALWEG_FAMILIES(TALWEG_SLOPES, 0) }
 #undef TALWEG_SLOPES
 }
@@ -93,7 +94,7 @@ BatchScore score(const Batch& batch, const BatchFit& fit, const BatchTile& tile,
   if (batch.loss.kind != Loss::squared) {
     BatchScore total;
     for (Index i = 0; i < tile.rows; ++i)
-      total.score += Score::of(batch.loss.kind, {i, margins[i], target[i], weights[i]});
+      total.score += Score::of(batch.loss, {i, margins[i], target[i], weights[i]});
     return total;
   }
   const Affine map = target_map(batch, fit);

@@ -22,7 +22,9 @@ TALWEG_SHARED Real logarithm(Real a) { return hn::Log(kTag, a); }
 TALWEG_SHARED Real log_one_plus(Real a) { return hn::Log1p(kTag, a); }
 TALWEG_SHARED double sum_lanes(Real a) { return hn::GetLane(hn::SumOfLanes(kTag, a)); }
 
-/// Highway's Exp holds only for |a| up to 706.
-TALWEG_SHARED Real exponential(Real a) {
-  return hn::Exp(kTag, smaller(larger(a, constant(-706)), constant(706)));
+/// Highway's exponentials hold only for |a| up to 706.
+TALWEG_SHARED Real in_exp_range(Real a) {
+  return smaller(larger(a, constant(-706)), constant(706));
 }
+TALWEG_SHARED Real exponential(Real a) { return hn::Exp(kTag, in_exp_range(a)); }
+TALWEG_SHARED Real exp_minus_one(Real a) { return hn::Expm1(kTag, in_exp_range(a)); }

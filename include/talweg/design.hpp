@@ -61,7 +61,7 @@ struct Design {
   std::vector<std::string> term_names;
   std::vector<std::string> column_names;
   std::string target_name = "target";
-  Levels labels;  ///< What a target of 0 and of 1 stand for, if it came from two labels.
+  Levels labels;  ///< What a target of 0, 1, … stands for, if it came from labels.
   /// The coarsest in which a predictor arrived, even if it was copied to float64 since. It sets how
   /// close two terms must be to count as dependent.
   Precision input_precision = Precision::float64;
@@ -78,6 +78,9 @@ struct Design {
   std::vector<Clustering> clusterings;
   std::vector<TrainingRange> ranges;  ///< Of a table's numeric predictors.
 
+  /// How many margins a row has: one, or a multinomial's one for each label.
+  Index margins() const { return labels.names.size() > 2 ? std::ssize(labels.names) : 1; }
+  Index coefficient_count() const { return margins() * terms.size(); }
   Index row_count() const { return stream ? stream->rows : rows.columns.rows; }
   Ranks* ranks() const { return stream ? stream->ranks.get() : nullptr; }
   /// The blocks are in the host's memory. Rows that are on a card are copied from it.
@@ -90,7 +93,7 @@ struct MatrixTerms {
   std::span<const double> weights;
   std::vector<std::string> names;   ///< The default is c1, c2, …
   std::span<const double> offsets;  ///< Added to each row's η.
-  std::vector<std::string> labels;  ///< What a logistic target's 0 and 1 stand for.
+  std::vector<std::string> labels;  ///< What a logistic target's 0, 1, … stand for.
   std::span<const double> counts;   ///< In place of `weights`: how many rows each stands for.
   /// For clustered errors, one or two lists of each row's label.
   std::vector<std::span<const double>> clusters;
@@ -114,7 +117,7 @@ struct TableTerms {
   std::string weights;  ///< The column of precision weights, as in R.
   /// Drops rows over this many deviations from the mean in a numeric predictor column.
   std::optional<double> drop_outliers;
-  /// The loss that the design is for. A logistic target may have any two labels.
+  /// The loss that the design is for. A logistic target may have any labels.
   Loss loss = Loss::squared;
   /// For `tune`: each different value in this column is a fold.
   std::string fold_column;

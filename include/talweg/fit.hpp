@@ -84,6 +84,7 @@ struct Fit {
 
   Index rows = 0;
   Index rows_dropped = 0;
+  /// A multinomial has all its terms for each label in turn, with names such as "red: x".
   std::vector<std::string> terms;
   std::vector<double> coefficients;  ///< Of the terms as written, in the data's units.
   /// Empty, or parallel to the terms and unset where the data do not determine a coefficient.
@@ -94,6 +95,8 @@ struct Fit {
   std::vector<Metric> metrics;
 
   std::optional<double> huber_delta;  ///< The one that was used.
+  /// The negative binomial's. Unset if it has no bound, so that the fit is Poisson's.
+  std::optional<double> theta;
   std::optional<double> step;         ///< Plain's step size.
   std::optional<double> stable_step;  ///< The largest that does not diverge.
   /// Plain's ‖β − β*‖ / ‖β*‖, where the optimum β* is unique.
@@ -122,7 +125,7 @@ struct Fit {
   std::optional<double> metric(std::string_view name) const;
 };
 
-/// "odds" or "rate", or else empty, as are the ratios then. They are parallel to the terms.
+/// "odds", "rate" or "mean", or else empty, as are the ratios then. They are parallel to the terms.
 std::string_view ratio_name(const Fit& fit);
 std::vector<Ratio> ratios(const Fit& fit);
 

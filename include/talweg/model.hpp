@@ -30,15 +30,16 @@ struct Model {
   std::vector<std::string> column_names;
   std::shared_ptr<const Recipe> recipe;
   Loss loss = Loss::squared;
-  Levels labels;                        ///< Of a logistic model: what 0 and 1 stand for.
+  Levels labels;  ///< Of a logistic model: what 0, 1, … stand for. Proportions have none.
   std::shared_ptr<const ModelSet> set;  ///< In place of the basis and weights, if there are many.
   std::shared_ptr<const Covariance> covariance;  ///< Null without standard errors.
   std::optional<Smearing> smearing;
   std::vector<TrainingRange> ranges;
+  double shape = 0;  ///< The loss's parameter, such as Tweedie's power.
 };
 
-/// One prediction for each row of the model's stored columns: a probability for logistic loss, and
-/// a mean count for Poisson. Zero threads means all.
+/// One prediction for each row of the model's stored columns: a mean, or for logistic loss, a
+/// probability. A multinomial gives each row one for each label. Zero threads means all.
 std::vector<double> predict(const Model& model, const MatrixView& columns, int threads = 0,
                             std::span<const double> offsets = {});
 

@@ -71,6 +71,9 @@ struct FitOptions {
   /// on.
   int local_rank = 0;
 
+  std::optional<double> power;  ///< Tweedie's, from 1 to 2. The default is 1.5.
+  std::optional<double> theta;  ///< The negative binomial's. The default is the most likely.
+
   /// Called between bursts, about every 50 ms. Returning false interrupts the work.
   std::function<bool(const Progress&)> on_progress;
   /// Called with anything that the user should hear before the work ends.

@@ -201,6 +201,8 @@ class _OneCandidate(_Linear):
 class _Regression(RegressorMixin, _Linear):
     loss: str = "squared"
     huber_delta: float | None = None
+    power: float | None = None
+    theta: float | None = None
 
     def _fit_targets(self, X: Matrix, y: Any, rows: tuple[Any, ...], **extra: Any) -> None:
         """`rows` are the weights, counts and clusters."""
@@ -223,13 +225,13 @@ class _Regression(RegressorMixin, _Linear):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        tags.target_tags.positive_only = self.loss == "poisson"
+        tags.target_tags.positive_only = self.loss not in ("squared", "huber", "quantile")
         return tags
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Regressor(_Regression, _OneCandidate):
-    """Linear or polynomial regression, with squared, Huber or Poisson loss and any Lp penalty.
+    """Linear or polynomial regression, with any loss and any Lp penalty.
 
     The parameters are the options of `talweg fit`, with `alpha` for λ. Once fitted, it has `coef_`
     (for each term but the intercept), `intercept_`, and `result_`, which prints as a summary.

@@ -107,7 +107,7 @@ TEST_P(Reductions, CountRowsAndFindRanges) {
   data.sample.y[501] = 0.5;
   data.sample.x[4 * 8 + 2] = 1e9;  // Its weight is zero.
   const auto rows = backend_->load(data.block());
-  const Census census = rows->census(Loss::logistic, 1)[0];
+  const Census census = rows->census({Loss::logistic}, 1)[0];
   EXPECT_EQ(census.rows, 1003);
   EXPECT_EQ(census.invalid_rows, 1);
   EXPECT_EQ(census.used_rows, 752);
@@ -140,8 +140,8 @@ TEST_P(Reductions, SummariseMargins) {
   std::vector<std::uint64_t> counts(256);
   for (Index i = 0; i < 2500; ++i) {
     const Row row{i, data.margin(i), data.sample.y[i], data.sample.weights[i]};
-    score += Score::of(Loss::logistic, row);
-    extremes += Extremes::of(Loss::logistic, row);
+    score += Score::of({Loss::logistic}, row);
+    extremes += Extremes::of({Loss::logistic}, row);
     counts[digit.bin(row.margin)] += static_cast<std::uint64_t>(2 * row.weight);
   }
   const auto rows = backend_->load(data.block());

@@ -136,7 +136,7 @@ class Faulty : public Backend {
     std::unique_ptr<ResidentRows> select(const Selection& some) override {
       return inner->select(some);
     }
-    std::vector<Census> census(Loss loss, Index count) override {
+    std::vector<Census> census(const LossFunction& loss, Index count) override {
       return inner->census(loss, count);
     }
     std::vector<Range> ranges(std::span<const Index> of, Index count) override {

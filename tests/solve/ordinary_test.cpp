@@ -1,6 +1,7 @@
 // Problems as users bring them must converge, or truly have no optimum.
 #include <fmt/format.h>
 
+#include "core/objective/family.hpp"
 #include "tests/support/problems.hpp"
 
 namespace talweg::test {
@@ -13,16 +14,19 @@ Case ordinary_problem(std::uint64_t seed) {
   Random random(seed);
   const Index rows = random.whole(60, 600);
   const Index columns = random.whole(1, 7);
-  const Loss loss = std::array{Loss::squared, Loss::huber, Loss::logistic, Loss::poisson}[seed % 4];
+  const Loss loss = families()[seed % families().size()].loss;
   const Vector effects = random.normals(columns, 0.4);
   Sample sample(
       rows, columns, [&](Index, Index) { return random.normal(); },
       [&](auto x) { return std::inner_product(x.begin(), x.end(), effects.begin(), 0.5); });
   for (double& target : sample.y) {
     const double noisy = target + random.normal();
-    target = loss == Loss::logistic  ? (noisy > 0 ? 1 : 0)
-             : loss == Loss::poisson ? std::floor(std::exp(target + (noisy - target) / 2))
-                                     : 100 * noisy;
+    const double amount = std::exp(target + (noisy - target) / 2);
+    target = family_of(loss).of_residual ? 100 * noisy
+             : loss == Loss::logistic    ? (noisy > 0 ? 1 : 0)
+             : loss == Loss::gamma       ? 1000 * amount
+             : loss == Loss::tweedie     ? 1000 * amount * std::floor(amount)
+                                         : std::floor(amount);
   }
   const bool rare_level = random.whole(0, 2) == 0;
   for (Index j = 0; j < columns; ++j) {
@@ -38,7 +42,7 @@ Case ordinary_problem(std::uint64_t seed) {
   constexpr std::array<std::pair<double, double>, 4> kPenalties{
       {{2, 0}, {1, 0}, {2, 0.5}, {1.5, 0}}};
   FitOptions options{.loss = loss, .backend = BackendChoice::cpu};
-  if (const auto kind = seed / 4 % 5; kind < 4) {
+  if (const auto kind = seed / families().size() % 5; kind < 4) {
     std::tie(options.p, options.l1_ratio) = kPenalties.at(kind);
     options.lambda = std::pow(10, random.uniform(-5, 0));
     options.standardize = random.whole(0, 1) == 0;
@@ -67,7 +71,7 @@ bool runs_off(const Case& problem) {
 
 TEST(OrdinaryProblems, ConvergeOrHaveNoOptimum) {
   int without_optimum = 0;
-  for (std::uint64_t seed = 0; seed < 600; ++seed) {
+  for (std::uint64_t seed = 0; seed < 150 * families().size(); ++seed) {
     const Case problem = ordinary_problem(seed);
     const Fit result = fit(problem.sample.design(problem.degree), problem.options);
     if (result.status == Status::no_optimum) {

@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from sklearn.linear_model import ElasticNet, LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
-from program import CURVE, close, columns_of, fit, refusal, result, write
+from program import CURVE, close, columns_of, fit, result, write
 
 
 @pytest.mark.parametrize("shape", [(200, 12), (40, 90), (60, 700), (900, 450)])
@@ -99,9 +99,3 @@ def test_separation_has_no_optimum_until_it_is_penalised(table, loss):
     assert found["status"] == "no_optimum"
     assert "--lambda" in found["message"]
     assert fit(*arguments, "--lambda", 1e-4)["status"] == "converged"
-
-
-@pytest.mark.parametrize(("loss", "value"), [("poisson", -1), ("logistic", 2)])
-def test_a_target_out_of_range_names_its_line(loss, value):
-    data = write(f"x,y\n1,0\n2,1\n3,{value}\n4,1\n")
-    assert "line 4" in refusal("fit", data, "--target", "y", "--loss", loss)

@@ -1,5 +1,7 @@
 #include "tools/cli/problem_options.hpp"
 
+#include "core/objective/family.hpp"
+
 #include <sched.h>
 #include <cmath>
 #include <thread>
@@ -90,12 +92,14 @@ void declare_terms(Arguments& arguments, TableTerms& terms, TuneOptions* lists) 
 
 void declare_objective(Arguments& arguments, FitOptions& fit, TuneOptions* lists) {
   arguments.group("Objective");
-  arguments.choice("--loss", fit.loss,
-                   {{"squared", Loss::squared},
-                    {"huber", Loss::huber},
-                    {"logistic", Loss::logistic},
-                    {"poisson", Loss::poisson}},
-                   "(squared)");
+  std::vector<std::pair<std::string, Loss>> losses;
+  losses.reserve(families().size());
+  for (const Family& family : families()) losses.emplace_back(family.name, family.loss);
+  arguments.choice("--loss", fit.loss, losses, "(squared)");
+  for (const ShapeOption& shape : shape_options()) {
+    arguments.option(std::string("--") + shape.name, "X", shape.help,
+                     [&](Text value) { fit.*shape.value = to_number(value); });
+  }
   arguments.option("--huber-delta", "D", "Where Huber's loss turns linear (from the residuals)",
                    [&](Text value) { fit.huber_delta = to_number(value); });
   declare_number(

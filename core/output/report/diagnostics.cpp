@@ -123,7 +123,7 @@ Tally tally_rows(const Fit& fit, const Design& design, const RowSample& sample) 
     edges.push_back(sampled[k * sampled.size() / kStretches]);
   const std::vector<double> zeros(kStretches);
   Tally tally{zeros, zeros, zeros};
-  const bool labels = family_of(fit.options.loss).targets == Targets::labels;
+  const bool labels = !fit.model.labels.names.empty();
   design.for_each_block([&](const RowBlock& block) {
     const std::vector<double> means =
         predict(fit.model, block.columns, fit.options.threads, block.offsets);
@@ -137,7 +137,7 @@ Tally tally_rows(const Fit& fit, const Design& design, const RowSample& sample) 
       if (labels) {
         tally.confusion[means[i] > 0.5 ? 1 : 0] += weight * (1 - target);
         tally.confusion[means[i] > 0.5 ? 3 : 2] += weight * target;
-      } else {
+      } else if (fit.options.loss == Loss::poisson) {
         tally_count(tally, target, means[i], weight);
       }
     }
@@ -245,7 +245,8 @@ void add_mean_plots(Page& page, const Fit& fit, const Design& design, const RowS
   std::vector<double> residuals(means.size());
   for (std::size_t i = 0; i < means.size(); ++i) {
     const double target = sample.target()[i];
-    const double deviance = family.deviance(family.link(means[i]), target) * sample.precisions()[i];
+    const double deviance =
+        family.deviance(family.link(means[i]), target, loss_of(fit.model)) * sample.precisions()[i];
     residuals[i] = std::copysign(std::sqrt(std::max(deviance, 0.0)), target - means[i]);
   }
   page.figure(residual_figure(sample, design.target_name, means, residuals, "deviance residual"));
@@ -257,7 +258,7 @@ void add_diagnostics(Page& page, const Fit& fit, const Design& design, const Row
   const Family& family = family_of(fit.options.loss);
   if (family.of_residual) {
     if (sample.size() > 0) add_residual_plots(page, fit, design, sample);
-  } else if (family.targets == Targets::labels) {
+  } else if (!fit.model.labels.names.empty()) {
     add_label_plots(page, fit, tally_rows(fit, design, sample));
   } else {
     add_mean_plots(page, fit, design, sample, tally_rows(fit, design, sample));

@@ -202,7 +202,10 @@ class PlainFit {
     }
     fit_.steps = run_.progress.steps;
     fit_.coefficients = run_.coefficients;
-    fit_.model = {.basis = written, .weights = run_.coefficients, .loss = options_.loss};
+    fit_.model = {.basis = written,
+                  .weights = run_.coefficients,
+                  .loss = options_.loss,
+                  .shape = runs_.loss().shape};
     fit_.plan = fit_.fast_forward   ? "plain steps in closed form, from a double-double Gram matrix"
                 : runs_.from_gram() ? "plain steps in float64, from the Gram matrix"
                                     : "plain steps in float64, from the rows";

@@ -23,7 +23,8 @@ PlainRuns::PlainRuns(const Problem& problem)
           as_objective(problem, optimum_.objective->basis, optimum_.iterate.sums.totals.loss) *
           problem.divisor()),
       loss_{problem.options.loss,
-            optimum_.objective->loss.delta / optimum_.objective->basis.target_scale} {
+            optimum_.objective->loss.delta / optimum_.objective->basis.target_scale,
+            optimum_.objective->loss.shape} {
   problem.data.verifier().pin();
   if (from_gram_ || size_ <= std::min<Index>(problem.used_rows, 2048)) make_quadratic();
 }

@@ -32,6 +32,8 @@ struct PredictionForm {
   Prediction kind = Prediction::mean;
   Element element = Element::float64;
   LabelValues labels;
+  /// Empty unless the functions are a multinomial's margins: then what each label stands for.
+  std::span<const double> classes;
 };
 
 /// A model's margin.

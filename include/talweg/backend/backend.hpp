@@ -42,7 +42,7 @@ class ResidentRows {
   virtual std::unique_ptr<ResidentRows> select(const Selection& selection) = 0;
 
   /// Of each of that many equal stretches of the rows.
-  virtual std::vector<Census> census(Loss loss, Index stretches) = 0;
+  virtual std::vector<Census> census(const LossFunction& loss, Index stretches) = 0;
   /// For each column, of each stretch.
   virtual std::vector<Range> ranges(std::span<const Index> columns, Index stretches) = 0;
   /// For each of the rows, its values in those columns, and then its weight.

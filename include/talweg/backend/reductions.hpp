@@ -28,10 +28,10 @@ struct Census {
   Index heaviest = -1;         ///< A row of that weight, drawn at random among equals.
   std::uint64_t priority = 0;  ///< In that draw.
 
-  static TALWEG_SHARED Census of(Loss loss, Index row, double target, double weight,
+  static TALWEG_SHARED Census of(const LossFunction& loss, Index row, double target, double weight,
                                  double offset) {
     bool admitted = true;
-    TALWEG_WITH_FAMILY(loss, admitted = F::admits(target));
+    TALWEG_WITH_FAMILY(loss.kind, admitted = F::admits(target, loss));
     const bool valid =
         weight >= 0 && weight < HUGE_VAL && fabs(offset) < HUGE_VAL && (admitted || weight == 0);
     if (!valid || weight == 0) return {1, 0, valid ? 0 : 1};
@@ -76,11 +76,12 @@ struct Score {
   double weight = 0;
   double deviance = 0;  ///< Σ w d
   double squares = 0;   ///< Σ w d²
+  double correct = 0;   ///< Of a multinomial: the weight of the rows whose label is the likeliest.
 
-  static TALWEG_SHARED Score of(Loss loss, const Row& row) {
+  static TALWEG_SHARED Score of(const LossFunction& loss, const Row& row) {
     if (row.weight == 0) return {};
     double deviance = 0;
-    TALWEG_WITH_FAMILY(loss, deviance = F::deviance(row.margin, row.target));
+    TALWEG_WITH_FAMILY(loss.kind, deviance = F::deviance(row.margin, row.target, loss));
     return {row.weight, row.weight * deviance, row.weight * deviance * deviance};
   }
 
@@ -88,8 +89,27 @@ struct Score {
     weight += other.weight;
     deviance += other.deviance;
     squares += other.squares;
+    correct += other.correct;
     return *this;
   }
+};
+
+/// Turns one row's margins into a multinomial's probabilities.
+struct Normaliser {
+  Index likeliest = 0;
+  double top = 0;
+  double excess = 0;  ///< Of log Σ exp(ηₖ) over the top margin.
+
+  static TALWEG_SHARED Normaliser of(const double* margins, Index labels) {
+    Index likeliest = 0;
+    for (Index k = 1; k < labels; ++k) likeliest = margins[k] > margins[likeliest] ? k : likeliest;
+    double rest = 0;
+    for (Index k = 0; k < labels; ++k)
+      rest += k == likeliest ? 0 : exp(margins[k] - margins[likeliest]);
+    return {likeliest, margins[likeliest], log1p(rest)};
+  }
+
+  TALWEG_SHARED double log_probability(double margin) const { return margin - top - excess; }
 };
 
 /// The largest margins in size.
@@ -98,10 +118,10 @@ struct Extremes {
   double closed = 0;    ///< Of all others.
   Index farthest = -1;  ///< The first row with that one.
 
-  static TALWEG_SHARED Extremes of(Loss loss, const Row& row) {
+  static TALWEG_SHARED Extremes of(const LossFunction& loss, const Row& row) {
     if (row.weight == 0) return {};
     int side = 0;
-    TALWEG_WITH_FAMILY(loss, side = F::open_side(row.target));
+    TALWEG_WITH_FAMILY(loss.kind, side = F::open_side(row.target));
     if (row.margin * side > 0) return {fabs(row.margin), 0, -1};
     return {0, fabs(row.margin), row.index};
   }
@@ -152,6 +172,7 @@ namespace talweg {
 using scalar::Census;
 using scalar::Extremes;
 using scalar::MedianOf;
+using scalar::Normaliser;
 using scalar::RadixDigit;
 using scalar::Range;
 using scalar::Row;

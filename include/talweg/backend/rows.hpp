@@ -60,11 +60,17 @@ struct Basis {
   std::vector<Term> terms;
   double target_shift = 0;  ///< The loss sees (target − target_shift) × target_scale.
   double target_scale = 1;
+  /// Empty unless the basis is a multinomial's: then the label to whose margin each term adds. Each
+  /// label has terms of its own, which stand together, and no one intercept serves them all.
+  std::vector<int> labels;
 
   bool operator==(const Basis&) const = default;
 
   Index size() const { return std::ssize(terms); }
-  bool intercept() const { return !terms.empty() && terms.front().column == kNone; }
+  bool stacked() const { return !labels.empty(); }
+  /// Of a row, if no label's terms were left out.
+  Index margins() const { return stacked() ? labels.back() + 1 : 1; }
+  bool intercept() const { return !stacked() && !terms.empty() && terms.front().column == kNone; }
   Index first_slope() const { return intercept() ? 1 : 0; }
 
   /// The terms are columns 0, 1, 2, … in order.
@@ -73,7 +79,7 @@ struct Basis {
     for (Index j = first; j < size(); ++j) {
       if (terms[j].parent != kNone || terms[j].column != j - first) return false;
     }
-    return true;
+    return !stacked();
   }
 
   /// The terms are a polynomial of degree 2 or more in column 0.
@@ -82,7 +88,7 @@ struct Basis {
     for (Index j = first; j < size(); ++j) {
       if (terms[j].parent != (j == first ? kNone : j - 1) || terms[j].column != 0) return false;
     }
-    return size() - first >= 2;
+    return size() - first >= 2 && !stacked();
   }
 };
 

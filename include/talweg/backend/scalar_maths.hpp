@@ -17,6 +17,7 @@ TALWEG_SHARED Real with_sign(Real size, Real sign) { return copysign(size, sign)
 TALWEG_SHARED Real larger(Real a, Real b) { return fmax(a, b); }
 TALWEG_SHARED Real smaller(Real a, Real b) { return fmin(a, b); }
 TALWEG_SHARED Real exponential(Real a) { return exp(a); }
+TALWEG_SHARED Real exp_minus_one(Real a) { return expm1(a); }
 TALWEG_SHARED Real logarithm(Real a) { return log(a); }
 TALWEG_SHARED Real log_one_plus(Real a) { return log1p(a); }
 

@@ -25,7 +25,7 @@ class SmallFit {
     constexpr double kTolerance = 1e-11;
     bool quadratic = false;
     bool of_residual = false;
-    TALWEG_WITH_FAMILY(problem_.loss, quadratic = F::kTraits.quadratic;
+    TALWEG_WITH_FAMILY(problem_.loss.kind, quadratic = F::kTraits.quadratic;
                        of_residual = F::kTraits.of_residual);
     start(of_residual);
     const Real offset = describe_terms();
@@ -110,7 +110,7 @@ class SmallFit {
     // NOLINTNEXTLINE(bugprone-sizeof-expression): on a card, Real is a single double.
     double means[sizeof(Real) / sizeof(double)];
     store(target / weight, means);
-    for (double& mean : means) TALWEG_WITH_FAMILY(problem_.loss, mean = F::link(mean));
+    for (double& mean : means) TALWEG_WITH_FAMILY(problem_.loss.kind, mean = F::link(mean));
     coefficients().set(0, load(means) - offset / weight);
   }
 
@@ -176,7 +176,7 @@ class SmallFit {
         margin = mul_add(centred, coefficients()[j], margin);
       }
       const LossTerms row = weighted_loss(
-          {problem_.loss}, margin, rows_.target(i) - slots_[Place::kTargetCentre], rows_.weight(i));
+          problem_.loss, margin, rows_.target(i) - slots_[Place::kTargetCentre], rows_.weight(i));
       loss = loss + row.value;
       for (Index j = 0; j < count; ++j) slopes.add(j, row.slope, terms[j]);
       for (Index j = 0, pair = 0; j < count && with_hessian; ++j) {

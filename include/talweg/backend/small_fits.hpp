@@ -7,7 +7,7 @@ namespace talweg {
 
 /// What the groups' fits have in common. Its penalty is FitOptions'.
 struct SmallProblem {
-  Loss loss = Loss::squared;
+  LossFunction loss;
   Index size = 0;  ///< The count of terms.
   bool intercept = true;
   bool products =

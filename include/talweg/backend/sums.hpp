@@ -46,7 +46,8 @@ struct SavedPoint {
   bool homogeneous;
 };
 
-enum class SecondOrder { none, moments, gram };
+/// Only a stacked basis has `blocks`.
+enum class SecondOrder { none, moments, gram, blocks };
 
 /// What `evaluate` adds up besides the loss and its gradient.
 struct Curvature {
@@ -88,6 +89,7 @@ struct Sums {
   ExtendedVector extended_gram;  ///< In its place, for double-double.
   ExtendedVector term_sums;      ///< Σ w ℓ″ φ
   ExtendedVector term_squares;   ///< Σ w ℓ″ φ²
+  std::vector<double> blocks;    ///< Each label's own part of the Gram matrix, in turn.
 
   bool has_gram() const { return !gram.empty() || !extended_gram.empty(); }
 
@@ -115,6 +117,7 @@ struct Sums {
     add(extended_gram, other.extended_gram);
     add(term_sums, other.term_sums);
     add(term_squares, other.term_squares);
+    add(blocks, other.blocks);
     return *this;
   }
 };

@@ -79,6 +79,7 @@ struct ClusterRange {
 struct LikelihoodRule {
   bool counts = false;
   double dispersion = 1;
+  bool by_shape = false;  ///< Only the derivatives by the shape are wanted.
 };
 
 /// The log-likelihood is `saturated` − deviance / (2 × dispersion).
@@ -86,20 +87,30 @@ struct Likelihood {
   double pearson = 0;    ///< Σ w (y − μ)² / V(μ)
   double saturated = 0;  ///< The log-likelihood if every μ were its y.
 
-  static TALWEG_SHARED Likelihood of(Loss loss, const LikelihoodRule& rule, const Row& row) {
+  scalar::ShapeScore by_shape;
+
+  static TALWEG_SHARED Likelihood of(const LossFunction& loss, const LikelihoodRule& rule,
+                                     const Row& row) {
     if (!(row.weight > 0)) return {};
+    using namespace scalar;
+    if (rule.by_shape) {
+      ShapeScore score;
+      TALWEG_WITH_FAMILY(loss.kind, score = F::shape_score(row.margin, row.target, loss));
+      return {0, 0, {row.weight * score.slope, row.weight * score.curvature}};
+    }
     const double copies = rule.counts ? row.weight : 1;
     Likelihood own;
-    using namespace scalar;
-    TALWEG_WITH_FAMILY(
-        loss, own = {row.weight * F::pearson(row.margin, row.target),
-                     copies * F::saturated(row.target, row.weight / copies, rule.dispersion)});
+    TALWEG_WITH_FAMILY(loss.kind, own = {row.weight * F::pearson(row.margin, row.target, loss),
+                                         copies * F::saturated(row.target, row.weight / copies,
+                                                               rule.dispersion, loss)});
     return own;
   }
 
   TALWEG_SHARED Likelihood& operator+=(const Likelihood& other) {
     pearson += other.pearson;
     saturated += other.saturated;
+    by_shape.slope += other.by_shape.slope;
+    by_shape.curvature += other.by_shape.curvature;
     return *this;
   }
 };
