@@ -3,10 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <cmath>
-#include <filesystem>
-#include <fstream>
-
+#include "core/base/container.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -15,38 +12,10 @@ namespace {
 /// Any machine or container has room for this much.
 constexpr double kSmall = 16e6;
 
-/// The number after `key` in a file of the kernel's. With no key, its first word.
-std::optional<double> number_in(const std::filesystem::path& path, std::string_view key = "") {
-  std::ifstream file(path);
-  for (std::string word; !key.empty() && file >> word && word != key;) {
-  }
-  double number = 0;
-  return file >> number ? std::optional(number) : std::nullopt;
-}
-
-/// The tightest of the limits on this process's control group and those above it.
-double container_limit() {
-  std::ifstream groups("/proc/self/cgroup");
-  double least = HUGE_VAL;
-  for (std::string line; std::getline(groups, line);) {
-    const bool unified = line.starts_with("0::");
-    if (!unified && line.find(":memory:") == std::string::npos) continue;
-    const std::filesystem::path root = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
-    for (auto group = std::filesystem::path(line.substr(line.rfind(':') + 1)).relative_path();;
-         group = group.parent_path()) {
-      least = std::min(least,
-                       number_in(root / group / (unified ? "memory.max" : "memory.limit_in_bytes"))
-                           .value_or(HUGE_VAL));
-      if (group.empty()) break;
-    }
-  }
-  return least;
-}
-
 double installed_memory() {
   static const double installed =
-      std::min(container_limit(), static_cast<double>(sysconf(_SC_PHYS_PAGES)) *
-                                      static_cast<double>(sysconf(_SC_PAGE_SIZE)));
+      std::min(container_memory().limit, static_cast<double>(sysconf(_SC_PHYS_PAGES)) *
+                                             static_cast<double>(sysconf(_SC_PAGE_SIZE)));
   return installed;
 }
 
@@ -67,9 +36,7 @@ void require_gram_memory(std::int64_t terms) {
 double memory_budget(std::optional<double> asked, double wanted) {
   if (asked) return *asked;
   if (wanted <= kSmall / 4) return kSmall;
-  return std::min(installed_memory(),
-                  1024 * number_in("/proc/meminfo", "MemAvailable:").value_or(HUGE_VAL)) /
-         2;
+  return std::max(std::min(installed_memory(), container_memory().available) / 2, kSmall);
 }
 
 }  // namespace talweg

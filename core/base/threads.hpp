@@ -11,8 +11,11 @@
 
 namespace talweg {
 
-/// Zero means one for each processor.
-inline int thread_count(int threads) { return threads > 0 ? threads : omp_get_max_threads(); }
+/// One for each processor, but no more than a container's quota, unless OMP_NUM_THREADS is set.
+int default_threads();
+
+/// Zero means the default.
+inline int thread_count(int threads) { return threads > 0 ? threads : default_threads(); }
 
 /// Calls work(k) for each k below `count`, and throws what the lowest k to fail threw. Zero threads
 /// means all. Each thread starts far from the others, so that they seldom wait for the same page.

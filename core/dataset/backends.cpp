@@ -43,7 +43,7 @@ std::unique_ptr<Backend> create_backend(const std::filesystem::path& file, int d
 
 }  // namespace
 
-std::unique_ptr<Backend> open_cpu(int threads) { return cpu::make_backend(threads); }
+std::unique_ptr<Backend> open_cpu(int threads) { return cpu::make_backend(thread_count(threads)); }
 
 std::unique_ptr<Backend> open_module(const std::filesystem::path& file, int device, int threads,
                                      int multiprocessors) {

@@ -1,10 +1,9 @@
 #include "core/model/scorer.hpp"
 
-#include <omp.h>
-
 #include <utility>
 
 #include "core/base/if_finite.hpp"
+#include "core/base/threads.hpp"
 #include "core/dataset/backends.hpp"
 #include "core/dataset/dataset.hpp"
 #include "core/objective/family.hpp"
@@ -107,8 +106,7 @@ void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
   const Index count = std::ssize(margins);
   const Family& family = family_of(loss_.kind);
   std::vector<Moments> parts((count + kPart - 1) / kPart);
-#pragma omp parallel num_threads(threads_ > 0 ? threads_ \
-                                              : omp_get_max_threads()) if (count > 8 * kPart)
+#pragma omp parallel num_threads(thread_count(threads_)) if (count > 8 * kPart)
   {
 #pragma omp single nowait
     for (Index i = 0; i < count && all_metrics_; ++i) {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <thread>
 
+#include "core/base/container.hpp"
 #include "tools/cli/process.hpp"
 
 namespace talweg::cli {
@@ -57,9 +58,10 @@ double to_bytes(Text text) {
 int threads_for(const Ranks& ranks) {
   cpu_set_t allowed{};
   sched_getaffinity(0, sizeof allowed, &allowed);
-  return std::max(
-      1, std::min(CPU_COUNT(&allowed),
-                  static_cast<int>(std::thread::hardware_concurrency()) / ranks.local_size()));
+  const double processors =
+      std::min<double>(std::thread::hardware_concurrency(), std::ceil(container_processors()));
+  return std::clamp(static_cast<int>(processors) / ranks.local_size(), 1,
+                    std::max(CPU_COUNT(&allowed), 1));
 }
 
 void declare_terms(Arguments& arguments, TableTerms& terms, TuneOptions* lists) {

@@ -1,13 +1,13 @@
 #include "core/table/csv/layout.hpp"
 
 #include <fmt/format.h>
-#include <omp.h>
 
 #include <algorithm>
 #include <unordered_map>
 #include <utility>
 
 #include "core/base/option.hpp"
+#include "core/base/threads.hpp"
 #include "core/table/cells.hpp"
 #include "core/table/csv/field_index.hpp"
 #include "core/table/csv/sample.hpp"
@@ -385,9 +385,7 @@ bool Layout::is_extra_missing(const std::string& field) const {
   return std::ranges::find(missing, field) != missing.end();
 }
 
-int reading_threads(const ReadOptions& options) {
-  return options.threads > 0 ? options.threads : omp_get_max_threads();
-}
+int reading_threads(const ReadOptions& options) { return thread_count(options.threads); }
 
 Layout read_layout(Source& source, const ReadOptions& options) {
   if (options.decimal && options.decimal != '.' && options.decimal != ',')
