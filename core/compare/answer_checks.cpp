@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/compare/exact_rows.hpp"
 #include "core/solve/plain/plain.hpp"
 
 namespace talweg {
@@ -24,12 +25,18 @@ double bulk(const ClosedForm& closed_form, std::span<const double> coefficients)
   return sum;
 }
 
+/// How many times larger the offsets are than what they leave of the target.
+double offset_ratio(const Problem& problem, const ClosedForm& closed_form) {
+  return offset_size(problem) / (closed_form.target_size() > 0 ? closed_form.target_size() : 1);
+}
+
 }  // namespace
 
 Tolerances optimum_tolerances(const Problem& problem, const ClosedForm& closed_form) {
   // A fit ends with about 13 digits in a well-conditioned basis, or all 16 after double-double
   // passes. The closed form's own error grows with its condition.
-  const double solver = 1e-12 * std::sqrt(static_cast<double>(problem.size()));
+  const double solver = 1e-12 * std::sqrt(static_cast<double>(problem.size())) +
+                        4 * kEpsilon * offset_ratio(problem, closed_form);
   const double condition = closed_form.condition();
   const double own = 64 * kExtendedEpsilon * condition * static_cast<double>(problem.size());
   // Stored in float64, weights that cancel each other lose digits of the predictions.
@@ -62,10 +69,12 @@ Tolerances step_tolerances(const Problem& problem, const ClosedForm& closed_form
   for (const double term : closed_form.sizes()) size = std::hypot(size, term);
   const double reach =
       1 + (closed_form.target_size() > 0 ? size * norm / closed_form.target_size() : size * norm);
+  const double by_offsets = 4 * kEpsilon * offset_ratio(problem, closed_form);
   // An error along a slow direction moves the predictions by only the root of its curvature.
-  return {rounding * (16 + ringing + (real ? std::sqrt(slow / fastest) : 0)) * reach,
-          rounding * (16 + ringing + (real ? slow : std::sqrt(slow))),
-          fmt::format("float64 rounding, gathered over {:.3g} steps", std::max(slow, ringing))};
+  return {
+      rounding * (16 + ringing + (real ? std::sqrt(slow / fastest) : 0)) * reach + by_offsets,
+      rounding * (16 + ringing + (real ? slow : std::sqrt(slow))) + by_offsets * std::sqrt(slow),
+      fmt::format("float64 rounding, gathered over {:.3g} steps", std::max(slow, ringing))};
 }
 
 std::vector<Check> compare_answers(const Problem& problem, const ClosedForm& closed_form,

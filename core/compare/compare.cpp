@@ -177,9 +177,9 @@ class Comparator {
                             " in extended precision"});
     for (std::size_t k = 0; k < fits_.size(); ++k) {
       Backend& backend = executors_[k].backend();
-      Pair pair{
-          fits_[k].backend, plain_ ? "replay" : "optimality",
-          plain_ ? std::vector{check_steps(k, replayed, replay)} : exact.optimality(fits_[k])};
+      Pair pair{fits_[k].backend, plain_ ? "replay" : "optimality",
+                plain_ ? std::vector{check_steps(problem, k, replayed, replay)}
+                       : exact.optimality(fits_[k])};
       std::ranges::copy(exact.sums(fits_[k], backend), std::back_inserter(pair.checks));
       std::ranges::copy(raw.compare(raw.measure(backend), raw.exact()),
                         std::back_inserter(pair.checks));
@@ -191,7 +191,8 @@ class Comparator {
     }
   }
 
-  Check check_steps(std::size_t backend, Index steps, std::span<const double> replay) {
+  Check check_steps(const Problem& problem, std::size_t backend, Index steps,
+                    std::span<const double> replay) {
     FitOptions brief = options_;
     brief.steps = steps;
     brief.huber_delta = fits_.front().huber_delta;
@@ -199,9 +200,19 @@ class Comparator {
     brief.plain.stop_gradient = brief.plain.stop_change = std::nullopt;
     const double rounding = kEpsilon * static_cast<double>(steps + 16) *
                             (16 + std::sqrt(static_cast<double>(design_.row_count())));
+    const double size = std::sqrt(std::ranges::fold_left(
+        replay, 0.0, [](double sum, double value) { return sum + value * value; }));
+    // Each step moves by its size times the terms times the residuals' rounding. The stable step is
+    // about one over the terms' mean square.
+    const double by_offsets = size > 0
+                                  ? kEpsilon * offset_size(problem) * static_cast<double>(steps) *
+                                        std::sqrt(brief.plain.step.value_or(0) *
+                                                  problem.total_weight / problem.divisor()) /
+                                        size
+                                  : 0;
     return {"coefficients",
             relative_distance(fit_on(executors_[backend], design_, brief).coefficients, replay),
-            rounding, "float64 rounding, gathered over the steps"};
+            rounding + by_offsets, "float64 rounding, gathered over the steps"};
   }
 
   void check_model(const Problem& problem, const Fit& model) {

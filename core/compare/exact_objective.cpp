@@ -211,7 +211,9 @@ std::vector<Check> ExactObjective::sums(const Fit& fit, Backend& backend) const 
   const Basis& basis = fit.model.basis;
   const Index size = basis.size();
   std::vector<double> weights = fit.model.weights;
-  for (double& weight : weights) weight /= 2;
+  // Away from the optimum, but not so far that an offset which they cancel overflows the mean.
+  const double offsets = problem_.family.of_residual ? 0 : offset_size(problem_);
+  for (double& weight : weights) weight *= 1 - 0.5 / std::max(offsets, 1.0);
   const RowTerms rows = row_terms(basis, weights);
   const ExtendedVector slopes = gradient(basis, rows);
   std::vector<Long> norms(size);

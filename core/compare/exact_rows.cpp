@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "core/base/moments.hpp"
 #include "core/base/threads.hpp"
 
 #include <algorithm>
@@ -46,6 +47,13 @@ void fill_block(const RowBlock& part, const Basis& basis, ExtendedMatrix& block)
 }
 
 }  // namespace
+
+double offset_size(const Problem& problem) {
+  const RowBlock& rows = problem.design.rows;
+  if (rows.offsets.empty()) return 0;
+  const Moments offsets = Moments::of(rows.offsets, rows.weights);
+  return std::hypot(offsets.average(), offsets.deviation());
+}
 
 Index exact_parts(const Problem& problem) {
   // With many terms, threads share each block's columns, and one matrix of sums is enough.

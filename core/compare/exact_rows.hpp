@@ -33,4 +33,8 @@ ExtendedMatrix exact_moments(const Problem& problem, const Basis& basis);
 /// Thrown by these if the caller's progress callback asks to stop.
 struct Interruption : std::exception {};
 
+/// The offsets' root mean square, or 0. Float64 rounds each residual by ε times its offset, however
+/// much of that the target cancels.
+double offset_size(const Problem& problem);
+
 }  // namespace talweg

@@ -144,7 +144,8 @@ std::vector<Check> RawChecks::compare(const RawResults& a, const RawResults& b) 
       kEpsilon * (16 + 4 * static_cast<double>(depth) +
                   4 * std::sqrt(static_cast<double>(problem_.used_rows + size_)));
   const std::string source = fmt::format("float64 rounding over {} rows", problem_.used_rows);
-  const double target = norms_[size_];
+  const double target = norms_[size_] + offset_size(problem_) * basis_.target_scale *
+                                            std::sqrt(problem_.total_weight);
   std::vector<Check> checks{
       {"Gram matrix",
        greatest_difference(a.gram, b.gram,

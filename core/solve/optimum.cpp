@@ -48,8 +48,13 @@ bool start_at_mean(Optimum& optimum) {
   const Sums zero = at_intercept(objective.problem, 0,
                                  family.canonical ? objective.loss : LossFunction{Loss::poisson});
   const double by_offsets = family.link((zero.gradient[0].hi + totals.target) / totals.weight);
+  // Where huge offsets leave the link's range, squared loss still gives their mean.
+  const auto mean_offset = [&] {
+    const Sums sums = objective.problem.data.evaluate({Basis{{Term{}}}, {}, {}});
+    return (sums.gradient[0].hi + totals.target) / totals.weight;
+  };
   optimum.iterate.coefficients[0] =
-      to_extended(std::isfinite(by_offsets) ? best - by_offsets : best);
+      to_extended(best - (std::isfinite(by_offsets) ? by_offsets : mean_offset()));
   return true;
 }
 

@@ -52,6 +52,25 @@ class Compare : public OnBackend {
   }
 };
 
+TEST_P(Compare, OffsetsThatCancelMostOfTheTargetRaiseNoFalseAlarm) {
+  const Sample sample = Sample::random(60, 2, 4);
+  Design design = sample.design(1);
+  std::vector<double> target(design.rows.target.begin(), design.rows.target.end());
+  std::vector<double> offsets(target.size());
+  for (std::size_t i = 0; i < target.size(); ++i)
+    target[i] += offsets[i] = 1e7 * std::sin(static_cast<double>(i * i));
+  design.rows.target = target;
+  design.rows.offsets = offsets;
+  for (const FitOptions& options :
+       {FitOptions{}, FitOptions{.lambda = 0.1}, FitOptions{.method = Method::plain, .steps = 20},
+        FitOptions{.loss = Loss::huber, .method = Method::plain, .steps = 20}}) {
+    const Comparison result = compare_here(design, options);
+    EXPECT_THAT(failures(result), testing::IsEmpty());
+    EXPECT_TRUE(result.agree);
+    EXPECT_LT(result.pairs.at(0).checks.at(0).tolerance, 1e-6);
+  }
+}
+
 TEST_P(Compare, OptimaAgreeAndTheClosedFormIsExact) {
   for (const auto& [sample, degree] : hard_cases()) {
     for (const double lambda : {0.0, 1e-3}) {

@@ -28,6 +28,17 @@ def test_small_penalties_at_degree_14(p, power):
     assert result("compare", CURVE, "--target", "y", *options)["agree"]
 
 
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_the_intercept_takes_up_a_huge_offset(loss, random):
+    x = random.normal(size=200)
+    data = {"x": x, "y": 1.0 * (x + random.logistic(size=200) > 0), "o": np.full(200, 1000.0)}
+    options = (write(data), "--loss", loss, "--formula")
+    moved = result("fit", *options, "y ~ x + offset(o)")["coefficients"]
+    alone = result("fit", *options, "y ~ x")["coefficients"]
+    np.testing.assert_allclose(moved, np.subtract(alone, [1000, 0]), rtol=0, atol=1e-9)
+    assert result("compare", *options, "y ~ x + offset(o)", "--backend", "cpu")["agree"]
+
+
 def test_poisson_with_an_offset_and_weights(random):
     x, exposure = random.uniform(0, 3000, 500), random.uniform(0.5, 4, 500)
     w = random.integers(1, 4, 500)
