@@ -7,6 +7,7 @@
 #include "core/base/across_ranks.hpp"
 #include "core/base/option.hpp"
 #include "core/base/threads.hpp"
+#include "core/table/cells.hpp"
 #include "talweg/backend/large_vector.hpp"
 #include "talweg/error.hpp"
 
@@ -25,23 +26,25 @@ bool is_whole(double number) {
 class DistinctNumbers {
  public:
   void add(double number) {
-    if (marks_.empty() && is_whole(number)) {
-      marks_.resize(2 * kNear);
-      first_ = number - kNear;
+    if (is_whole(number)) {
+      if (marks_.empty()) {
+        marks_.resize(2 * kNear);
+        first_ = static_cast<Index>(number) - kNear;
+      }
+      const auto distance = static_cast<std::size_t>(static_cast<Index>(number) - first_);
+      if (distance < 2 * kNear) {
+        marks_[distance] = Mark::seen;
+        return;
+      }
     }
-    const double distance = number - first_;
-    if (is_whole(number) && distance >= 0 && distance < 2 * kNear) {
-      marks_[static_cast<std::size_t>(distance)] = 1;
-    } else {
-      others_.insert(number + 0.0);
-    }
+    others_.insert(number + 0.0);
   }
 
   std::vector<double> sorted(Ranks* ranks) const {
     std::vector<double> all(std::from_range, others_);
-    for (auto mark = marks_.begin(); (mark = std::find(mark, marks_.end(), 1)) != marks_.end();
-         ++mark)
-      all.push_back(first_ + static_cast<double>(mark - marks_.begin()));
+    for (auto mark = marks_.begin();
+         (mark = std::find(mark, marks_.end(), Mark::seen)) != marks_.end(); ++mark)
+      all.push_back(static_cast<double>(first_ + (mark - marks_.begin())));
     all = joined(ranks, std::move(all));
     std::ranges::sort(all);
     all.erase(std::ranges::unique(all).begin(), all.end());
@@ -51,10 +54,28 @@ class DistinctNumbers {
  private:
   static constexpr Index kNear = Index{1} << 20;
 
-  double first_ = NAN;
-  std::vector<char> marks_;
+  /// Not a char, whose every store would make the loop read the other members again.
+  enum class Mark : bool { unseen, seen };
+
+  Index first_ = 0;
+  std::vector<Mark> marks_;
   std::unordered_set<double> others_;
 };
+
+/// Where each text of a column is among a key's numbers. One that is no number is a new group.
+std::vector<int> numbered_levels(const Column& column, const NumberIndex& numbers) {
+  std::vector<int> found;
+  found.reserve(column.levels.size());
+  for (const std::string& text : column.levels) {
+    const std::optional<Amount> with_point = parse_amount(text, '.');
+    const std::optional<Amount> with_comma = parse_amount(text, ',');
+    // A column of texts does not record whether 1,500 is under 2 or over 1,000.
+    if (with_point && with_comma && with_point->value != with_comma->value)
+      throw InputError(column.fault);
+    found.push_back(numbers.find(with_point.value_or(with_comma.value_or(Amount{NAN})).value));
+  }
+  return found;
+}
 
 }  // namespace
 
@@ -83,18 +104,21 @@ NumberIndex::NumberIndex(std::span<const double> sorted) {
   const int count = static_cast<int>(sorted.size());
   if (count > 0 && std::ranges::all_of(sorted, is_whole) &&
       sorted.back() - sorted.front() < 16.0 * count + 1e4) {
-    first_ = sorted.front();
-    by_distance_.assign(static_cast<std::size_t>(sorted.back() - first_) + 1, kNone);
-    for (int k = 0; k < count; ++k) by_distance_[static_cast<std::size_t>(sorted[k] - first_)] = k;
+    first_ = static_cast<Index>(sorted.front());
+    by_distance_.assign(static_cast<Index>(sorted.back()) - first_ + 1, kNone);
+    for (int k = 0; k < count; ++k) by_distance_[static_cast<Index>(sorted[k]) - first_] = k;
   } else {
     for (int k = 0; k < count; ++k) by_value_.emplace(sorted[k], k);
   }
 }
 
 int NumberIndex::find(double number) const {
-  const double distance = number - first_;
-  if (is_whole(number) && distance >= 0 && distance < static_cast<double>(by_distance_.size()))
-    return by_distance_[static_cast<std::size_t>(distance)];
+  if (!is_whole(number)) return find_by_value(number);
+  const auto distance = static_cast<std::size_t>(static_cast<Index>(number) - first_);
+  return distance < by_distance_.size() ? by_distance_[distance] : find_by_value(number);
+}
+
+int NumberIndex::find_by_value(double number) const {
   const auto found = by_value_.find(number);
   return found == by_value_.end() ? int{kNone} : found->second;
 }
@@ -118,6 +142,11 @@ std::vector<double> GroupFinder::codes_of(const RowSelection& rows) const {
       std::ranges::for_each(rows.level_codes(column, key.levels), append);
     } else if (key.levels.numbers.empty()) {
       rows.for_each_value(column, append);
+    } else if (column.kind == ColumnKind::text) {
+      const std::vector<int> found = numbered_levels(column, levels_[k]);
+      rows.for_each_value(column, [&found, next = append](double level) mutable {
+        next(found[static_cast<std::size_t>(level)]);
+      });
     } else {
       rows.for_each_value(column, [&index = levels_[k], next = append](double value) mutable {
         next(index.find(value));

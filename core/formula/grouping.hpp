@@ -16,7 +16,9 @@ class NumberIndex {
   int find(double number) const;
 
  private:
-  double first_ = 0;
+  int find_by_value(double number) const;
+
+  Index first_ = 0;
   std::vector<int> by_distance_;  ///< For whole numbers that lie close together.
   std::unordered_map<double, int> by_value_;
 };

@@ -73,6 +73,16 @@ void require_numbers(const Column& column) {
   }
 }
 
+/// Among the plain numbers of groups, a text is just a new group. A table on disk may not list all.
+bool may_hold_new_labels(const Recipe& recipe, const Table& table, const std::string& name) {
+  const auto reads = [&](const Expression& expression) {
+    return names_in(expression).contains(name);
+  };
+  return notation_of(recipe, name) == Notation() && !table.release &&
+         std::ranges::none_of(recipe.variables, reads, &Variable::expression) &&
+         std::ranges::none_of(recipe.offsets, reads);
+}
+
 std::string in_words(const Notation& notation) {
   using Form = Notation::Form;
   return notation.form == Form::date                                            ? "dates"
@@ -308,6 +318,7 @@ std::vector<double> Predictor::State::predict(const Table& table, int team, Scor
     if (column.kind == ColumnKind::unread)
       throw InputError(fmt::format("the model needs column {}, which was not read", name));
     if (use != ColumnUse::number) continue;
+    if (column.kind == ColumnKind::text && may_hold_new_labels(recipe, table, name)) continue;
     require_numbers(column);
     require_notation(table, column, notation_of(recipe, name));
   }

@@ -113,6 +113,22 @@ def test_a_group_predicts_nothing_for_a_level_that_it_lacked(random):
     assert list(np.isnan(predictions("m.json", new))) == [False, False, True, True, False, False]
 
 
+def test_a_text_among_numbered_groups_is_a_new_group(random):
+    x, group = random.normal(size=40), np.tile([2, 1.5], 20)
+    data = write({"g": group, "x": x, "y": group * x})
+    run("fit", data, "--formula", "y ~ x", "--by", "g", "--model", "m.json")
+    new = write("g,x\n2.0,1\nnorth,1\n1.5,1\n7,1\n", "new.csv")
+    expected = pytest.approx([2, np.nan, 1.5, np.nan], nan_ok=True)
+    assert list(predictions("m.json", new)) == expected
+    assert "2 rows whose group is new" in run("predict", "m.json", new).stderr
+    frame = pd.DataFrame({"g": ["2", "north", "1.5", "7"], "x": 1.0})
+    with pytest.warns(talweg.FitWarning, match="group is new"):
+        assert list(talweg.load("m.json").predict(frame)) == expected
+    assert "north" in refusal("predict", "m.json", write("g,x\n1.500,1.5\nnorth,1\n", "new.csv"))
+    run("fit", data, "--formula", "y ~ x:g - 1", "--by", "g", "--model", "m.json")
+    assert "north" in refusal("predict", "m.json", write("g,x\n2,1\nnorth,1\n", "new.csv"))
+
+
 def test_groups_by_date_and_by_long_codes(random):
     days, codes = ["2024-02-29", "2023-12-31"] * 20, [9007199254740, 12] * 20
     data = write({"day": days, "code": codes, "x": random.normal(size=40), "y": np.arange(40)})
