@@ -138,6 +138,8 @@ void TableDesigner::count_usable_rows() {
     complete +=
         no_gaps ? count : std::ssize(complete_rows(table_, used_columns_, first, count, missing));
   });
+  if (no_gaps && !weights_ && !table_.release && table_.rows > 0)
+    every_row_ = std::make_shared<std::vector<Index>>(complete_rows(table_, {}, 0, table_.rows));
   missing = added(ranks(), std::move(missing));
   complete = total_of(ranks(), complete);
   all_rows_ = total_of(ranks(), table_.rows);
@@ -218,6 +220,8 @@ std::shared_ptr<TableDesigner> TableDesigner::reweighted(std::vector<double> wei
 
 void TableDesigner::for_each_stretch(
     const RowFilter& filter, const std::function<void(Index, const RowSelection&)>& visit) const {
+  if (every_row_ && !filter && !weights_ && cuts_.empty())
+    return visit(0, {table_, names_, *every_row_});
   Index stretch = 0;
   in_stretches(table_, [&](Index first, Index count) {
     std::vector<Index> rows = complete_rows(table_, used_columns_, first, count);

@@ -81,6 +81,8 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   Formula formula_;
   std::vector<Variable> cuts_;  ///< A row outside their breaks is not usable.
   std::vector<Index> used_columns_;
+  /// Numbers all the rows, if they are in memory and none has a gap.
+  std::shared_ptr<const std::vector<Index>> every_row_;
   std::optional<Column> weights_;  ///< Or counts.
   std::shared_ptr<const void> own_weights_;
   std::shared_ptr<const ClusterNumbering> clusters_;
