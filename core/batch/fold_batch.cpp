@@ -1,7 +1,9 @@
 #include "core/batch/fold_batch.hpp"
 
+#include <Eigen/Cholesky>
 #include <deque>
 
+#include "core/base/matrix.hpp"
 #include "core/base/threads.hpp"
 #include "core/solve/batch_descent.hpp"
 #include "talweg/backend/host_maths.hpp"
@@ -9,14 +11,41 @@
 namespace talweg {
 namespace {
 
+/// With Gram matrices UᵀU of all the rows and VᵀV of a fold's training rows, M = U⁻¹V takes one to
+/// the other. Mᵀ H M then differs from the whole's Hessian H much as the fold's own does, since
+/// both weight the same rows. It stays definite, where adding the Gram matrices' difference may
+/// not.
+DenseMatrix map_to_fold(const GramFold& fold) {
+  constexpr double kRidge = 1e-6;  // For terms that are dependent, or that the fold lacks.
+  const Index size = fold.objective()->size();
+  Eigen::MatrixXd training = Eigen::MatrixXd::Map(fold.training().sums.gram.data(), size, size);
+  Eigen::MatrixXd all = training;
+  if (fold.scores()) all += Eigen::MatrixXd::Map(fold.held_out().sums.gram.data(), size, size);
+  for (Index j = 0; j < size; ++j) {
+    const double ridge = all(j, j) > 0 ? kRidge * all(j, j) : 1;
+    training(j, j) += ridge;
+    all(j, j) += ridge;
+  }
+  DenseMatrix map(size, size);
+  Eigen::MatrixXd::Map(map.values.data(), size, size) =
+      all.llt().matrixU().solve(Eigen::MatrixXd(training.llt().matrixU()));
+  return map;
+}
+
 class FoldBatch {
  public:
   FoldBatch(const Problem& whole, std::span<const std::unique_ptr<GramFold>> folds)
-      : whole_(whole), folds_(folds), options_(whole.options), latest_(folds.size()) {
+      : whole_(whole),
+        folds_(folds),
+        options_(whole.options),
+        maps_(folds.size()),
+        latest_(folds.size()) {
     // A held-out error needs nine digits of the coefficients, where a fit has eleven.
     options_.tol *= 100;
     options_.on_progress = {};
     options_.threads = 1;
+    for_each_index(std::ssize(folds), whole.threads(),
+                   [&](Index fold) { maps_[fold] = map_to_fold(*folds[fold]); });
   }
 
   /// From the optimum of all the rows. Returns false if that is of no use.
@@ -41,7 +70,7 @@ class FoldBatch {
     for (const Penalty& penalty : penalties) {
       for (int fold = 0; fold < std::ssize(folds_); ++fold) add_member(fold, penalty);
     }
-    if (!hessian_.empty()) predict();
+    if (!hessians_.empty()) predict();
     if (!kept_well_) renew_hessian();
     if (!descend_together(whole_, members_, all_fits)) return false;
     if (!std::ranges::all_of(members_, converged)) {
@@ -76,15 +105,14 @@ class FoldBatch {
     }
   }
 
-  /// Calls work(optimum) for each member that has not converged, with a solver on the Hessian.
+  /// Calls work(optimum) for each member that has not converged, with a solver on its fold's
+  /// Hessian.
   template <class Work>
   void with_new_solvers(Work work) {
     for_each_index(std::ssize(members_), whole_.threads(), [&](Index k) {
       Optimum& optimum = members_[k].optimum;
       if (converged(members_[k])) return;
-      Vector& gram = optimum.iterate.sums.gram = Vector(hessian_.size());
-      add_scaled(gram.data(), optimum.objective->problem.total_weight / whole_.total_weight,
-                 hessian_.data(), std::ssize(gram));
+      optimum.iterate.sums.gram = hessians_[members_[k].fit.left_out];
       optimum.solver = make_solver(*optimum.objective, plan_, optimum.iterate);
       work(optimum);
     });
@@ -111,25 +139,33 @@ class FoldBatch {
     }
     Sums sums = whole_.data.evaluate(
         {objective.basis, objective.coordinates.in_basis(mean), objective.loss}, plan_.curvature());
-    hessian_ = std::move(sums.gram);
     for (Member& member : members_) {
       RowTotals& totals = member.optimum.iterate.sums.totals;
       totals.weight = member.optimum.objective->problem.total_weight;
       totals.loss = sums.totals.loss * totals.weight / whole_.total_weight;
     }
     whole_.data.verifier().end_fit(false);
-    const bool finite =
-        std::ranges::all_of(hessian_, [](double entry) { return std::isfinite(entry); });
-    if (finite) return with_new_solvers([](Optimum&) {});
-    hessian_.clear();
-    for (Member& member : members_) member.optimum.solver.reset();
+    if (!std::ranges::all_of(sums.gram, [](double entry) { return std::isfinite(entry); })) {
+      hessians_.clear();
+      for (Member& member : members_) member.optimum.solver.reset();
+      return;
+    }
+    const DenseMatrix hessian(objective.size(), objective.size(), std::move(sums.gram));
+    hessians_.resize(maps_.size());
+    for_each_index(std::ssize(maps_), whole_.threads(), [&](Index fold) {
+      const DenseMatrix& map = maps_[fold];
+      hessians_[fold] =
+          product_of(map.transposed(), product_of(hessian.view(), map.view()).view()).values;
+    });
+    with_new_solvers([](Optimum&) {});
   }
 
   const Problem& whole_;
   std::span<const std::unique_ptr<GramFold>> folds_;
   FitOptions options_;
   Plan plan_;
-  Vector hessian_;
+  std::vector<DenseMatrix> maps_;
+  std::vector<Vector> hessians_;  ///< Each fold's.
   bool kept_well_ = false;
   std::vector<Iterate> latest_;  ///< Each fold's last optimum.
   std::deque<Problem> problems_;
