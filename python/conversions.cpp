@@ -27,6 +27,61 @@ void take_start(Options& options, PlainOptions& plain) {
   if (!plain.random_start) convert_list("start", start, plain.start);
 }
 
+/// A mapping by name, one number, or a number for each term.
+void take_factors(Options& options, std::vector<PenaltyFactor>& factors) {
+  constexpr std::string_view kName = "penalty_factors";
+  const nb::object given = options.take(kName);
+  if (!given) return;
+  if (nb::hasattr(given, "items")) {
+    for (const nb::handle item : given.attr("items")()) {
+      factors.push_back({nb::str(item[0]).c_str()});
+      Options::convert(kName, item[1], factors.back().factor);
+    }
+    return;
+  }
+  std::vector<double> numbers;
+  convert_list(kName, given, numbers);
+  for (const double factor : numbers) factors.push_back({"", factor});
+}
+
+/// A mapping of names to (lower, upper), or one such pair as SciPy's lsq_linear takes it, where
+/// each end is one number or a number for each term. None is an open end.
+void take_bounds(Options& options, std::vector<Bound>& bounds) {
+  constexpr std::string_view kName = "bounds";
+  using End = std::optional<double>;
+  const auto add = [&](const std::string& term, End lower, End upper) {
+    bounds.push_back({term, lower.value_or(-HUGE_VAL), upper.value_or(HUGE_VAL)});
+  };
+  const nb::object given = options.take(kName);
+  if (!given) return;
+  if (nb::hasattr(given, "items")) {
+    for (const nb::handle item : given.attr("items")()) {
+      std::pair<End, End> ends;
+      Options::convert(kName, item[1], ends);
+      add(nb::str(item[0]).c_str(), ends.first, ends.second);
+    }
+    return;
+  }
+  // With two terms, a list of pairs would pass for the two ends.
+  if (!nb::isinstance<nb::sequence>(given) || nb::len(given) != 2 ||
+      (nb::isinstance<nb::list>(given) && nb::isinstance<nb::tuple>(given[0])))
+    throw InputError("`bounds` must be (lower, upper), or a mapping of terms' names to such pairs");
+  const auto ends = [&](nb::handle end) {
+    std::vector<End> numbers(1);
+    if (!end.is_none())
+      convert_list(kName, nb::hasattr(end, "tolist") ? end.attr("tolist")() : nb::borrow(end),
+                   numbers);
+    return numbers;
+  };
+  std::vector<End> lower = ends(given[0]);
+  std::vector<End> upper = ends(given[1]);
+  if (lower.size() == 1) lower.resize(upper.size(), End(lower[0]));
+  if (upper.size() == 1) upper.resize(lower.size(), End(upper[0]));
+  if (lower.size() != upper.size() || lower.empty())
+    throw InputError("`bounds` must have as many lower ends as upper ones");
+  for (std::size_t k = 0; k < lower.size(); ++k) add("", lower[k], upper[k]);
+}
+
 template <class Enum>
 void take_choice(Options& options, std::string_view name, Enum& target,
                  std::initializer_list<std::string_view> choices) {
@@ -135,6 +190,10 @@ FitOptions take_fit_options(Options& options) {
   options.take("alpha", fit.lambda);
   options.take("p", fit.p);
   options.take("l1_ratio", fit.l1_ratio);
+  take_factors(options, fit.penalty_factors);
+  take_bounds(options, fit.bounds);
+  options.take("positive", fit.nonnegative);
+  options.take("nonnegative", fit.nonnegative);
   options.take("standardize", fit.standardize);
   take_choice(options, "reduction", fit.reduction, {"mean", "sum"});
   take_choice(options, "method", fit.method, {"auto", "plain"});

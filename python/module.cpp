@@ -123,6 +123,8 @@ std::string as_keyword(std::string_view name, std::string_view value) {
   if (name == "header" || name == "no_header")
     return name == "header" ? "`header=True`" : "`header=False`";
   if (name == "lambda") name = "alpha";
+  if (name == "penalty_factor") name = "penalty_factors";
+  if (name == "nonnegative") name = "positive";
   if (value.empty()) return fmt::format("`{}`", name);
   const auto quoted = [](std::string_view text) {
     std::string literal = "'";

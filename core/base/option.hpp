@@ -10,6 +10,7 @@ namespace talweg {
 /// The options that the library's messages name. Each front end spells them in its own way.
 // clang-format off
 #define TALWEG_OPTIONS(X)                                                                        \
+  X(bounds) X(nonnegative) X(penalty_factor) X(quantile) \
   X(at) X(backend) X(bootstrap) X(by) X(checkpoint) X(cluster) X(counts) X(decimal) X(degree)    \
   X(delimiter) X(device) X(drop_outliers) X(encoding) X(errors) X(event) X(fast_forward) X(fold_column)   \
   X(folds) X(formula) X(gradient) X(header) X(holdout) X(huber_delta) X(ignore) X(interval)      \

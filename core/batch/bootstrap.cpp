@@ -13,6 +13,7 @@
 #include "core/batch/separate_fits.hpp"
 #include "core/dataset/device_rows.hpp"
 #include "core/formula/recoding.hpp"
+#include "core/objective/limits.hpp"
 #include "core/objective/survey.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/batch_descent.hpp"
@@ -49,9 +50,10 @@ class ReplicateBatch {
     const bool penalised = problem.penalty.active();
     if (problem.family.has_delta || estimates_shape(problem.options) || problem.loss.labels > 0 ||
         problem.options.method != Method::automatic || problem.options.steps ||
-        problem.design.counts || !problem.design.clusterings.empty() ||
-        problem.design.rows.columns.sparse() || problem.size() >= 400 ||
-        problem.used_rows < 50 * problem.size() || (penalised && !model.basis.linear()) ||
+        !problem.zero_is_feasible() || problem.design.counts ||
+        !problem.design.clusterings.empty() || problem.design.rows.columns.sparse() ||
+        problem.size() >= 400 || problem.used_rows < 50 * problem.size() ||
+        (penalised && !model.basis.linear()) ||
         squares_with_offsets(problem.design, problem.options.loss))
       return;
     const auto objective = std::make_shared<Objective>(problem, model.basis, penalised);
@@ -154,7 +156,12 @@ Status fit_replicate(Executor& executor, const Design& design, const FitOptions&
     const Optimum optimum = find_optimum(problem, options.steps);
     if (!usable(optimum.status)) return optimum.status;
     Vector open(coefficients.size());
-    for (const Index j : optimum.solver->undetermined) open[j] = problem.penalty.active() ? 0 : NAN;
+    for (Index j = 0; j < problem.size(); ++j) {
+      if (problem.penalty.spares(j) &&
+          (optimum.objective->terms[j].constant ||
+           std::ranges::binary_search(optimum.solver->undetermined, j)))
+        open[j] = NAN;
+    }
     std::ranges::transform(written_coefficients(optimum),
                            as_written(std::move(open), design.recipe.get()), coefficients.begin(),
                            std::plus());
@@ -185,9 +192,9 @@ void summarise(Replicates replicates, Fit& fit) {
         fit.inference[j].emplace(Moments::of(values).deviation() * std::sqrt(count / (count - 1)));
     found.lower = percentile(values, 0.025);
     found.upper = percentile(values, 0.975);
-    // A penalty biases a coefficient toward 0, so that its ratio to its error tests nothing.
+    // A penalty or a bound biases a coefficient, so that its ratio to its error tests nothing.
     if (const double z = fit.coefficients[j] / found.standard_error;
-        std::isfinite(z) && options.lambda == 0) {
+        std::isfinite(z) && options.lambda == 0 && !has_bounds(options)) {
       found.statistic = z;
       found.p_value = std::erfc(std::abs(z) / std::sqrt(2.0));
     }

@@ -10,7 +10,8 @@ namespace talweg {
 class Fold {
  public:
   Fold(const Folds& folds, int fold, const Design& whole, Dataset& data, const LossFunction& loss)
-      : whole_(whole), scored_by_(family_of(loss.kind).of_residual ? LossFunction() : loss) {
+      : whole_(whole),
+        scored_by_(family_of(loss.kind).scored_by_squares() ? LossFunction() : loss) {
     if (!folds.have_own_designs()) {
       training = std::make_unique<Dataset>(data, folds.side(fold, false));
       held_out = std::make_unique<Dataset>(data, folds.side(fold, true));
@@ -31,13 +32,14 @@ class Fold {
   /// Held-out rows with a level that the training rows lack.
   Index unscored_rows() const { return own_ ? own_->held_out.rows_dropped : 0; }
 
-  /// Of the held-out rows, in the data's units. A loss of the residual is scored by its square,
+  /// Of the held-out rows, in the data's units. Huber's loss is scored by its square,
   /// which needs no δ; and where each fit has a θ of its own, all are scored as Poisson's.
   Score score(const Model& model) {
     const Score found = held_out->score({model.basis, to_extended(model.weights), scored_by_});
-    const double scale = model.basis.target_scale;
-    return {found.weight, found.deviance / scale / scale,
-            found.squares / scale / scale / scale / scale};
+    const auto unscaled = [&](double deviance) {
+      return family_of(scored_by_.kind).unscaled_deviance(deviance, model.basis.target_scale);
+    };
+    return {found.weight, unscaled(found.deviance), unscaled(unscaled(found.squares))};
   }
 
   /// As Verifier::end_fit.

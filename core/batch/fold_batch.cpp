@@ -51,7 +51,7 @@ class FoldBatch {
   /// From the optimum of all the rows. Returns false if that is of no use.
   bool start(const Penalty& penalty) {
     Problem problem = whole_;
-    problem.penalty = penalty;
+    problem.penalty.set_strength(penalty);
     problem.on_path = true;
     const Optimum all = find_optimum(problem, std::nullopt);
     whole_.data.verifier().end_fit(false);
@@ -95,7 +95,7 @@ class FoldBatch {
   void add_member(int fold, const Penalty& penalty) {
     Problem& problem = problems_.emplace_back(whole_.design, options_, whole_.data,
                                               folds_[fold]->training().census);
-    problem.penalty = penalty;
+    problem.penalty.set_strength(penalty);
     const auto objective = std::make_shared<Objective>(problem, *folds_[fold]->objective());
     objective->loss = whole_.loss;
     Member& member = members_.emplace_back(BatchFit{.left_out = fold}, Optimum{objective, plan_});
@@ -177,8 +177,8 @@ class FoldBatch {
 bool folds_step_together(const Problem& whole, int folds) {
   return !whole.family.of_residual && !estimates_shape(whole.options) && whole.loss.labels == 0 &&
          whole.options.method == Method::automatic && !whole.options.steps &&
-         !whole.design.rows.columns.sparse() && folds > 1 && whole.size() < 400 &&
-         whole.used_rows >= 50 * whole.size();
+         whole.zero_is_feasible() && !whole.design.rows.columns.sparse() && folds > 1 &&
+         whole.size() < 400 && whole.used_rows >= 50 * whole.size();
 }
 
 std::vector<std::vector<Vector>> step_folds_together(

@@ -31,7 +31,7 @@ bool pending(const Candidate& candidate, int fold) {
 /// A holdout's standard error needs each row's error, which products do not give.
 bool scores_from_products(const Problem& whole, const Folds& folds) {
   return whole.family.quadratic && whole.options.method == Method::automatic &&
-         !whole.options.steps && folds.count() > 1;
+         !whole.options.steps && folds.count() > 1 && whole.zero_is_feasible();
 }
 
 /// Lets threads count their finished fits, which only the calling one may report.
@@ -108,6 +108,7 @@ bool FoldRunner::run(std::span<Candidate> candidates) {
   const bool many = candidates_.size() > 1 || sums_ != nullptr;
   const bool from_kernels =
       scores_from_products(whole_, folds_) && !folds_.have_own_designs() && !keep_models_ &&
+      whole_.penalty.uniform() &&
       tunes_from_kernels(whole_, std::ranges::count_if(candidates_, is_ridge));
   bool from_grams = many && scores_from_sums(whole_, folds_) &&
                     !(from_kernels && std::ranges::all_of(candidates_, is_ridge));
@@ -247,7 +248,7 @@ bool FoldRunner::run_optima(int index, Fold& fold, Problem& problem) {
     Optimum optimum;
     for (Candidate& candidate : path) {
       if (!pending(candidate, index)) continue;
-      problem.penalty = penalty_of(candidate);
+      problem.penalty.set_strength(penalty_of(candidate));
       problem.on_path = on_path;
       optimum = find_optimum(problem, options_.steps, std::move(optimum));
       if (optimum.status == Status::not_converged && on_path && problem.penalty.quadratic()) {
@@ -264,7 +265,7 @@ bool FoldRunner::run_optima(int index, Fold& fold, Problem& problem) {
 }
 
 bool FoldRunner::run_plain(int index, Fold& fold, Problem& problem, std::span<Candidate> batch) {
-  problem.penalty = penalty_of(batch.front());
+  problem.penalty.set_strength(penalty_of(batch.front()));
   PlainRuns plain(problem);
   std::vector<Candidate*> stepping;
   std::vector<Run> runs;

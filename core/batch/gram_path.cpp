@@ -89,6 +89,7 @@ void GramFold::describe(const Problem& like, const Basis& basis) {
               .threads = scores() ? like.options.threads : 1};
   problem_ = std::make_unique<Problem>(like.design, options_, like.data, training_.census);
   Problem& problem = *problem_;
+  problem.penalty = like.penalty;
   problem.on_path = true;
   problem.sufficient = &training_.sums;
   if (scores() && !well_scaled(problem, basis, training_.sums)) return;
@@ -147,8 +148,8 @@ bool GramPath::start() {
 FoldAnswer GramPath::solve(const Penalty& penalty) {
   constexpr Index kMaxSteps = 8;
   const bool warm =
-      optimum_.status == Status::converged && problem_.penalty.active() && penalty.active();
-  problem_.penalty = penalty;
+      optimum_.status == Status::converged && problem_.penalty.lambda > 0 && penalty.lambda > 0;
+  problem_.penalty.set_strength(penalty);
   if (!warm && !start()) return {};
   optimum_.steps = 0;
   descend(optimum_, kMaxSteps);
@@ -208,7 +209,8 @@ void solve_path(const GramFold& fold, std::span<Candidate> path,
                 const std::function<bool()>& proceed) {
   if (fold.objective() == nullptr) return;
   std::vector<FoldAnswer> answers(path.size());
-  if (path.size() >= 3 && penalty_of(path[0]).quadratic())
+  if (path.size() >= 3 && penalty_of(path[0]).quadratic() &&
+      fold.objective()->problem.penalty.uniform())
     answers = ridge_path(
         fold, Vector(std::from_range, path | std::views::transform(&Candidate::lambda)), proceed);
   GramPath one_by_one(fold);

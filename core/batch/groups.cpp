@@ -8,6 +8,7 @@
 #include "core/batch/member_designs.hpp"
 #include "core/batch/set_builder.hpp"
 #include "core/formula/recoding.hpp"
+#include "core/objective/limits.hpp"
 #include "core/objective/problem.hpp"
 #include "talweg/backend/large_vector.hpp"
 
@@ -22,8 +23,9 @@ std::optional<SmallProblem> small_problem(const Design& design, const FitOptions
                           !design.counts && family_of(options.loss).canonical);
   if (design.terms.size() > kMaxTerms || family_of(options.loss).has_delta || !classical ||
       estimates_shape(options) || design.margins() > 1 || options.method != Method::automatic ||
-      options.steps || options.bootstrap > 0 || design.rows.columns.sparse() ||
-      is_recoded(design.recipe.get()) || squares_with_offsets(design, options.loss))
+      options.steps || options.bootstrap > 0 || has_limits(options) ||
+      design.rows.columns.sparse() || is_recoded(design.recipe.get()) ||
+      squares_with_offsets(design, options.loss))
     return std::nullopt;
   // A penalty hides a level that a group lacks, which its model must refuse to predict.
   if (options.lambda > 0 && design.recipe &&

@@ -17,18 +17,6 @@ std::vector<Metric> from_squared_error(const Problem& whole, double error) {
   return {{"rmse", std::sqrt(error)}, {"r2", if_finite(1 - error * target.weight / variation)}};
 }
 
-/// The rows' weights, but zero in those that are not selected.
-std::vector<double> selected_weights(const RowBlock& rows, Index first_row,
-                                     const Selection& selection) {
-  std::vector<double> weights(rows.columns.rows);
-  for (Index i = 0; i < rows.columns.rows && selection.rows.empty(); ++i)
-    weights[i] = rows.folds[i] == selection.fold ? rows.weight(i) : 0;
-  for (auto row = std::ranges::lower_bound(selection.rows, first_row);
-       row != selection.rows.end() && *row < first_row + rows.columns.rows; ++row)
-    weights[*row - first_row] += rows.weight(*row - first_row);
-  return weights;
-}
-
 }  // namespace
 
 std::vector<Metric> held_out_metrics(const Folds& folds, const Problem& whole, Candidate candidate,

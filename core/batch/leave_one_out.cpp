@@ -15,7 +15,7 @@ namespace {
 
 bool solves_from_sums(const Problem& whole) {
   return whole.family.quadratic && whole.options.method == Method::automatic &&
-         !whole.options.steps && !whole.wide() && whole.size() <= 4000;
+         !whole.options.steps && !whole.wide() && whole.size() <= 4000 && whole.zero_is_feasible();
 }
 
 Score score_of(double weight, double error) {
@@ -207,7 +207,8 @@ class RowByRow {
 }  // namespace
 
 bool LeverageScores::serves(const Penalty& penalty) const {
-  if (!solves_from_sums(whole_) || folds_.have_own_designs() || whole_.design.rows.columns.sparse())
+  if (!solves_from_sums(whole_) || !whole_.penalty.uniform() || folds_.have_own_designs() ||
+      whole_.design.rows.columns.sparse())
     return false;
   const Census& census = whole_.data.census();
   return !penalty.active() ||

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "core/dataset/parts.hpp"
 #include "core/formula/clusters.hpp"
 #include "core/formula/recipe.hpp"
 #include "cpu/copied_rows.hpp"
@@ -29,27 +30,7 @@ Design with_values(const Design& whole, std::span<const double> RowBlock::* repl
     block.targets = {};
     return block;
   };
-  Design design = single(whole);
-  if (!whole.stream) {
-    const auto owned =
-        std::make_shared<std::pair<std::vector<double>, std::shared_ptr<const void>>>();
-    owned->second = whole.storage;
-    design.rows = changed(whole.rows, 0, owned->first);
-    design.storage = owned;
-    return design;
-  }
-  RowStream stream = *whole.stream;
-  stream.for_each = [changed, blocks = whole.stream](const BlockVisitor& visit) {
-    Index first = 0;
-    std::vector<double> values;
-    blocks->for_each([&](const RowBlock& block) {
-      visit(changed(block, first, values));
-      first += block.columns.rows;
-    });
-  };
-  design.stream = std::make_shared<RowStream>(std::move(stream));
-  design.storage = nullptr;
-  return design;
+  return single(with_changed_blocks(whole, changed));
 }
 
 /// A member has only some of the clusters, which are numbered afresh.

@@ -94,8 +94,8 @@ class SpectralErrors {
 TargetErrors::TargetErrors(const Problem& whole, const Folds& folds, bool leave_one_out,
                            std::vector<double> lambdas, const std::function<bool(Index)>& report)
     : whole_(whole), folds_(folds), lambdas_(std::move(lambdas)) {
-  if (!targets_step_together(whole) || folds.have_own_designs() || !folds.partition() ||
-      folds.count() == 1)
+  if (!targets_step_together(whole) || !whole.penalty.uniform() || folds.have_own_designs() ||
+      !folds.partition() || folds.count() == 1)
     return;
   targets_ = centred_targets(whole);
   if (leave_one_out) {

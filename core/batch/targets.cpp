@@ -19,9 +19,10 @@ class TargetBatch {
  public:
   TargetBatch(const Problem& whole, const Penalty& penalty, const Vector& gram, SetBuilder& set)
       : problem_(whole), gram_(gram), set_(set) {
-    problem_.penalty = penalty;
-    lead_ = find_optimum(problem_, std::nullopt, {},
-                         Plan{penalty.quadratic() ? Direction::cholesky : Direction::proximal});
+    problem_.penalty.set_strength(penalty);
+    lead_ = find_optimum(
+        problem_, std::nullopt, {},
+        Plan{problem_.penalty.quadratic() ? Direction::cholesky : Direction::proximal});
     if (lead_.status != Status::converged) return;
     describe_optimum(lead_, lead_fit_);
     problem_.data.verifier().end_fit(true);
@@ -31,7 +32,7 @@ class TargetBatch {
 
   /// False if float64 passes would leave too few digits.
   bool accurate() const {
-    return objective_ &&
+    return objective_ && (problem_.penalty.quadratic() || lead_.solver->undetermined.empty()) &&
            gradient_arithmetic(problem_, lead_.solver->condition) == Arithmetic::float64 &&
            (!problem_.wants_inference() || keeps_digits(lead_.iterate.sums.totals));
   }
@@ -113,10 +114,12 @@ void fit_together(const Problem& problem, const std::function<Penalty(Index)>& p
   }
   for (const auto& [key, targets] : by_penalty) {
     const Penalty penalty = penalty_of(targets[0].target);
-    if (progress.stopped() || (!penalty.active() && problem.wide())) continue;
+    if (progress.stopped() || (penalty.lambda == 0 && problem.wide())) continue;
     TargetBatch batch(problem, penalty, found.at_zero.gram, set);
     if (!batch.accurate() || batch.basis() != set.models.shared_basis) continue;
-    for (const auto some : targets | std::views::chunk(batch_size(problem, !penalty.quadratic()))) {
+    for (const auto some :
+         targets | std::views::chunk(
+                       batch_size(problem, !penalty.quadratic() || problem.penalty.bounded()))) {
       if (!progress.report(batch.fit(some))) return;
     }
   }
@@ -130,7 +133,8 @@ bool targets_step_together(const Problem& problem) {
   return problem.family.quadratic && options.method == Method::automatic && !options.steps &&
          options.bootstrap == 0 && (classical || !options.standard_errors) &&
          !problem.design.rows.columns.sparse() && !is_recoded(problem.design.recipe.get()) &&
-         problem.size() <= 4000 && !squares_with_offsets(problem.design, options.loss);
+         problem.size() <= 4000 && problem.zero_is_feasible() &&
+         !squares_with_offsets(problem.design, options.loss);
 }
 
 std::vector<BatchFit> centred_targets(const Problem& problem) {

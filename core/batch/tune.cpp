@@ -13,6 +13,7 @@
 #include "core/batch/winner.hpp"
 #include "core/formula/recipe.hpp"
 #include "core/formula/recoding.hpp"
+#include "core/objective/limits.hpp"
 #include "core/solve/fit.hpp"
 
 namespace talweg {
@@ -243,6 +244,7 @@ Tuning tune_on(Executor* executor, Folds& folds, int degree, const FitOptions& o
   folds.set_degree(grid.degrees.back());
   const Design whole = folds.whole();
   if (whole.grouping) throw InputError(fmt::format("{} is for fit, not for tune", Option::by));
+  require_known_terms(whole, options);
   std::optional<Executor> own;
   if (executor == nullptr) {
     Workload work = workload_of(whole, options);

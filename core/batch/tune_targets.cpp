@@ -55,7 +55,8 @@ class TargetTuner {
   }
 
   Tuning run() && {
-    const bool ridge = grid_.ps == std::vector{2.0} && grid_.l1_ratios == std::vector{0.0};
+    const bool ridge = grid_.ps == std::vector{2.0} && grid_.l1_ratios == std::vector{0.0} &&
+                       whole_.penalty.uniform();
     if (!lists_.per_target && grid_.lambdas.empty())
       lists_.lambdas = grid_.lambdas = shared_path(ridge);
     if (ridge) score_together();

@@ -47,8 +47,10 @@ class Comparator {
       if (run_fits()) {
         Dataset data(executors_.front(), design_, loss_of(design_, options_));
         const Problem problem(design_, options_, data);
-        problem.family.quadratic&& problem.penalty.quadratic() ? check(problem)
-                                                               : check_without_closed_form(problem);
+        problem.family.quadratic&& problem.penalty.quadratic() &&
+                (problem.penalty.uniform() || !problem.penalty.active())
+            ? check(problem)
+            : check_without_closed_form(problem);
         if (against != nullptr) check_model(problem, *against);
       }
     } catch (const Interruption&) {

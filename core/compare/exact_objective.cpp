@@ -3,6 +3,7 @@
 #include "core/base/moments.hpp"
 #include "core/base/option.hpp"
 #include "core/compare/exact_rows.hpp"
+#include "core/compare/least_imbalance.hpp"
 #include "core/objective/family.hpp"
 #include "core/solve/plain/plain.hpp"
 
@@ -24,12 +25,14 @@ Long box_cox(Long logarithm, Long k) { return k == 0 ? logarithm : std::expm1(k 
 
 /// Where the variance is the mean to this power.
 Derivatives power_variance_at(Long margin, Long target, Long power) {
+  if (target == 0) {  // Its mean may be too small even for a long double.
+    const Long slope = std::exp((2 - power) * margin);
+    return {slope / (2 - power), slope, slope * (2 - power)};
+  }
   const Long mean = std::exp(margin);
   const Long scale = std::exp((1 - power) * margin);
   const Long logged = margin - std::log(target);
-  return {target == 0 ? mean * scale / (2 - power)
-                      : std::pow(target, 2 - power) *
-                            (box_cox(logged, 2 - power) - box_cox(logged, 1 - power)),
+  return {std::pow(target, 2 - power) * (box_cox(logged, 2 - power) - box_cox(logged, 1 - power)),
           scale * (mean - target), scale * ((2 - power) * mean + (power - 1) * target)};
 }
 
@@ -59,6 +62,12 @@ Derivatives loss_at(const LossFunction& loss, Long margin, Long target, Long res
       if (std::abs(residual) <= loss.delta) break;
       return {loss.delta * (std::abs(residual) - loss.delta / 2),
               std::copysign(loss.delta, residual), 0};
+    case Loss::quantile: {  // 2δ times the pinball loss, and the slope of the backends' rounded
+                            // form.
+      const Long slope =
+          std::clamp<Long>(residual, -loss.delta, loss.delta) + (1 - 2 * shape) * loss.delta;
+      return {2 * loss.delta * residual * ((residual > 0 ? 1 : 0) - shape), slope, 0};
+    }
     case Loss::squared:
       break;
   }
@@ -98,6 +107,7 @@ ExactObjective::ExactObjective(const Problem& problem, const Fit& fit)
                 ? target.deviation()
                 : std::hypot(target.average(), target.deviation());
   if (spread_ == 0) spread_ = 1;
+  if (problem.family.has_corner) loss_.delta = spread_ / 2;
   if (!problem.family.of_residual && target.average() > 0 && loss_.labels == 0) {
     // A row's slope is its residual times this.
     const double mean = target.average();
@@ -128,6 +138,7 @@ ExactObjective::RowTerms ExactObjective::row_terms(const Basis& basis,
       const auto slope = static_cast<double>(root * here.slope);
       result.slopes.push_back({slope, static_cast<double>(root * here.slope - slope)});
       result.curvatures.push_back(static_cast<double>(here.curvature));
+      result.residuals.push_back(residual);
       result.loss += root * root * here.value;
     }
   });
@@ -166,40 +177,100 @@ double ExactObjective::reach(const Model& model) const {
   return 1 + (sum / model.basis.target_scale) / unit;
 }
 
-std::vector<Check> ExactObjective::optimality(const Fit& fit) const {
+double ExactObjective::largest_step(const Fit& fit, const RowTerms& rows) const {
   const Penalty& penalty = problem_.penalty;
-  const RowTerms rows = row_terms(fit.model.basis, fit.model.weights);
   const ExtendedVector slopes = gradient(problem_.design.terms, rows);
   const Long strength = penalty.lambda * problem_.divisor() / problem_.total_weight;
-  Long objective = rows.loss / problem_.divisor();
   double worst = 0;
   for (Index j = 0; j < problem_.size(); ++j) {
-    const Long size = std::abs(Long{fit.coefficients[j]} * scales_[j]);
-    objective +=
-        penalty.lambda * (penalty.l1_ratio * size +
-                          (1 - penalty.l1_ratio) * std::pow(size, Long{penalty.p}) / penalty.p);
     if (deviations_[j] == 0) continue;
-    // At the optimum, a proximal gradient step leaves each standardised coefficient where it is.
-    const Long slope =
-        as_long(slopes[j] -
-                (problem_.design.terms.intercept() ? slopes[0] * means_[j] : DoubleDouble{})) /
-        problem_.total_weight / deviations_[j];
-    const Long ratio = scales_[j] / deviations_[j];
-    const Long position = Long{fit.coefficients[j]} * deviations_[j];
-    const Long breach =
-        ratio == 0 || strength == 0
-            ? slope
-            : position - proximal((position - slope) * ratio, strength * ratio * ratio) / ratio;
+    const Long unit = unit_of(j);
+    const Long slope = as_long(slopes[j] - (centres() ? slopes[0] * means_[j] : DoubleDouble{})) /
+                       problem_.total_weight / unit;
+    const Long ratio = scales_[j] / unit;
+    const Long position = Long{fit.coefficients[j]} * unit;
+    const Long own = strength * penalty.factor(j) * ratio * ratio;
+    Long breach = own == 0 ? slope : position - proximal((position - slope) * ratio, own) / ratio;
+    if (penalty.bounded())
+      breach = std::clamp(breach, position - penalty.upper[j] * unit,
+                          position - penalty.lower[j] * unit);
     worst = std::isnan(breach)
                 ? HUGE_VAL
                 : std::max(worst, static_cast<double>(std::abs(breach) /
                                                       (spread_ + 1e-5 * std::abs(position))));
   }
+  return worst;
+}
+
+// A row on the fit may have any slope from −τ to 1 − τ, and a coefficient any that its penalty has
+// nearby.
+double ExactObjective::imbalance(const Fit& fit, const RowTerms& rows) const {
+  constexpr Long kAnySlope = 2;  // No standardised gradient is so large.
+  const Penalty& penalty = problem_.penalty;
+  const Index size = problem_.size();
+  const Long near =
+      spread_ * (1e-10 + 100 * problem_.options.tol + 64 * kEpsilon * reach(fit.model));
+  std::vector<Long> sum(size);
+  std::vector<RangedMultiple> multiples;
+  Index row = 0;
+  for_each_exact_block(problem_, problem_.design.terms, [&](const ExtendedMatrix& block) {
+    for (Index i = 0; i < block.rows(); ++i, ++row) {
+      const Long root = std::sqrt(Long{problem_.design.rows.weight(row)});
+      if (root == 0) continue;
+      std::vector<Long> terms(size);
+      for (Index j = 0; j < size; ++j) {
+        if (deviations_[j] == 0) continue;
+        terms[j] = as_long(block(i, j) - (centres() ? block(i, 0) * means_[j] : DoubleDouble{})) *
+                   root / problem_.total_weight / unit_of(j);
+      }
+      const Long residual = rows.residuals[row];
+      if (std::abs(residual) <= near) {
+        multiples.push_back({std::move(terms), -loss_.shape, 1 - Long{loss_.shape}});
+        continue;
+      }
+      for (Index j = 0; j < size; ++j)
+        sum[j] += terms[j] * ((residual > 0 ? 1 : 0) - Long{loss_.shape});
+    }
+  });
+  for (Index j = 0; j < size && penalty.active(); ++j) {
+    if (deviations_[j] == 0) continue;
+    const auto slope_at = [&](Long coefficient) -> Long {
+      if (penalty.bounded() && coefficient < penalty.lower[j]) return -kAnySlope;
+      if (penalty.bounded() && coefficient > penalty.upper[j]) return kAnySlope;
+      const Long steepness =
+          penalty.l1_ratio + (1 - penalty.l1_ratio) *
+                                 std::pow(std::abs(coefficient * scales_[j]), Long{penalty.p} - 1);
+      const Long strength =
+          penalty.lambda * penalty.factor(j) * problem_.divisor() / problem_.total_weight;
+      return std::copysign(std::min(kAnySlope, strength * steepness * scales_[j] / unit_of(j)),
+                           coefficient);
+    };
+    std::vector<Long> own(size);
+    own[j] = 1;
+    const Long room = near / unit_of(j);
+    multiples.push_back({std::move(own), slope_at(fit.coefficients[j] - room),
+                         slope_at(fit.coefficients[j] + room)});
+  }
+  return least_imbalance(std::move(sum), multiples);
+}
+
+std::vector<Check> ExactObjective::optimality(const Fit& fit) const {
+  const Penalty& penalty = problem_.penalty;
+  const bool corner = problem_.family.has_corner;
+  const RowTerms rows = row_terms(fit.model.basis, fit.model.weights);
+  Long objective = rows.loss / problem_.divisor() / (corner ? 2 * loss_.delta : 1);
+  for (Index j = 0; j < problem_.size(); ++j) {
+    const Long size = std::abs(Long{fit.coefficients[j]} * scales_[j]);
+    objective += penalty.lambda * penalty.factor(j) *
+                 (penalty.l1_ratio * size +
+                  (1 - penalty.l1_ratio) * std::pow(size, Long{penalty.p}) / penalty.p);
+  }
+  const double worst = corner ? imbalance(fit, rows) : largest_step(fit, rows);
   const double tolerance = 1e-9 + 100 * problem_.options.tol +
                            64 * kEpsilon * reach(fit.model) * (1 + mean_slope_ / spread_);
-  const double bulk =
-      std::abs(static_cast<double>(objective)) +
-      1e-3 * spread_ * std::min(spread_, loss_.delta) * problem_.total_weight / problem_.divisor();
+  const double bulk = std::abs(static_cast<double>(objective)) +
+                      1e-3 * spread_ * (corner ? 1 : std::min(spread_, loss_.delta)) *
+                          problem_.total_weight / problem_.divisor();
   return {{"optimality conditions", worst, tolerance,
            fmt::format("a gap of {}, and float64 weights", Option::tol)},
           {"objective",
@@ -264,7 +335,7 @@ std::vector<double> ExactObjective::replay(double step, Index steps) const {
     const ExtendedVector slopes = gradient(terms, row_terms(terms, weights));
     for (Index j = 0; j < terms.size(); ++j) {
       const Long scale = scales_[j];
-      const Long strength = step * penalty.lambda * scale * scale;
+      const Long strength = step * penalty.lambda * penalty.factor(j) * scale * scale;
       const Long moved = weights[j] - step * as_long(slopes[j]) / problem_.divisor();
       weights[j] = static_cast<double>(penalty.quadratic() || scale == 0
                                            ? moved - strength * weights[j]

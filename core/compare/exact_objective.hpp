@@ -31,11 +31,22 @@ class ExactObjective {
   struct RowTerms {
     ExtendedVector slopes;
     std::vector<double> curvatures;
+    std::vector<long double> residuals;  ///< η − y
     long double loss = 0;
   };
 
   RowTerms row_terms(const Basis& basis, std::span<const double> weights) const;
   ExtendedVector gradient(const Basis& basis, const RowTerms& rows) const;
+  /// How far a proximal gradient step would move a standardised coefficient, over the spread.
+  double largest_step(const Fit& fit, const RowTerms& rows) const;
+  /// For the pinball loss: how far the subgradients are from adding up to 0.
+  double imbalance(const Fit& fit, const RowTerms& rows) const;
+  /// A free intercept takes up the terms' means.
+  bool centres() const { return problem_.design.terms.intercept() && !problem_.penalty.bounded(0); }
+  /// What standardises a coefficient.
+  long double unit_of(Index j) const {
+    return centres() ? deviations_[j] : std::hypot(deviations_[j], means_[j].hi);
+  }
   long double proximal(long double value, long double strength) const;
 
   const Problem& problem_;

@@ -54,21 +54,29 @@ std::vector<Check> compare_fits(const Problem& problem, const ExactObjective& ex
                                    : "a gap of " + spelt(Option::tol) + ", and float64 weights";
   const int threads = problem.threads();
   std::vector<double> apart = margins_of(a.model, problem.design.rows, threads);
-  std::ranges::transform(apart, margins_of(b.model, problem.design.rows, threads), apart.begin(),
-                         std::minus());
+  const std::vector<double> others = margins_of(b.model, problem.design.rows, threads);
+  // Equally good quantile fits can predict differently, but not with another loss.
+  const bool corner = problem.family.has_corner;
+  for (std::size_t i = 0; i < apart.size(); ++i) {
+    const auto loss_at = [&](double margin) {
+      return problem.family.deviance(margin, problem.design.rows.target[i], problem.loss);
+    };
+    apart[i] = corner ? loss_at(apart[i]) - loss_at(others[i]) : apart[i] - others[i];
+  }
   const Moments moments = Moments::of(apart, problem.design.rows.weights);
   const Loss loss = problem.options.loss;
   const double unit = family_of(loss).of_residual ? exact.spread() : 1;
   checks.push_back(
       {"predictions",
-       if_finite(std::hypot(moments.average(), moments.deviation()) / unit).value_or(HUGE_VAL),
+       if_finite(std::hypot(moments.average(), corner ? 0 : moments.deviation()) / unit)
+           .value_or(HUGE_VAL),
        tolerance, source});
   if (plain)
     checks.push_back(
         {"coefficients", relative_distance(a.coefficients, b.coefficients), tolerance, source});
   if (a.objective && b.objective) {
-    const double size =
-        std::abs(*a.objective) + 1e-3 * unit * unit * problem.total_weight / problem.divisor();
+    const double size = std::abs(*a.objective) + 1e-3 * unit * (corner ? 1 : unit) *
+                                                     problem.total_weight / problem.divisor();
     checks.push_back(
         {"objective", std::abs(*a.objective - *b.objective) / size, tolerance, source});
   }

@@ -225,6 +225,7 @@ bool ScoreClaim::holds(const Point& point, const Reference& reference, Ranks* ra
       family_of(point.loss.kind).of_residual ? 0 : std::abs(reference.here.totals.target);
   const double error =
       (kTranscendentalError + reference.relative_error() * targets / all.deviance) * all.deviance +
+      (family_of(point.loss.kind).has_corner ? margins * std::sqrt(all.weight) : 0) +
       margins *
           (2 * std::sqrt(all.deviance) * std::max(1.0, std::sqrt(targets / all.weight)) + margins);
   return agree(claimed.weight, all.weight, reference.relative_error() * all.weight) &&

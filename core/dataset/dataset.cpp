@@ -59,6 +59,18 @@ Dataset::Dataset(Dataset& parent, Selection selection, bool checked)
       selection_(std::make_shared<Selection>(std::move(selection))),
       checked_(checked) {}
 
+Design Dataset::host_design() const {
+  if (parent_ == nullptr) return on_host(design_);
+  if (parent_ != &root_) throw std::logic_error("a selection from a selection has no host design");
+  return with_changed_blocks(
+      root_.host_design(),
+      [selection = selection_](RowBlock block, Index first, std::vector<double>& weights) {
+        weights = selected_weights(block, first, *selection);
+        block.weights = weights;
+        return block;
+      });
+}
+
 void Dataset::plan_parts() {
   const Backend& backend = executor_.backend();
   if (planned_for_ == &backend) return;

@@ -56,6 +56,12 @@ class Dataset {
   bool on_device() const { return root_.design_.rows.columns.on_device(); }
   Verifier& verifier() const { return *root_.verifier_; }
 
+  /// What a pass over the whole design counts as.
+  double share() const { return root_.share_; }
+  /// The rows in the host's memory, for the CPU to pass over. Those that a selection from a whole
+  /// design leaves out have weight 0.
+  Design host_design() const;
+
   const Census& census();
   /// About `count` rows, spread by weight, and those among the first and last `edge_rows`.
   SampledRows sample(Index count, std::span<const Index> columns, Index edge_rows = 0);

@@ -38,6 +38,39 @@ std::unique_ptr<ResidentRows> select_from(ResidentRows& part, Index first_row,
   return own.rows.empty() ? nullptr : part.select(own);
 }
 
+std::vector<double> selected_weights(const RowBlock& rows, Index first_row,
+                                     const Selection& selection) {
+  std::vector<double> weights(rows.columns.rows);
+  for (Index i = 0; i < rows.columns.rows && selection.rows.empty(); ++i)
+    weights[i] = (rows.folds[i] == selection.fold) == selection.held_out ? rows.weight(i) : 0;
+  for (auto row = std::ranges::lower_bound(selection.rows, first_row);
+       row != selection.rows.end() && *row < first_row + rows.columns.rows; ++row)
+    weights[*row - first_row] += rows.weight(*row - first_row);
+  return weights;
+}
+
+Design with_changed_blocks(Design design, const BlockChange& change) {
+  if (!design.stream) {
+    const auto owned =
+        std::make_shared<std::pair<std::vector<double>, std::shared_ptr<const void>>>();
+    design.rows = change(design.rows, 0, owned->first);
+    owned->second = std::exchange(design.storage, owned);
+    return design;
+  }
+  RowStream stream = *design.stream;
+  stream.for_each = [change, blocks = design.stream](const BlockVisitor& visit) {
+    Index first = 0;
+    std::vector<double> room;
+    blocks->for_each([&](const RowBlock& block) {
+      visit(change(block, first, room));
+      first += block.columns.rows;
+    });
+  };
+  design.stream = std::make_shared<RowStream>(std::move(stream));
+  design.storage = nullptr;
+  return design;
+}
+
 Sums merged(Ranks* ranks, Sums sums) {
   if (ranks == nullptr) return sums;
   struct Outline {

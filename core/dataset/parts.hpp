@@ -25,6 +25,17 @@ Index cached_rows(const Design& design);
 std::unique_ptr<ResidentRows> select_from(ResidentRows& part, Index first_row,
                                           const Selection& selection);
 
+/// The rows' weights, but zero in those that are not selected.
+std::vector<double> selected_weights(const RowBlock& rows, Index first_row,
+                                     const Selection& selection);
+
+/// Returns a changed block, given its first row's number in this process, and room for new values
+/// that lasts as long as the block.
+using BlockChange = std::function<RowBlock(RowBlock, Index first_row, std::vector<double>& room)>;
+
+/// It borrows the rows. Those in memory are changed at once, and a stream's at each pass.
+Design with_changed_blocks(Design design, const BlockChange& change);
+
 /// Over all ranks. A rank with no rows has empty sums.
 Sums merged(Ranks* ranks, Sums sums);
 Meat merged(Ranks* ranks, Meat meat);

@@ -84,9 +84,9 @@ std::shared_ptr<const Contrasts> find_contrasts(const std::vector<Monomial>& wri
 
 std::optional<Design> recoded_design(const Design& design, const FitOptions& options) {
   const Recipe* recipe = design.recipe.get();
-  // A penalty and plain steps each depend on how the terms are written.
+  // A penalty, bounds and plain steps each depend on how the terms are written.
   if (recipe == nullptr || !recipe->contrasts || !recipe->recoding.empty() || options.lambda > 0 ||
-      options.method == Method::plain)
+      options.nonnegative || !options.bounds.empty() || options.method == Method::plain)
     return std::nullopt;
   Design recoded = design;
   recoded.terms = recipe->contrasts->terms;

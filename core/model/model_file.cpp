@@ -290,6 +290,7 @@ Json results_to_json(const Fit& fit) {
             {"distance", or_null(fit.distance)},
             {"metrics", metrics},
             {"warnings", fit.warnings},
+            {"at_bounds", fit.at_bounds},
             {"terms", terms}};
   if (fit.theta) json["theta"] = *fit.theta;
   json.update(fit_uncertainty_json(fit));
@@ -311,6 +312,7 @@ void read_results(const Json& json, Fit& fit) {
   fit.theta = optional_of<double>(json.value("theta", Json()));
   read_fit_uncertainty(json, fit);
   json.at("warnings").get_to(fit.warnings);
+  json.value("at_bounds", Json::array()).get_to(fit.at_bounds);
   for (const auto& [key, member] : {std::pair{"step", &Fit::step},
                                     {"stable_step", &Fit::stable_step},
                                     {"huber_delta", &Fit::huber_delta},

@@ -84,8 +84,11 @@ void Scorer::add(Dataset& rows, const Point& point) {
   const Basis& basis = point.basis;
   const long double unit = 1 / basis.target_scale;
   const double error = score.deviance / score.weight;
-  errors_ += {score.weight, error * unit * unit,
-              (score.squares - error * score.deviance) * std::pow(unit, 4)};
+  const auto unscaled = [&](long double deviance) {
+    return family_of(loss_.kind).unscaled_deviance(deviance, basis.target_scale);
+  };
+  errors_ +=
+      {score.weight, unscaled(error), unscaled(unscaled(score.squares - error * score.deviance))};
   if (loss_.kind == Loss::logistic) {
     const RowTotals totals = rows.evaluate({Basis{{Term{}}}, {}, {}}).totals;
     proportions_ = proportions_ || totals.target_squares < (1 - 1e-12) * totals.target;
@@ -125,7 +128,8 @@ void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
     }
   }
   for (const Moments& part : parts) errors_ += part;
-  if (all_metrics_ && family.of_residual) targets_ += Moments::of(rows.target, rows.weights);
+  if (all_metrics_ && family.scored_by_squares())
+    targets_ += Moments::of(rows.target, rows.weights);
 }
 
 Scorer& Scorer::operator+=(const Scorer& other) {
@@ -154,6 +158,9 @@ std::vector<Metric> Scorer::metrics(Ranks* ranks) const {
             {"majority_share", if_finite(std::max(positives, weight - positives) / weight)},
             {"auc", ranking_.area(ranks)}};
   }
+  if (family_of(loss_.kind).has_corner)
+    return {{"pinball_loss", if_finite(all.average())},
+            {"mae", if_finite(total_of(ranks, absolute_) / weight)}};
   const double rmse = std::sqrt(all.average());
   return {{"mae", if_finite(total_of(ranks, absolute_) / weight)},
           {"rmse", if_finite(rmse)},

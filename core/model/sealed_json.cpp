@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "core/base/if_finite.hpp"
 #include "core/objective/family.hpp"
 #include "talweg/backend/hashing.hpp"
 #include "talweg/devices.hpp"
@@ -96,6 +97,19 @@ Json unsealed(std::string_view kind, std::string_view text, const std::string& n
   return json;
 }
 
+Json limits_to_json(const FitOptions& options) {
+  Json json{{"penalty_factors", Json::array()},
+            {"bounds", Json::array()},
+            {"nonnegative", options.nonnegative}};
+  for (const auto& [term, factor] : options.penalty_factors)
+    json["penalty_factors"].push_back({{"term", term}, {"factor", factor}});
+  for (const auto& [term, lower, upper] : options.bounds)
+    json["bounds"].push_back({{"term", term},
+                              {"lower", or_null(if_finite(lower))},
+                              {"upper", or_null(if_finite(upper))}});
+  return json;
+}
+
 Json options_to_json(const FitOptions& options) {
   const PlainOptions& plain = options.plain;
   Json json{
@@ -118,6 +132,7 @@ Json options_to_json(const FitOptions& options) {
       {"stop_gradient", or_null(plain.stop_gradient)},
       {"stop_change", or_null(plain.stop_change)}};
   for (const ShapeOption& shape : shape_options()) json[shape.name] = or_null(options.*shape.value);
+  json.update(limits_to_json(options));
   return json;
 }
 
@@ -143,6 +158,14 @@ FitOptions options_from_json(const Json& json) {
                 .stop_change = optional_of<double>(json.at("stop_change"))}};
   for (const ShapeOption& shape : shape_options())
     options.*shape.value = optional_of<double>(json.value(shape.name, Json()));
+  for (const Json& entry : json.value("penalty_factors", Json::array()))
+    options.penalty_factors.push_back({entry.at("term"), entry.at("factor")});
+  for (const Json& entry : json.value("bounds", Json::array())) {
+    options.bounds.push_back({entry.at("term"),
+                              optional_of<double>(entry.at("lower")).value_or(-HUGE_VAL),
+                              optional_of<double>(entry.at("upper")).value_or(HUGE_VAL)});
+  }
+  options.nonnegative = json.value("nonnegative", false);
   return options;
 }
 

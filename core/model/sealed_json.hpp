@@ -25,6 +25,9 @@ std::string sealed(std::string_view kind, const Json& contents);
 /// Throws InputError, with the `name`, for text that is damaged, newer or of another kind.
 Json unsealed(std::string_view kind, std::string_view text, const std::string& name);
 
+/// Penalty factors and bounds, with null for an open end.
+Json limits_to_json(const FitOptions& options);
+
 /// The options that decide a result.
 Json options_to_json(const FitOptions& options);
 FitOptions options_from_json(const Json& json);

@@ -30,10 +30,10 @@ std::optional<TargetTransform> TargetTransform::to_undo(const Model& model) {
   if (!target) return std::nullopt;
   const std::optional<TargetTransform> found = of(model);
   if (!found) {
-    throw InputError(
-        fmt::format("{} undoes a logarithm or a square root under squared or Huber loss, but this "
-                    "is a {} model of {}",
-                    Option::original_units, name_of(model.loss), *target));
+    throw InputError(fmt::format(
+        "{} undoes a logarithm or a square root under squared, Huber or quantile loss, but this "
+        "is a {} model of {}",
+        Option::original_units, name_of(model.loss), *target));
   }
   if (!model.smearing) {
     throw InputError(fmt::format(

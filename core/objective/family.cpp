@@ -30,7 +30,10 @@ constexpr std::array kShapeOptions{
     ShapeOption{Loss::negative_binomial, Option::theta, "theta", &FitOptions::theta, kPoissonTheta,
                 true, [](double theta) { return theta >= 1e-30 && theta <= kPoissonTheta; },
                 "from 1e-30 to 1e30",
-                "The negative binomial's variance is mean + mean^2 / this (the most likely)"}};
+                "The negative binomial's variance is mean + mean^2 / this (the most likely)"},
+    ShapeOption{Loss::quantile, Option::quantile, "quantile", &FitOptions::quantile, 0.5, false,
+                [](double quantile) { return quantile > 0 && quantile < 1; }, "between 0 and 1",
+                "The share of the targets that a quantile fit lies above (0.5)"}};
 
 int multinomial_labels(const Levels& labels) {
   return labels.names.size() > 2 ? static_cast<int>(labels.names.size()) : 0;

@@ -22,6 +22,13 @@ struct Family : FamilyTraits {
 
   /// The loss can keep falling as coefficients grow for ever.
   bool may_lack_optimum() const { return !of_residual; }
+  /// Held-out rows are scored by their squared error.
+  bool scored_by_squares() const { return of_residual && !has_corner; }
+  /// From the units of a basis's target to the data's.
+  template <class Number>
+  Number unscaled_deviance(Number found, double target_scale) const {
+    return found / target_scale / (has_corner ? 1 : target_scale);
+  }
 };
 
 /// In the order of Loss.

@@ -42,6 +42,13 @@ struct Objective {
   TermPenalty standard_penalty() const {
     return problem.penalty.beside_sum(problem.divisor(), basis.target_scale);
   }
+  /// The least and the greatest value of the solver's coefficient, or of the intercept in
+  /// monomials.
+  std::pair<double, double> bounds(Index j) const;
+  /// Moves each coefficient to the nearest value within its bounds. Returns true if any moved.
+  bool clamp(ExtendedVector& coefficients) const;
+  /// On the solver's coefficient times `norm`. Throws InputError if it overflows.
+  TermPenalty term_penalty(Index j, double norm = 1) const;
   double penalty_at(const ExtendedVector& coefficients) const;
   /// A ridge penalty's curvature in one coefficient.
   double ridge(Index j) const;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/base/threads.hpp"
+#include "core/objective/limits.hpp"
 #include "talweg/backend/host_maths.hpp"
 
 namespace talweg {
@@ -14,7 +15,7 @@ Problem::Problem(const Design& fitted, const FitOptions& chosen, Dataset& datase
       data(dataset),
       family(family_of(chosen.loss)),
       loss(loss_of(fitted, chosen)),
-      penalty{chosen.lambda, chosen.p, chosen.l1_ratio},
+      penalty(penalty_for(fitted, chosen)),
       rows(census.rows),
       used_rows(census.used_rows),
       total_weight(census.total_weight()),
@@ -26,6 +27,13 @@ Problem::Problem(const Design& fitted, const FitOptions& chosen, Dataset& datase
         fmt::format("the weights add up to {:.3g}; scale them to a sum between 1e-100 and 1e100",
                     census.weight.hi));
   }
+}
+
+bool Problem::can_separate() const { return family.may_lack_optimum() && penalty.spares_any(); }
+
+bool Problem::zero_is_feasible() const {
+  return !penalty.bounded() || (!bounds_intercept() && std::ranges::max(penalty.lower) <= 0 &&
+                                std::ranges::min(penalty.upper) >= 0);
 }
 
 int Problem::threads() const { return thread_count(options.threads); }

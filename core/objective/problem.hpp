@@ -47,12 +47,18 @@ struct Problem {
     return !design.stream && size() > std::max<Index>(rows, 64) && !design.terms.chain();
   }
 
+  bool bounds_intercept() const { return design.terms.intercept() && penalty.bounded(0); }
+  /// The bounds allow slopes of 0 beside any intercept, as the shortcuts of a batch assume.
+  bool zero_is_feasible() const;
+  /// The loss may keep falling as some unpenalised coefficients grow for ever.
+  bool can_separate() const;
+
   /// The share of a term's variation that may be its data's rounding, if the values are `offset`
   /// times as large as that variation. A term that is so close to others depends on them, and from
   /// 1 on it is constant.
   double rounding_share(double offset) const;
 
-  /// Unpenalised, with standard errors asked for and defined.
+  /// Unpenalised and unbounded, with standard errors asked for and defined.
   bool wants_inference() const {
     return options.standard_errors && !penalty.active() && !wide() &&
            family.dispersion != Dispersion::undefined;

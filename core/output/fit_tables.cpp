@@ -27,6 +27,13 @@ std::string describe_gap(const Fit& fit) {
   return text;
 }
 
+std::string first_few(std::span<const std::string> items) {
+  constexpr std::size_t kShown = 8;
+  const std::string list =
+      fmt::format("{}", fmt::join(items.first(std::min(items.size(), kShown)), ", "));
+  return items.size() > kShown ? fmt::format("{} and {} more", list, items.size() - kShown) : list;
+}
+
 std::string describe_penalty(const FitOptions& options) {
   const std::string strength = fmt::format("λ = {:.6g}", options.lambda);
   if (options.p == 1 || options.l1_ratio == 1) return "lasso, " + strength;
@@ -35,6 +42,29 @@ std::string describe_penalty(const FitOptions& options) {
       options.l1_ratio > 0 ? fmt::format(", l1 ratio {:g}", options.l1_ratio) : "";
   if (options.p == 2) return "elastic net, " + strength + ratio;
   return fmt::format("{}, p = {:g}{}", strength, options.p, ratio);
+}
+
+std::string describe_factors(const FitOptions& options) {
+  std::vector<std::string> items;
+  items.reserve(options.penalty_factors.size());
+  for (const auto& [term, factor] : options.penalty_factors)
+    items.push_back(fmt::format("{}{}{:g}", term, term.empty() ? "" : " × ", factor));
+  return first_few(items);
+}
+
+std::string describe_bounds(const FitOptions& options) {
+  std::vector<std::string> items;
+  if (options.nonnegative) items.emplace_back("each slope ≥ 0");
+  Index place = 0;
+  for (const auto& [term, lower, upper] : options.bounds) {
+    const std::string name = !term.empty()                ? term
+                             : options.bounds.size() == 1 ? "each slope"
+                                                          : fmt::format("slope {}", ++place);
+    items.push_back(upper == HUGE_VAL    ? fmt::format("{} ≥ {:g}", name, lower)
+                    : lower == -HUGE_VAL ? fmt::format("{} ≤ {:g}", name, upper)
+                                         : fmt::format("{:g} ≤ {} ≤ {:g}", lower, name, upper));
+  }
+  return first_few(items);
 }
 
 /// Empty for the usual ones.
@@ -94,6 +124,10 @@ TextTable model_table(const Fit& fit) {
              (estimates_shape(fit.options) ? " (estimated)" : "")});
   }
   if (fit.options.lambda > 0) rows.push_back({"penalty", describe_penalty(fit.options)});
+  if (!fit.options.penalty_factors.empty())
+    rows.push_back({"penalty factors", describe_factors(fit.options)});
+  if (const std::string bounds = describe_bounds(fit.options); !bounds.empty())
+    rows.push_back({"bounds", bounds});
   if (const std::string errors = describe_errors(fit); !errors.empty())
     rows.push_back({"std. errors", errors});
   return table;
@@ -122,6 +156,8 @@ std::vector<std::string> coefficient_notes(const Fit& fit) {
                                 format_count(std::ssize(fit.terms)), zeros == 1 ? "is" : "are",
                                 names.empty() ? "" : ": ", fmt::join(names, ", ")));
   }
+  if (!fit.at_bounds.empty())
+    notes.push_back(fmt::format("At a bound: {}.", first_few(fit.at_bounds)));
   const std::vector<Baseline> baselines = baselines_of(fit.model);
   std::vector<std::string> levels;
   for (const Baseline& baseline :

@@ -86,6 +86,7 @@ Json fit_json(const Fit& fit) {
       {"huber_delta", or_null(fit.huber_delta)},
       {"power", fit.options.loss == Loss::tweedie ? Json(fit.model.shape) : Json()},
       {"theta", or_null(fit.theta)},
+      {"quantile", fit.options.loss == Loss::quantile ? Json(fit.model.shape) : Json()},
       {"labels", fit.model.labels.names},
       {"lambda", fit.options.lambda},
       {"p", fit.options.p},
@@ -99,6 +100,7 @@ Json fit_json(const Fit& fit) {
       {"observations", fit.observations},
       {"terms", fit.terms},
       {"coefficients", fit.coefficients},
+      {"at_bounds", fit.at_bounds},
       {"centred_form", centred_json(fit)},
       {"baselines", baselines_json(fit)},
       {"trace", trace_json(fit)},
@@ -117,6 +119,7 @@ Json fit_json(const Fit& fit) {
       {"notices", fit.notices},
       {"seconds", {{"read", fit.read_seconds}, {"solve", fit.seconds}}}};
   json.update(fit_uncertainty_json(fit));
+  json.update(limits_to_json(fit.options));
   json.update(ratios_json(fit));
   add_many_fits_json(fit, json);
   return json;

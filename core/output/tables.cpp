@@ -18,10 +18,13 @@ TextTable candidate_table(const Tuning& tuning) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {},
                            [&](std::size_t k) { return all[k].error.value_or(HUGE_VAL); });
-  const bool squares = family_of(tuning.fit.options.loss).of_residual;
+  const Family& family = family_of(tuning.fit.options.loss);
   const bool stepped = tuning.fit.options.method == Method::plain;
   TextTable table{{{"rank", "degree", "λ", "p", "l1 ratio", "step",
-                    squares ? "held-out MSE" : "held-out deviance", "std. error", ""}},
+                    family.has_corner    ? "held-out pinball"
+                    : family.of_residual ? "held-out MSE"
+                                         : "held-out deviance",
+                    "std. error", ""}},
                   ">>>>>>>><"};
   std::size_t failed = 0;
   for (std::size_t rank = 0; rank < order.size(); ++rank) {

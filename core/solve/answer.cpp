@@ -59,7 +59,7 @@ void warn_of_dependence(const Optimum& optimum, Fit& fit) {
   std::vector<Index> dependent;
   for (Index j = 0; j < problem.size(); ++j) {
     if (optimum.objective->terms[j].constant) {
-      constant.push_back(j);
+      if (!problem.penalty.bounded() || optimum.coefficients[j].hi == 0) constant.push_back(j);
     } else if (std::ranges::binary_search(optimum.solver->undetermined, j)) {
       dependent.push_back(j);
     }
@@ -68,12 +68,12 @@ void warn_of_dependence(const Optimum& optimum, Fit& fit) {
     fit.warnings.push_back(
         fmt::format("constant, so given a coefficient of 0: {}", list_terms(problem, constant)));
   }
-  if (problem.penalty.active() || !usable(optimum.status)) return;
-  const bool recoded = is_recoded(problem.design.recipe.get());
-  const std::string_view choice = recoded
+  if (!problem.penalty.spares_any() || !usable(optimum.status)) return;
+  const bool arbitrary = is_recoded(problem.design.recipe.get()) || problem.penalty.active();
+  const std::string_view choice = arbitrary
                                       ? "this is one of the equally good fits"
                                       : "of the equally good fits, this has the least coefficients";
-  if (problem.size() > problem.used_rows) {
+  if (problem.size() > problem.used_rows && !problem.penalty.active()) {
     fit.warnings.push_back(fmt::format("there are more terms ({}) than rows ({}); {}",
                                        problem.size(), problem.used_rows, choice));
   } else if (!dependent.empty() && dependent.back() >= problem.design.terms.first_slope()) {
@@ -139,19 +139,19 @@ std::string stop_message(const Optimum& optimum) {
     const std::vector<Index> terms = separating_terms(optimum);
     const std::string levels = separating_levels(optimum, terms);
     return fmt::format(
-        "there is no optimum: the terms separate {}, so {} for ever; add a penalty, such as {}",
-        problem.family.separated,
+        "there is no optimum: the terms separate {}, so {} for ever; {}", problem.family.separated,
         !levels.empty() ? fmt::format("the linear prediction for {} grows", levels)
         : terms.empty() ? "some coefficients grow"
         : terms.size() == 1
             ? fmt::format("the coefficient of {} grows", list_terms(problem, terms))
             : fmt::format("the coefficients of {} grow", list_terms(problem, terms)),
-        spelt(Option::lambda, "1e-4"));
+        problem.penalty.lambda > 0 ? fmt::format("raise a {} of 0", Option::penalty_factor)
+                                   : "add a penalty, such as " + spelt(Option::lambda, "1e-4"));
   }
   if (optimum.steps == problem.options.steps)
     return fmt::format("{} ran out before the optimum", Option::steps);
   return "the terms are too ill-conditioned to reach the optimum; use fewer, or " +
-         (problem.penalty.active() ? fmt::format("a larger {}", Option::lambda) : "a penalty");
+         (problem.penalty.lambda > 0 ? fmt::format("a larger {}", Option::lambda) : "a penalty");
 }
 
 /// Σ w (t − mean)², in the units of the basis's target.
@@ -169,6 +169,7 @@ double target_variation(const Optimum& optimum) {
 /// Unset if it overflows.
 std::optional<Smearing> smearing_of(const Problem& problem, const Model& model,
                                     const TargetTransform& transform) {
+  if (problem.family.has_corner) return transform.smear(0);  // A quantile passes through as it is.
   std::vector<double> sums(2);
   // Squared loss's margins are η − t.
   problem.data.visit_margins({model.basis, to_extended(model.weights), {}},
@@ -199,6 +200,21 @@ std::vector<Metric> metrics_of(const Optimum& optimum) {
       {objective.basis, objective.coordinates.in_basis(optimum.coefficients), objective.loss});
 }
 
+/// Puts those that rounding has left beside a bound on it.
+void meet_bounds(const Objective& objective, std::vector<double>& coefficients) {
+  const Penalty& penalty = objective.problem.penalty;
+  for (Index j = 0; j < objective.size() && penalty.bounded(); ++j) {
+    double& value = coefficients[j];
+    const Basis& basis = objective.basis;
+    const double shift =
+        j < basis.first_slope() ? std::abs(basis.target_shift) + 1e-9 / basis.target_scale : 0;
+    value = std::clamp(value, penalty.lower[j], penalty.upper[j]);
+    for (const double bound : {penalty.lower[j], penalty.upper[j]}) {
+      if (std::abs(value - bound) <= 2 * kEpsilon * (shift + std::abs(value))) value = bound;
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<double> written_coefficients(const Optimum& optimum) {
@@ -212,7 +228,9 @@ std::vector<double> written_coefficients(const Optimum& optimum) {
   const int target_exponent = std::ilogb(basis.target_scale);
   std::vector<double> coefficients(monomial.size());
   for (Index j = 0; j < objective.size(); ++j) {
-    if (objective.terms[j].constant || monomial[j].hi == 0) continue;
+    if ((objective.terms[j].constant && !objective.problem.penalty.bounded()) ||
+        monomial[j].hi == 0)
+      continue;
     coefficients[j] =
         std::ldexp(monomial[j].hi, objective.coordinates.exponent(j) - target_exponent);
     const bool matters = std::abs(monomial[j].hi) > 1e-30;
@@ -222,6 +240,7 @@ std::vector<double> written_coefficients(const Optimum& optimum) {
           objective.problem.design.term_names[j]));
     }
   }
+  meet_bounds(objective, coefficients);
   return as_written(std::move(coefficients), objective.problem.design.recipe.get());
 }
 
@@ -295,7 +314,8 @@ void finish_fit(const Problem& problem, Fit& fit) {
       options.bootstrap == 0) {
     fit.warnings.push_back(fmt::format("{} has no effect: there are no standard errors {}",
                                        clustered ? Option::cluster : Option::errors,
-                                       problem.penalty.active()          ? "with a penalty"
+                                       problem.penalty.bounded()         ? "with bounds"
+                                       : problem.penalty.active()        ? "with a penalty"
                                        : options.method == Method::plain ? "after plain steps"
                                        : problem.family.dispersion == Dispersion::undefined
                                            ? fmt::format("for {} loss", problem.family.name)
@@ -316,6 +336,11 @@ void describe_optimum(Optimum& optimum, Fit& fit) {
   fit.plan = optimum.plan.name();
   fit.steps = optimum.steps;
   fit.coefficients = written_coefficients(optimum);
+  for (Index j = 0; j < problem.size() && problem.penalty.bounded(); ++j) {
+    if (fit.coefficients[j] == problem.penalty.lower[j] ||
+        fit.coefficients[j] == problem.penalty.upper[j])
+      fit.at_bounds.push_back(problem.design.term_names[j]);
+  }
   fit.objective = if_finite(in_units(optimum.iterate.sums.totals.loss + optimum.penalty));
   if (fit.status != Status::no_optimum) fit.gap = if_finite(in_units(optimum.gap));
   fit.model = model_of(optimum);
@@ -335,7 +360,7 @@ void describe_optimum(Optimum& optimum, Fit& fit) {
     if (!std::ranges::contains(fit.metrics, metric.name, &Metric::name))
       fit.metrics.push_back(std::move(metric));
   }
-  if (problem.family.has_delta)
+  if (problem.family.has_delta && !problem.family.has_corner)
     fit.huber_delta = objective.loss.delta / objective.basis.target_scale;
   for (Index k = 0; k < std::ssize(optimum.gaps) && problem.options.history; ++k)
     fit.history.push_back({k, in_units(optimum.gaps[k])});

@@ -6,6 +6,7 @@
 
 #include "core/base/memory.hpp"
 #include "core/objective/survey.hpp"
+#include "core/solve/feasible_start.hpp"
 #include "core/solve/line_search.hpp"
 #include "core/solve/separation.hpp"
 #include "core/solve/stop_test.hpp"
@@ -49,7 +50,8 @@ class Descent {
 
   void start() {
     if (!quadratic_ && plan_.max_gap_ratio == 0) optimum_.solver.reset();
-    if (iterate_.sums.gradient.empty()) move_to(iterate_.coefficients, !optimum_.solver);
+    if (make_feasible(objective_, iterate_.coefficients) || iterate_.sums.gradient.empty())
+      move_to(iterate_.coefficients, !optimum_.solver);
     if (!std::isfinite(iterate_.sums.totals.loss) && !quadratic_)
       throw InputError("the loss overflows at the start; rescale the target or the offset");
   }
@@ -97,7 +99,7 @@ class Descent {
   }
 
   std::optional<Status> stop(const Step& step, const Convergence& convergence) {
-    const bool can_separate = problem_.family.may_lack_optimum() && !problem_.penalty.active();
+    const bool can_separate = problem_.can_separate();
     const bool fresh = hessian_ == Age::fresh;
     if (can_separate && fresh && shows_separation(optimum_, step, convergence))
       return Status::no_optimum;

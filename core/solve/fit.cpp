@@ -11,6 +11,7 @@
 #include "core/batch/groups.hpp"
 #include "core/batch/targets.hpp"
 #include "core/formula/recoding.hpp"
+#include "core/objective/limits.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/plain/plain.hpp"
 
@@ -38,6 +39,10 @@ Fit fit(const Design& design, const FitOptions& options) {
         fmt::format("there is no penalty: {} and {} act only with a {} above 0", Option::p,
                     Option::l1_ratio, Option::lambda));
   }
+  if (options.lambda == 0 && !options.penalty_factors.empty()) {
+    result.notices.push_back(fmt::format("there is no penalty: {} acts only with a {} above 0",
+                                         Option::penalty_factor, Option::lambda));
+  }
   result.seconds = clock.seconds();
   return result;
 }
@@ -49,6 +54,7 @@ Fit fit_on(Executor& executor, const Design& design, const FitOptions& options,
   if ((design.grouping || !design.target_names.empty()) && !options.plain.checkpoint.empty())
     throw InputError(
         fmt::format("{} is for one fit, not for groups or several targets", Option::checkpoint));
+  require_known_terms(design, options);
   if (const std::optional<Design> recoded = recoded_design(design, options))
     return fit_on(executor, *recoded, options, forced);
   Fit fit = executor.run_command([&] {

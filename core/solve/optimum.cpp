@@ -6,6 +6,7 @@
 #include "core/objective/survey.hpp"
 #include "core/solve/descent.hpp"
 #include "core/solve/likeliest_shape.hpp"
+#include "core/solve/quantile/quantile.hpp"
 
 namespace talweg {
 namespace {
@@ -43,7 +44,7 @@ bool start_at_mean(Optimum& optimum) {
   const Family& family = objective.problem.family;
   const RowTotals totals = optimum.iterate.sums.totals;
   const double best = family.link(totals.target / totals.weight);
-  if (!std::isfinite(best)) return false;
+  if (!std::isfinite(best)) return objective.problem.bounds_intercept();
   // The slope of a canonical loss is μ − y.
   const Sums zero = at_intercept(objective.problem, 0,
                                  family.canonical ? objective.loss : LossFunction{Loss::poisson});
@@ -179,15 +180,17 @@ Optimum find_optimum(const Problem& problem, std::optional<Index> max_steps, Opt
     throw InputError(fmt::format("{} terms on {} rows have no single best {} fit; give {}",
                                  problem.size(), problem.used_rows, family.name, Option::lambda));
   }
-  const bool warm = previous.status == Status::converged && problem.penalty.active() &&
-                    previous.plan.direction == Direction::proximal;
+  const bool warm = !family.has_corner && previous.status == Status::converged &&
+                    problem.penalty.active() && previous.plan.direction == Direction::proximal;
   if (!warm) previous = {};
   Optimum optimum =
       warm ? std::move(previous) : at_zero(problem, forced.value_or(make_plan(problem)));
   optimum.steps = 0;
   optimum.gaps.clear();
 
-  if (family.has_delta) {
+  if (family.has_corner) {
+    descend_to_quantile(optimum, max_steps.value_or(5 * kMaxSteps));
+  } else if (family.has_delta) {
     if (!warm) start_at_median(optimum);
     descend_with_delta(optimum, max_steps.value_or(5 * kMaxSteps));
   } else if (warm || family.quadratic) {

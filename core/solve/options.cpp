@@ -7,7 +7,7 @@
 
 #include "core/base/option.hpp"
 #include "core/objective/family.hpp"
-#include "core/objective/penalty.hpp"
+#include "core/objective/limits.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -55,6 +55,9 @@ void validate_plain(const FitOptions& options) {
         "{} needs squared loss, with ridge or no penalty; other steps have no closed form",
         Option::fast_forward));
   }
+  if (options.method == Method::plain && family.has_corner)
+    throw InputError(fmt::format("{} loss has no gradient at its optimum, so it needs {}",
+                                 family.name, spelt(Option::method, "auto")));
   if (plain.gradient == GradientSource::gram && !family.quadratic)
     throw InputError(fmt::format("{} needs squared loss", spelt(Option::gradient, "gram")));
   if (options.method == Method::plain && std::isinf(family.max_curvature) && !plain.step) {
@@ -78,7 +81,7 @@ void validate(const FitOptions& options) {
   require(options.l1_ratio >= 0 && options.l1_ratio <= 1, Option::l1_ratio, options.l1_ratio,
           "from 0 to 1");
   if (const auto delta = options.huber_delta) {
-    if (!family_of(options.loss).has_delta)
+    if (options.loss != Loss::huber)
       throw InputError(
           fmt::format("{} needs {}", Option::huber_delta, spelt(Option::loss, "huber")));
     require(std::isfinite(*delta) && *delta > 0, Option::huber_delta, *delta,
@@ -104,6 +107,7 @@ void validate(const FitOptions& options) {
           Option::bootstrap, options.bootstrap, "from 2 to 1e8");
   if (options.bootstrap > 0 && options.errors != Errors::classical)
     throw InputError(fmt::format("give {} or {}, not both", Option::bootstrap, Option::errors));
+  validate_limits(options);
   validate_plain(options);
 }
 

@@ -56,15 +56,19 @@ HessianForm hessian_form(const Problem& problem) {
     return HessianForm::stored;
   if (problem.penalty.sparse() && (problem.wide() || problem.design.terms.linear()))
     return HessianForm::working_set;
-  return problem.wide() && problem.size() > 2 * problem.used_rows ? HessianForm::implicit
-                                                                  : HessianForm::stored;
+  const bool penalised = problem.penalty.lambda > 0 &&
+                         std::ranges::count(problem.penalty.factors, 0.0) < problem.used_rows;
+  return penalised && problem.wide() && problem.size() > 2 * problem.used_rows
+             ? HessianForm::implicit
+             : HessianForm::stored;
 }
 
 /// Ridge needs only a factorisation, but along a path that would be one for each λ.
 Plan plan_with_hessians(const Problem& problem, bool on_path) {
   const bool factorises = problem.penalty.quadratic() && !(on_path && problem.penalty.active());
   Plan plan;
-  if (factorises && problem.family.quadratic && problem.wide()) {
+  if (factorises && problem.family.quadratic && problem.wide() &&
+      (problem.penalty.uniform() || !problem.penalty.active())) {
     plan.direction = Direction::dual;
   } else {
     plan.form = hessian_form(problem);
@@ -105,12 +109,16 @@ Curvature Plan::curvature() const {
 std::string Plan::name() const {
   constexpr std::array kDirections{"Cholesky", "dual", "conjugate gradients", "proximal Newton"};
   constexpr std::array kForms{"", " on a working set", " by Woodbury's identity"};
-  return fmt::format(
-      "{}{} in {}, gradients in {}", kDirections.at(static_cast<std::size_t>(direction)),
-      kForms.at(static_cast<std::size_t>(form)), name_of(hessian), name_of(gradient));
+  return fmt::format("{}{}{} in {}, gradients in {}", interior_point ? "interior point, by " : "",
+                     kDirections.at(static_cast<std::size_t>(direction)),
+                     kForms.at(static_cast<std::size_t>(form)), name_of(hessian),
+                     name_of(gradient));
 }
 
 Plan make_plan(const Problem& problem) {
+  if (problem.bounds_intercept())
+    return {Direction::proximal, HessianForm::stored, Arithmetic::double_double,
+            Arithmetic::double_double};
   if (conjugate_gradients_pay(problem)) return {Direction::conjugate_gradients};
   return plan_with_hessians(problem, problem.on_path);
 }
@@ -127,13 +135,16 @@ bool raise_hessian(const Problem& problem, Plan& plan) {
     plan.hessian = Arithmetic::float64;
     return true;
   }
-  if (plan.direction == Direction::proximal) {
+  // Only the active set tells unpenalised terms that are dependent from a penalty that is too
+  // small.
+  const bool mixed = problem.penalty.active() && problem.penalty.spares_any();
+  if (plan.direction == Direction::proximal || mixed) {
     const Plan alone = plan_with_hessians(problem, false);
     if (alone.form == HessianForm::implicit && problem.size() > kMaxRefactorised) return false;
     plan.form = problem.size() > kMaxRefactorised ? alone.form : HessianForm::stored;
-    plan.direction = !problem.penalty.quadratic()         ? Direction::proximal
-                     : alone.direction == Direction::dual ? Direction::dual
-                                                          : Direction::cholesky;
+    plan.direction = !problem.penalty.quadratic() || mixed ? Direction::proximal
+                     : alone.direction == Direction::dual  ? Direction::dual
+                                                           : Direction::cholesky;
   }
   plan.hessian = plan.gradient = Arithmetic::double_double;
   return true;
@@ -181,6 +192,16 @@ bool factorises_on_gpu(const Problem& problem, Index size) {
 Index starting_sample(const Problem& problem) {
   const Index count = std::max({problem.rows / 50, 100 * problem.size(), Index{4000}});
   return problem.design.stream || sparse(problem) || count > problem.rows / 6 ? 0 : count;
+}
+
+Index quantile_band(const Problem& problem) {
+  // Rounding the corner over k rows moves the fit past about √(k × terms) of them, and biases it by
+  // about k² / rows.
+  const auto rows = static_cast<double>(problem.used_rows);
+  const Index count =
+      std::max(40 * problem.size(),
+               static_cast<Index>(3 * std::sqrt(rows * static_cast<double>(problem.size()))));
+  return problem.used_rows >= 10'000 && 8 * count <= problem.used_rows ? count : 0;
 }
 
 bool tunes_from_grams(const Problem& whole) {

@@ -22,6 +22,7 @@ struct Plan {
   /// A Hessian is renewed once a step leaves more than this share of the gap. At 0 it costs about a
   /// pass, and is renewed at every step.
   double max_gap_ratio = 0;
+  bool interior_point = false;  ///< The directions are those of an interior-point method.
 
   /// What a pass must add up for a new Hessian.
   Curvature curvature() const;
@@ -48,6 +49,9 @@ bool factorises_on_gpu(const Problem& problem, Index size);
 
 /// How many rows to fit first, as a start. It may be 0.
 Index starting_sample(const Problem& problem);
+
+/// How many rows about a quantile fit to solve exactly for. 0 means all of them.
+Index quantile_band(const Problem& problem);
 
 /// Whether `tune` scores candidates from each fold's Gram matrix; whether one pass makes all those
 /// matrices; and whether it solves a path of that many ridge penalties from the rows' products.

@@ -115,7 +115,7 @@ Convergence StopTest::measure(const Optimum& optimum, const Step& step) {
       (!quadratic && square(length) <= loss_floor);
   found.stagnant = contraction > kStagnation || (length == 0 && !found.closed);
   found.stalled = found.stagnant && !found.closed && (quadratic || square(length) <= gap_tolerance);
-  found.far = step.gap > kFarShare * (problem.family.may_lack_optimum() && !problem.penalty.active()
+  found.far = step.gap > kFarShare * (problem.can_separate()
                                           ? std::min(scales.objective_parts, problem.total_weight)
                                           : scales.objective_parts);
   found.gap_ratio = step.gap / std::exchange(last_gap_, std::isfinite(step.gap) ? step.gap : NAN);

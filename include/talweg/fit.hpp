@@ -113,6 +113,7 @@ struct Fit {
   std::shared_ptr<const FitSet> set;
   std::shared_ptr<const Bootstrap> bootstrap;
 
+  std::vector<std::string> at_bounds;  ///< The terms whose coefficients are at one of their bounds.
   std::vector<TermTest> term_tests;
   /// Of the t and F distributions behind the p-values. Unset where they are normal and χ².
   std::optional<double> degrees_of_freedom;

@@ -5,7 +5,7 @@
 namespace talweg {
 
 /// With more than two labels, logistic loss is multinomial.
-enum class Loss { squared, huber, logistic, poisson, gamma, tweedie, negative_binomial };
+enum class Loss { squared, huber, logistic, poisson, gamma, tweedie, negative_binomial, quantile };
 
 std::string_view name_of(Loss loss);
 /// Throws InputError, listing the names, if there is no such loss.

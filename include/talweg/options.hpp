@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -39,6 +40,21 @@ struct PlainOptions {
   std::string checkpoint;
 };
 
+/// `term` is a term's name, or else a variable's, which stands for all the terms that it is in.
+/// With no names, a list has one entry for all the terms but the intercept, or one for each of a
+/// matrix's.
+struct PenaltyFactor {
+  std::string term;
+  double factor = 1;  ///< What λ is multiplied by. 0 leaves the term unpenalised.
+};
+
+/// Limits on a coefficient, in the data's units. `term` is as in PenaltyFactor.
+struct Bound {
+  std::string term;
+  double lower = -HUGE_VAL;
+  double upper = HUGE_VAL;
+};
+
 struct FitOptions {
   Loss loss = Loss::squared;
   /// The default is 1.345 times a robust scale of the residuals.
@@ -46,6 +62,9 @@ struct FitOptions {
   double lambda = 0;
   double p = 2;  ///< From 1, the lasso, to 2, ridge.
   double l1_ratio = 0;
+  std::vector<PenaltyFactor> penalty_factors;
+  std::vector<Bound> bounds;
+  bool nonnegative = false;  ///< No coefficient but the intercept may be below 0.
   bool standardize = true;
   Reduction reduction = Reduction::mean;
 
@@ -73,6 +92,8 @@ struct FitOptions {
 
   std::optional<double> power;  ///< Tweedie's, from 1 to 2. The default is 1.5.
   std::optional<double> theta;  ///< The negative binomial's. The default is the most likely.
+  std::optional<double>
+      quantile;  ///< Of quantile loss, between 0 and 1. The default is the median.
 
   /// Called between bursts, about every 50 ms. Returning false interrupts the work.
   std::function<bool(const Progress&)> on_progress;

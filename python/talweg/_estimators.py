@@ -1,7 +1,7 @@
 """scikit-learn estimators."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -103,6 +103,9 @@ def _numbered(labels: NDArray[Any]) -> Values:
 class _Linear(BaseEstimator):
     fit_intercept: bool = True
     standardize: bool = True
+    penalty_factors: ArrayLike | Mapping[str, float] | None = None
+    bounds: tuple[Any, Any] | Mapping[str, tuple[float | None, float | None]] | None = None
+    positive: bool = False
     reduction: str = "mean"
     method: str = "auto"
     steps: float | None = None
@@ -203,6 +206,7 @@ class _Regression(RegressorMixin, _Linear):
     huber_delta: float | None = None
     power: float | None = None
     theta: float | None = None
+    quantile: float | None = None
 
     def _fit_targets(self, X: Matrix, y: Any, rows: tuple[Any, ...], **extra: Any) -> None:
         """`rows` are the weights, counts and clusters."""

@@ -34,6 +34,17 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.filterwarnings("ignore::talweg.FitWarning")
+@parametrize_with_checks(
+    [
+        talweg.Regressor(loss="quantile"),
+        talweg.Regressor(alpha=0.01, positive=True, penalty_factors=2),
+    ]
+)
+def test_scikit_learn_checks_with_a_corner_or_bounds(estimator, check):
+    check(estimator)
+
+
 @pytest.mark.parametrize(
     "convert",
     [

@@ -18,6 +18,8 @@ CASES = {
     "lasso": ("--formula", f"y ~ {TERMS}", "--lambda", 0.01, "--p", 1),
     "logistic": ("--formula", f"label ~ {TERMS}", "--loss", "logistic"),
     "huber": ("--formula", f"y ~ {TERMS}", "--loss", "huber"),
+    "quantile": ("--formula", f"y ~ {TERMS}", "--loss", "quantile", "--quantile", 0.8123),
+    "bounds": ("--formula", f"y ~ {TERMS}", "--bounds", "a=:0.5,town=0:"),
     "plain": ("--formula", "y ~ a + b", "--method", "plain", "--steps", 9, "--gradient", "rows"),
 }
 LITTLE = ("--memory", "1M")
@@ -106,7 +108,9 @@ def test_ranks_share_files_and_may_have_no_rows():
     expect_same(found, fit(*parts, *CASES["logistic"]))
     assert result("compare", *parts, "--against", "m.json")["agree"]
     tiny = write("x,y\n1,3\n2,5\n")
-    assert fit(tiny, "--target", "y", "--mpi", launcher=mpirun(4))["coefficients"] == close([1, 2])
+    for loss in ("squared", "quantile"):
+        found = fit(tiny, "--target", "y", "--loss", loss, "--mpi", launcher=mpirun(4))
+        assert found["coefficients"] == close([1, 2])
 
 
 @needs_mpi

@@ -84,5 +84,47 @@ TEST(OrdinaryProblems, ConvergeOrHaveNoOptimum) {
   EXPECT_GT(without_optimum, 0);
 }
 
+/// Each slope may be spared or penalised more, and kept to one side of 0, or near half its free
+/// value.
+void add_limits(Case& problem, const Fit& free, Random random) {
+  for (std::size_t j = 1; j < free.terms.size(); ++j) {
+    const std::string& term = free.terms[j];
+    const double half = free.coefficients[j] / 2;
+    if (const Index kind = random.whole(0, 3); kind < 2)
+      problem.options.penalty_factors.push_back({term, kind == 0 ? 0 : random.uniform(0.1, 10)});
+    const std::array<Bound, 3> bounds{
+        {{term, 0},
+         {term, -HUGE_VAL, 0},
+         {term, half - std::abs(half) / 4, half + std::abs(half) / 4}}};
+    // Under a link, the last can force margins of thousands, where float64 has no curvature.
+    if (const Index kind = random.whole(0, 5);
+        kind < (family_of(problem.options.loss).of_residual ? 3 : 2))
+      problem.options.bounds.push_back(bounds.at(kind));
+  }
+  if (random.whole(0, 5) == 0) problem.options.bounds.push_back({free.terms[0], 0});
+}
+
+TEST(OrdinaryProblems, MeetTheOptimalityConditionsWithFactorsAndBounds) {
+  int bound = 0;
+  for (std::uint64_t seed = 0; seed < 30 * families().size(); ++seed) {
+    Case problem = ordinary_problem(seed);
+    const Design design = problem.sample.design(problem.degree);
+    const Fit free = fit(design, problem.options);
+    if (!usable(free.status)) continue;
+    add_limits(problem, free, Random(seed));
+    const Fit result = fit(design, problem.options);
+    if (result.status == Status::no_optimum) {
+      // The second column may be a rare level.
+      EXPECT_TRUE(result.message.contains("c2") || runs_off(problem)) << problem.name;
+      continue;
+    }
+    ASSERT_EQ(result.status, Status::converged) << problem.name << "; " << result.plan;
+    bound += result.at_bounds.empty() ? 0 : 1;
+    const Check worst = compare(design, problem.options).pairs.at(0).worst();
+    EXPECT_TRUE(worst.passed()) << problem.name << "; " << worst.quantity;
+  }
+  EXPECT_GT(bound, 100);
+}
+
 }  // namespace
 }  // namespace talweg::test

@@ -42,6 +42,25 @@ void add_degrees(std::vector<int>& degrees, Text item) {
   for (int degree = first; degree <= last; ++degree) degrees.push_back(degree);
 }
 
+/// The two sides of TERM=VALUE. A term's name may have an equals sign of its own.
+std::pair<std::string, std::string> named_value(Text item, Text example) {
+  const std::size_t sign = item.rfind('=');
+  if (sign == 0 || sign == std::string::npos)
+    throw InputError("'" + item + "' is not a term and its value, such as " + example);
+  return {item.substr(0, sign), item.substr(sign + 1)};
+}
+
+Bound to_bound(Text item) {
+  const auto [term, range] = named_value(item, "age=0:10");
+  const std::size_t colon = range.find(':');
+  if (colon == std::string::npos)
+    throw InputError("'" + range + "' is not a range such as 0:10, 0: or :10");
+  const auto end = [](Text text, double open) {
+    return text.empty() || text == (open < 0 ? "-inf" : "inf") ? open : to_number(text);
+  };
+  return {term, end(range.substr(0, colon), -HUGE_VAL), end(range.substr(colon + 1), HUGE_VAL)};
+}
+
 double to_bytes(Text text) {
   const std::size_t end = text.find_first_of("kKmMgGtT");
   const std::string unit = end == std::string::npos ? "" : text.substr(end + 1);
@@ -112,6 +131,15 @@ void declare_objective(Arguments& arguments, FitOptions& fit, TuneOptions* lists
                  lists != nullptr ? &lists->ps : nullptr);
   declare_number(arguments, "--l1-ratio", "A", "The share of it that is a lasso (0)", fit.l1_ratio,
                  lists != nullptr ? &lists->l1_ratios : nullptr);
+  arguments.list("--penalty-factor", "TERM=F,...",
+                 "Multiply it by F for a term or variable; 0 spares it (1)", [&](Text item) {
+                   const auto [term, factor] = named_value(item, "age=0");
+                   fit.penalty_factors.push_back({term, to_number(factor)});
+                 });
+  arguments.list("--bounds", "TERM=LO:HI,...", "Limits on coefficients; either end may be empty",
+                 [&](Text item) { fit.bounds.push_back(to_bound(item)); });
+  arguments.flag("--nonnegative", fit.nonnegative, true,
+                 "Keep each coefficient but the intercept at 0 or more");
   arguments.flag("--no-standardize", fit.standardize, false,
                  "Penalise coefficients in the data's own units");
   arguments.choice("--reduction", fit.reduction,

@@ -78,7 +78,8 @@ void add_residual_plots(Page& page, const Fit& fit, const Design& design, const 
 
   const std::vector<double> leverages = sample.leverages(fit.model);
   const double noise = fit.metric("residual_se").value_or(Moments::of(standardised).deviation());
-  if (!(noise > 0)) return;
+  // A quantile fit assumes nothing of the residuals' shape.
+  if (!(noise > 0) || family_of(fit.options.loss).has_corner) return;
   for (std::size_t i = 0; i < means.size(); ++i) {
     const double freedom = leverages.empty() ? 1 : 1 - leverages[i];
     standardised[i] = freedom > 1e-8 ? standardised[i] / noise / std::sqrt(freedom) : 0;

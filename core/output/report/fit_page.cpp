@@ -79,6 +79,12 @@ std::string verdict(const Fit& fit, const std::vector<Metric>& metrics, std::str
         rows, percent(std::max(*r2, 0.0)), changed ? " of " + *changed : "",
         changed ? " of that" : "", format_plainly(*error, 3));
   }
+  if (const auto pinball = scored.metric("pinball_loss")) {
+    return fmt::format(
+        "The model predicts the value that {} of the targets lie under. On {}, its pinball loss is "
+        "{}.",
+        percent(fit.model.shape), rows, format_plainly(*pinball, 3));
+  }
   const auto accuracy = scored.metric("accuracy");
   if (const auto majority = scored.metric("majority_share"); majority && accuracy) {
     return fmt::format(

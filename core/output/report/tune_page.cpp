@@ -60,8 +60,9 @@ Figure error_figure(const Axis& axis, const Tuning& tuning, const Candidate& win
     points.push_back({value, error, std::max(error - spread, error / 10), error + spread});
   }
   const Loss loss = tuning.fit.options.loss;
-  figure.axes(axis.label,
-              family_of(loss).of_residual ? "held-out mean squared error" : "held-out deviance");
+  figure.axes(axis.label, family_of(loss).has_corner    ? "held-out pinball loss"
+                          : family_of(loss).of_residual ? "held-out mean squared error"
+                                                        : "held-out deviance");
   const auto [least, most] =
       std::ranges::minmax(points, {}, [](const auto& point) { return point[1]; });
   if (least[1] > 0 && most[1] > 30 * least[1]) figure.make_logarithmic("y");

@@ -73,7 +73,8 @@ std::unique_ptr<DirectionSolver> proximal_solver(const Objective& objective, con
                                                  Iterate& iterate);
 
 /// What the proximal solver becomes in double-double, for terms that float64 cannot tell apart, or
-/// penalties that it cannot tell from zero.
+/// penalties that it cannot tell from zero. It alone can bound the intercept. Until its first step,
+/// its `rank` is short of the size only if the terms are dependent and some are unpenalised.
 std::unique_ptr<DirectionSolver> active_set_solver(const Objective& objective, ExtendedVector gram);
 
 inline std::unique_ptr<DirectionSolver> make_solver(const Objective& objective, const Plan& plan,

@@ -2,15 +2,20 @@
 #include <utility>
 
 #include "core/base/rounding.hpp"
-#include "core/solve/directions/separable.hpp"
+#include "core/solve/directions/dual_point.hpp"
+#include "talweg/backend/host_maths.hpp"
 
 namespace talweg {
 namespace {
 
 class ProximalSolver : public DirectionSolver {
  public:
-  ProximalSolver(const Objective& objective, std::unique_ptr<SlopeHessian> hessian)
-      : objective_(objective), hessian_(std::move(hessian)), solver_(objective.problem) {
+  ProximalSolver(const Objective& objective, const Plan& plan,
+                 std::unique_ptr<SlopeHessian> hessian)
+      : objective_(objective),
+        hessian_(std::move(hessian)),
+        solver_(objective.problem),
+        projection_(max_condition(objective.problem, plan), objective.problem.threads()) {
     norms.assign(objective.size(), std::sqrt(objective.problem.total_weight));
     for (Index j = objective.basis.first_slope(); j < objective.size(); ++j)
       norms[j] *= objective.terms[j].sd;
@@ -22,37 +27,53 @@ class ProximalSolver : public DirectionSolver {
     Step step{.change = ExtendedVector(coefficients.size()),
               .gap_floor = 256 * kEpsilon * objective_.penalty_at(coefficients),
               .new_model = update_working_set(gradient, iterate)};
-    if (step.new_model) solver_.forget_hessian();
-    const SlopeHessian& hessian = *hessian_;
-    const TermPenalty standard = objective_.standard_penalty();
-    std::vector<TermPenalty> penalties;
-    for (Index k = 0; k < hessian.size(); ++k) {
-      const Index j = hessian.terms[k];
-      penalties.push_back(standard.on_multiple(objective_.terms[j].scale / hessian.norms[k]));
-      if (!std::isfinite(penalties[k].l1 + penalties[k].lp)) throw objective_.penalty_overflow(j);
+    if (step.new_model) {
+      solver_.forget_hessian();
+      projection_.forget_hessian();
     }
+    const SlopeHessian& hessian = *hessian_;
+    std::vector<TermPenalty> penalties;
     Vector start = hessian.position(coefficients);
+    for (Index k = 0; k < hessian.size(); ++k) {
+      penalties.push_back(objective_.term_penalty(hessian.terms[k], hessian.norms[k]));
+      start[k] = penalties[k].clamp(start[k]);
+    }
     SeparablePoint point{start, hessian.slope(gradient)};
     solver_.minimise(*hessian_, penalties, point);
-    condition = solver_.condition();
 
     rank = objective_.basis.first_slope();
-    double movement_squares = 0;
-    const Vector product = hessian_->times(point.movement);
     for (Index k = 0; k < hessian.size(); ++k) {
       const Index j = hessian.terms[k];
-      const bool shrank = std::abs(point.position[k]) < std::abs(start[k]) / 2;
-      step.change[j] = shrank ? to_extended(point.position[k] / hessian.norms[k]) - coefficients[j]
-                              : to_extended(point.movement[k] / hessian.norms[k]);
-      movement_squares += point.movement[k] * product[k];
-      rank += point.position[k] != 0 ? 1 : 0;
+      const TermPenalty& own = penalties[k];
+      const double end = point.position[k];
+      if (end <= own.lower || end >= own.upper) {
+        const auto [lower, upper] = objective_.bounds(j);
+        step.change[j] = to_extended(end <= own.lower ? lower : upper) - coefficients[j];
+      } else if (std::abs(end) < std::abs(start[k]) / 2) {
+        step.change[j] = to_extended(end / hessian.norms[k]) - coefficients[j];
+      } else {
+        step.change[j] = to_extended(point.movement[k] / hessian.norms[k]);
+      }
+      rank += own.pinned(end) ? 0 : 1;
     }
-    movement_squares += hessian.complete_step(gradient, step.change);
+    const double intercept_squares = hessian.complete_step(gradient, step.change);
 
-    const double distance = std::sqrt(std::abs(movement_squares));
+    const Problem& problem = objective_.problem;
+    const double loss = std::abs(iterate.sums.totals.loss);
+    const bool projected =
+        !problem.penalty.spares_any() || projection_.apply(*hessian_, penalties, point);
+    condition = std::max(solver_.condition(), projection_.condition());
+    if (!projected) {
+      // Many terms may fit the rows exactly, and squared loss then bounds its own gap.
+      step.slow = !(problem.family.quadratic && problem.wide());
+      step.gap = step.slow ? HUGE_VAL : loss + objective_.penalty_at(coefficients);
+      return step;
+    }
+    const double distance = std::sqrt(
+        std::abs(intercept_squares + dot(point.movement.data(),
+                                         hessian_->times(point.movement).data(), hessian.size())));
     add_other_terms(gradient, distance, penalties, start, point.slope);
-    step.gap =
-        duality_gap(penalties, start, point.slope, distance, std::abs(iterate.sums.totals.loss));
+    step.gap = duality_gap(penalties, start, point.slope, distance, loss);
     return step;
   }
 
@@ -82,28 +103,35 @@ class ProximalSolver : public DirectionSolver {
     double shrinkage = 1;
     for (std::size_t k = 0; k < penalties.size(); ++k) {
       const double limit = penalties[k].l1 + (penalties[k].p < 1.01 ? penalties[k].lp : 0);
-      if (slopes[k] != 0)
+      const bool held =
+          slopes[k] > 0 ? positions[k] <= penalties[k].lower : positions[k] >= penalties[k].upper;
+      if (slopes[k] != 0 && !held && !penalties[k].absent())
         shrinkage = std::min(shrinkage, limit / std::abs(slopes[k]) * (1 - 2 * kEpsilon));
     }
     return std::min(gap_at(1), shrinkage > 0 ? gap_at(shrinkage) : HUGE_VAL);
   }
 
   SeparableSolver solver_;
+  DualProjection projection_;
 };
 
 class WorkingSetSolver final : public ProximalSolver {
  public:
-  WorkingSetSolver(const Objective& objective, Arithmetic arithmetic)
-      : ProximalSolver(objective, nullptr),
+  WorkingSetSolver(const Objective& objective, const Plan& plan)
+      : ProximalSolver(objective, plan, nullptr),
         problem_(objective.problem),
-        arithmetic_(arithmetic),
+        arithmetic_(plan.hessian),
         varying_(objective.varying_terms()),
         in_set_(objective.size()) {}
 
  private:
-  double centred_slope(const ExtendedVector& gradient, Index j) const {
-    return std::abs(gradient[j].hi -
-                    (objective_.basis.intercept() ? gradient[0].hi * objective_.terms[j].mean : 0));
+  /// How steeply the loss falls as a coefficient leaves 0, in the better way that its bounds allow.
+  double descent_rate(const ExtendedVector& gradient, Index j) const {
+    const double slope =
+        gradient[j].hi -
+        (objective_.basis.intercept() ? gradient[0].hi * objective_.terms[j].mean : 0);
+    const auto [lower, upper] = objective_.bounds(j);
+    return std::max(lower < 0 ? slope : -HUGE_VAL, upper > 0 ? -slope : -HUGE_VAL);
   }
 
   bool update_working_set(const ExtendedVector& gradient, const Iterate& iterate) override {
@@ -114,10 +142,11 @@ class WorkingSetSolver final : public ProximalSolver {
     Index in_use = 0;
     Index violations = 0;
     for (const Index j : varying_) {
-      const double score = iterate.coefficients[j].hi != 0
-                               ? HUGE_VAL
-                               : centred_slope(gradient, j) / (l1 * objective_.terms[j].scale);
-      in_use += iterate.coefficients[j].hi != 0 ? 1 : 0;
+      const bool used = iterate.coefficients[j].hi != 0 || problem_.penalty.spares(j);
+      const double score = used ? HUGE_VAL
+                                : descent_rate(gradient, j) /
+                                      (l1 * problem_.penalty.factor(j) * objective_.terms[j].scale);
+      in_use += used ? 1 : 0;
       // Rounding can put a copy of a term in use on either side of the limit.
       violations += !in_set_[j] && score > 1 - 1e-6 ? 1 : 0;
       if (score > kNearLimit) wanted.emplace_back(score, j);
@@ -156,9 +185,10 @@ class WorkingSetSolver final : public ProximalSolver {
     for (const Index j : varying_) {
       const double scale = objective_.terms[j].scale;
       const double slope =
-          centred_slope(gradient, j) + std::sqrt(max_curvature) * norms[j] * distance;
-      if (in_set_[j] || slope <= standard.l1 * scale) continue;
-      penalties.push_back(standard.on_multiple(scale));
+          descent_rate(gradient, j) + std::sqrt(max_curvature) * norms[j] * distance;
+      const double factor = problem_.penalty.factor(j);
+      if (in_set_[j] || slope <= standard.l1 * scale * factor) continue;
+      penalties.push_back(standard.on_multiple(scale, factor));
       positions.push_back(0);
       slopes.push_back(slope);
     }
@@ -175,12 +205,12 @@ class WorkingSetSolver final : public ProximalSolver {
 std::unique_ptr<DirectionSolver> proximal_solver(const Objective& objective, const Plan& plan,
                                                  Iterate& iterate) {
   if (plan.form == HessianForm::working_set)
-    return std::make_unique<WorkingSetSolver>(objective, plan.hessian);
+    return std::make_unique<WorkingSetSolver>(objective, plan);
   if (plan.form == HessianForm::implicit)
-    return std::make_unique<ProximalSolver>(objective, implicit_hessian(objective, iterate));
+    return std::make_unique<ProximalSolver>(objective, plan, implicit_hessian(objective, iterate));
   Sums& sums = iterate.sums;
   if (sums.gram.empty()) return active_set_solver(objective, std::exchange(sums.extended_gram, {}));
-  return std::make_unique<ProximalSolver>(objective,
+  return std::make_unique<ProximalSolver>(objective, plan,
                                           stored_hessian(objective, std::exchange(sums.gram, {})));
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "core/base/rounding.hpp"
@@ -21,6 +22,10 @@ class SeparableSolver::Solve {
         y_(point.position),
         slope_(point.slope),
         movement_(point.movement) {
+    for (const TermPenalty& own : penalties) {
+      is_ridge_ = is_ridge_ && !own.kinked() && !own.absent() && !own.bounded();
+      has_power_ = has_power_ || (own.p != 2 && own.lp > 0);
+    }
     movement_.assign(size_, 0);
     first_residual_ = residual();
   }
@@ -28,26 +33,31 @@ class SeparableSolver::Solve {
   void run() {
     if (first_residual_ > target() && !solve_quickly()) follow_proximal_points();
     for (Index j = 0; j < size_; ++j) {
-      if (std::abs(y_[j]) > target() || penalties_[j].where_slope(-slope_[j]) != 0) continue;
-      movement_[j] -= y_[j];
-      y_[j] = 0;
+      // Within the target, a penalty that is steep or has a corner says where the coordinate is.
+      const TermPenalty& own = penalties_[j];
+      const double best = own.where_slope(-slope_[j]);
+      const double distance = std::abs(best - y_[j]);
+      if (!(distance <= target()) ||
+          !(own.pinned(best) ||
+            (distance > 16 * kEpsilon * std::abs(best) && own.curvature(best) > 1e3)))
+        continue;
+      movement_[j] += best - y_[j];
+      y_[j] = best;
     }
   }
 
  private:
   static constexpr int kMaxRoundSteps = 40;
 
-  bool is_ridge() const { return penalties_[0].p == 2 && penalties_[0].l1 == 0; }
-
   /// Returns false if the condition is too high for that.
   bool solve_quickly() {
     constexpr Index kCheapFactor = 300;
-    if (hessian_.column(0) == nullptr || (is_ridge() && size_ <= kCheapFactor))
-      return is_ridge() && solve_ridge();
+    if (hessian_.column(0) == nullptr || (is_ridge_ && size_ <= kCheapFactor))
+      return is_ridge_ && solve_ridge();
     if (!solver_.factor_ && descend_coordinates(true)) return true;
     if (step_on_support()) return true;
     solver_.factor_.reset();
-    return descend_coordinates(false) || (is_ridge() && solve_ridge());
+    return descend_coordinates(false) || (is_ridge_ && solve_ridge());
   }
 
   /// Newton's steps on the terms in use, between which a sweep lets terms come and go.
@@ -60,7 +70,7 @@ class SeparableSolver::Solve {
       Vector shift(size_);
       Vector downhill(size_);
       for (Index j = 0; j < size_; ++j) {
-        if (y_[j] == 0 || !(penalties_[j].curvature(y_[j]) < 1e14)) continue;
+        if (penalties_[j].pinned(y_[j]) || !(penalties_[j].curvature(y_[j]) < 1e14)) continue;
         active.push_back(j);
         shift[j] = penalties_[j].curvature(y_[j]);
         downhill[j] = -(slope_[j] + penalties_[j].slope(y_[j]));
@@ -68,14 +78,13 @@ class SeparableSolver::Solve {
       // A penalty with a changing curvature makes the step itself only so accurate.
       const double tolerance = std::max(
           0.1 * target() / left,
-          penalties_[0].p == 2 ? 1e-5
-                               : 1e-2 * std::min(1.0, 10 * std::sqrt(left / first_residual_)));
+          !has_power_ ? 1e-5 : 1e-2 * std::min(1.0, 10 * std::sqrt(left / first_residual_)));
       Vector direction;
       Vector change;
       if (!solver_.factor_->solve(hessian_, active, shift, downhill, tolerance, direction, change))
         return false;
       solver_.condition_ = solver_.factor_->condition();
-      go_within_signs(direction, change);
+      go_within_pieces(direction, change);
       if (residual() <= target()) return true;
       sweep();
       left = residual();
@@ -84,16 +93,19 @@ class SeparableSolver::Solve {
     return false;
   }
 
-  /// The whole step, with coordinates that would change sign stopped at 0, if that is a descent.
-  /// Otherwise, the part of it up to the first of those.
-  void go_within_signs(const Vector& direction, const Vector& change) {
+  /// The whole step, with coordinates stopped at any kink or bound that they would pass, if that is
+  /// a descent. Otherwise, the part of it up to the first of those.
+  void go_within_pieces(const Vector& direction, const Vector& change) {
     Vector clipped = direction;
     Vector clipped_change = change;
     double length = 1;
     for (Index j = 0; j < size_; ++j) {
-      if (is_ridge() || y_[j] == 0 || (y_[j] + direction[j] > 0) == (y_[j] > 0)) continue;
-      length = std::min(length, -y_[j] / direction[j]);
-      clipped[j] = -y_[j];
+      if (direction[j] == 0) continue;
+      const auto [low, high] = penalties_[j].smooth_around(y_[j]);
+      const double room = (direction[j] < 0 ? low : high) - y_[j];
+      if (std::abs(direction[j]) <= std::abs(room)) continue;
+      length = std::min(length, room / direction[j]);
+      clipped[j] = room;
       add_scaled(clipped_change.data(), clipped[j] - direction[j], hessian_.column(j), size_);
     }
     double rise = 0;
@@ -124,15 +136,15 @@ class SeparableSolver::Solve {
 
   void go_along(const Vector& direction, const Vector& change, double length) {
     for (Index j = 0; j < size_; ++j) {
-      y_[j] += length * direction[j];
-      movement_[j] += length * direction[j];
+      const double move = length * direction[j];
+      y_[j] += move;
+      // A move to a bound can miss it by a rounding.
+      for (const double bound : {penalties_[j].lower, penalties_[j].upper}) {
+        if (std::abs(y_[j] - bound) < 4 * kEpsilon * std::abs(move)) y_[j] = bound;
+      }
+      movement_[j] += move;
       slope_[j] += length * change[j];
     }
-  }
-
-  double prox(Index j, double value, double sigma) const {
-    return scalar::proximal_step(value, sigma * penalties_[j].l1, sigma * penalties_[j].lp,
-                                 penalties_[j].p);
   }
 
   /// The largest violation of the optimality conditions. Where a penalty is steep, as near 0 for p
@@ -142,12 +154,15 @@ class SeparableSolver::Solve {
     double steepest = 0;
     for (Index j = 0; j < size_; ++j) {
       const TermPenalty& penalty = penalties_[j];
-      double violation = y_[j] == 0 ? std::abs(slope_[j]) - penalty.l1
-                                    : std::abs(slope_[j] + penalty.slope(y_[j]));
+      const double held = penalty.nearest_slope(y_[j], -slope_[j]);
+      double violation = std::abs(slope_[j] + held);
       if (violation > worst)
         violation = std::min(violation, std::abs(y_[j] - penalty.where_slope(-slope_[j])));
-      worst = std::max(worst, violation);
-      steepest = std::max(steepest, std::abs(slope_[j]));
+      worst = std::max({worst, violation, std::abs(y_[j] - penalty.clamp(y_[j]))});
+      // A bound takes any slope, and an unpenalised term's is 0, so neither gives rounding a scale.
+      if (y_[j] <= penalty.lower || y_[j] >= penalty.upper) continue;
+      steepest =
+          std::max({steepest, std::abs(slope_[j]), penalty.absent() ? 1e-9 * std::abs(y_[j]) : 0});
     }
     rounding_ = 8 * kEpsilon * steepest;
     return worst;
@@ -159,14 +174,16 @@ class SeparableSolver::Solve {
   double minimise_along(Index j) {
     const TermPenalty& penalty = penalties_[j];
     const double y = y_[j];
-    if (y == 0 && std::abs(slope_[j]) <= penalty.l1) return 0;
+    const bool pinned = penalty.pinned(y);
+    if (pinned && penalty.nearest_slope(y, -slope_[j]) == -slope_[j]) return 0;
     // A short move is found as a move, since the difference of two positions would lose its digits.
-    double move = y == 0 ? HUGE_VAL : -(slope_[j] + penalty.slope(y)) / (1 + penalty.curvature(y));
+    double move =
+        pinned && y == 0 ? HUGE_VAL : -(slope_[j] + penalty.slope(y)) / (1 + penalty.curvature(y));
     if (std::abs(move) < 0.01 * target()) return 0;
-    if (std::abs(move) < 0.01 * std::abs(y)) {
+    if (std::abs(move) < 0.01 * std::abs(y) && penalty.clamp(y + move) == y + move) {
       y_[j] += move;
     } else {
-      y_[j] = prox(j, y - slope_[j], 1);
+      y_[j] = penalty.proximal(y - slope_[j], 1);
       move = y_[j] - y;
     }
     movement_[j] += move;
@@ -184,15 +201,16 @@ class SeparableSolver::Solve {
   /// Returns false once a factorisation looks cheaper, or unless it is `brief`, dozens of them.
   bool descend_coordinates(bool brief) {
     constexpr int kWindow = 4;
-    const bool cheap_prox = penalties_[0].p == 2 || penalties_[0].lp == 0;
     double earlier = HUGE_VAL;
     for (int sweeps = 1;; ++sweeps) {
       const double largest = sweep();
       if (largest <= 4 * target() && residual() <= target()) return true;
       if (sweeps % kWindow != 0) continue;
-      const auto active = static_cast<double>(size_ - std::ranges::count(y_, 0.0));
+      const auto active = static_cast<double>(
+          std::ranges::count_if(std::views::iota(Index{0}, size_),
+                                [&](Index j) { return !penalties_[j].pinned(y_[j]); }));
       // More active terms than the rank allows leave slowly, and then descent speeds up.
-      const double budget = brief ? 16 + active / 20 : (cheap_prox ? 80 : 30) + active / 2;
+      const double budget = brief ? 16 + active / 20 : (has_power_ ? 30 : 80) + active / 2;
       const double needed = kWindow * std::log(target() / largest) / std::log(largest / earlier);
       if (sweeps > budget || !std::isfinite(largest) ||
           (sweeps > budget / 5 && !(largest < earlier && needed <= 2 * budget)))
@@ -206,7 +224,7 @@ class SeparableSolver::Solve {
     constexpr int kMaxRounds = 60;
     double max_sigma = 1e14;
     double& sigma = solver_.sigma_;
-    sigma = is_ridge()
+    sigma = is_ridge_
                 ? std::min(1e7 / std::ranges::min(penalties_, {}, &TermPenalty::lp).lp, max_sigma)
                 : std::max(sigma / 1000, 10.0);
     double best = first_residual_;
@@ -240,7 +258,7 @@ class SeparableSolver::Solve {
       double violation = 0;
       double travelled = 0;
       for (Index j = 0; j < size_; ++j) {
-        const double curvature = mapped[j] == 0 && (penalties_[j].l1 > 0 || penalties_[j].p < 2)
+        const double curvature = penalties_[j].pinned(mapped[j])
                                      ? HUGE_VAL
                                      : 1 / sigma + penalties_[j].curvature(mapped[j]);
         direction[j] = mapped[j] - y_[j];
@@ -281,9 +299,8 @@ class SeparableSolver::Solve {
   Vector mapped_at(const Vector& change, double length, double sigma) const {
     Vector mapped(size_);
     for (Index j = 0; j < size_; ++j)
-      mapped[j] =
-          prox(j, centre_[j] - sigma * (length == 0 ? slope_[j] : slope_[j] + length * change[j]),
-               sigma);
+      mapped[j] = penalties_[j].proximal(
+          centre_[j] - sigma * (length == 0 ? slope_[j] : slope_[j] + length * change[j]), sigma);
     return mapped;
   }
 
@@ -311,6 +328,8 @@ class SeparableSolver::Solve {
   Vector& y_;
   Vector& slope_;
   Vector& movement_;
+  bool is_ridge_ = true;    ///< On every term, with no bound.
+  bool has_power_ = false;  ///< Between 1 and 2.
   Vector centre_;
   double first_residual_ = 0;
   double rounding_ = 0;

@@ -59,7 +59,9 @@ void Checkpoint::resume(Run& run) const {
   if (json.at("data") != data_ || json.at("weights").size() != run.coefficients.size())
     refuse("other data or terms");
   const Json options = options_to_json(problem_.options);
-  for (const auto& [name, value] : json.at("options").items()) {
+  Json saved = limits_to_json({});  // Those that an older checkpoint lacks.
+  saved.update(json.at("options"));
+  for (const auto& [name, value] : saved.items()) {
     if (value != options.at(name))
       refuse(fmt::format("other options ({} was {}, and is now {})", name, value.dump(),
                          options.at(name).dump()));

@@ -193,7 +193,9 @@ class PlainFit {
       const double least = as_objective(problem_, optimum.objective->basis,
                                         optimum.iterate.sums.totals.loss + optimum.penalty);
       fit_.gap = if_finite(std::max(objective - least, 0.0));
-      if (problem_.penalty.active() || optimum.solver->rank == problem_.size())
+      if (problem_.penalty.active()
+              ? !problem_.penalty.spares_any() || optimum.solver->undetermined.empty()
+              : optimum.solver->rank == problem_.size())
         fit_.distance = if_finite(distance(run_));
     } else if (optimum.status == Status::no_optimum) {
       fit_.warnings.push_back(fmt::format(

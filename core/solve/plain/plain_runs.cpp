@@ -69,7 +69,8 @@ PlainRun PlainRuns::prepare(const Penalty& penalty, std::optional<double> step) 
   Run& run = plain.run;
   const std::vector<double> scales = penalty_scales(*optimum_.objective);
   for (Index j = 0; j < size_ && penalty.active(); ++j) {
-    const TermPenalty term = penalty.beside_sum(divisor, 1).on_multiple(scales[j]);
+    const TermPenalty term =
+        penalty.beside_sum(divisor, 1).on_multiple(scales[j], problem_.penalty.factor(j));
     run.l1[j] = term.l1;
     run.lp[j] = term.lp;
   }

@@ -99,6 +99,26 @@ struct HuberLoss : ResidualLoss {
   }
 };
 
+/// The shape is the quantile τ. Its deviance is the pinball loss itself.
+struct QuantileLoss : ResidualLoss {
+  static constexpr FamilyTraits kTraits{.of_residual = true,
+                                        .has_delta = true,
+                                        .has_corner = true,
+                                        .dispersion = Dispersion::undefined};
+
+  /// 2δ times the pinball loss, with its corner rounded over ±δ: Huber's loss, tilted.
+  static TALWEG_SHARED LossTerms at(Real margin, Real target, const LossFunction& loss) {
+    const LossTerms even = HuberLoss::at(margin, target, loss);
+    const Real tilt = constant((1 - 2 * loss.shape) * loss.delta);
+    return {mul_add(tilt, mul_add(constant(0.5), tilt, margin - target), even.value),
+            even.slope + tilt, even.curvature};
+  }
+
+  static TALWEG_SHARED double deviance(double margin, double target, const LossFunction& loss) {
+    return (target - margin) * (target > margin ? loss.shape : loss.shape - 1);
+  }
+};
+
 /// Its target is a label of 0 or 1, or the share of some trials, whose count is the row's weight.
 /// With more labels, multinomial.hpp takes over.
 struct LogisticLoss : FixedShape {

@@ -20,6 +20,7 @@
   X(squared, SquaredLoss, __VA_ARGS__)                    \
   X(huber, HuberLoss, __VA_ARGS__)                        \
   X(logistic, LogisticLoss, __VA_ARGS__)                  \
+  X(quantile, QuantileLoss, __VA_ARGS__)                  \
   X(poisson, PoissonLoss, __VA_ARGS__)                    \
   X(gamma, GammaLoss, __VA_ARGS__)                        \
   X(tweedie, TweedieLoss, __VA_ARGS__)                    \
@@ -69,7 +70,9 @@ struct FamilyTraits {
   bool of_residual = false;
   bool quadratic = false;  ///< Its Hessian never changes.
   bool has_delta = false;  ///< It has a threshold that follows the scale of the residuals.
-  bool canonical = true;   ///< Its curvature does not depend on the target. Others have a log link.
+  /// It is the pinball loss, which grows only as the target's scale does. `at` rounds its corner.
+  bool has_corner = false;
+  bool canonical = true;  ///< Its curvature does not depend on the target. Others have a log link.
   double max_curvature = 1;
   Targets targets = Targets::numbers;
   Dispersion dispersion = Dispersion::one;
