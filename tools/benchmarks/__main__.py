@@ -14,6 +14,7 @@ SUITES = (
     "fits",
     "penalties",
     "losses",
+    "limits",
     "uncertainty",
     "batches",
     "reading",
