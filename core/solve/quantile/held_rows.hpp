@@ -17,7 +17,7 @@ struct HeldPart {
 
 /// The pinball loss of a residual t − η.
 inline double pinball(double residual, double quantile) {
-  return residual * (residual > 0 ? quantile : quantile - 1);
+  return scalar::QuantileLoss::deviance(0, residual, {.shape = quantile});
 }
 
 /// Chooses among a problem's rows, by passes of the CPU.

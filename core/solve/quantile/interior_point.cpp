@@ -1,10 +1,7 @@
 // Mehrotra's predictor-corrector method, with a barrier on the rows' variables alone. Each step is
 // then a weighted least-squares model plus the penalty, which the ordinary direction solvers
 // minimise, so that lasso zeros and bounds are met exactly, and ties need no rule of their own.
-//
-// A row's residual is r = p − q, at the cost τ p + (1 − τ) q. Its dual value u has the slacks
-// a = τ − u and b = 1 − τ + u. At the optimum, p a = q b = 0, and Σ w u φ is a subgradient of the
-// penalty.
+// At the optimum, Σ w u φ is a subgradient of the penalty, where u is a row's dual value.
 
 #include "core/solve/quantile/interior_point.hpp"
 
@@ -13,35 +10,12 @@
 
 #include "core/base/across_ranks.hpp"
 #include "core/base/memory.hpp"
+#include "core/solve/quantile/slacks.hpp"
 #include "talweg/backend/host_maths.hpp"
+#include "talweg/backend/large_vector.hpp"
 
 namespace talweg {
 namespace {
-
-/// A row's variables, or a step of them.
-struct Slacks {
-  double p = 0;
-  double q = 0;
-  double a = 0;
-  double b = 0;
-
-  double products() const { return p * a + q * b; }
-  /// How far u moves with the residual.
-  double stiffness() const { return a * b / (p * b + q * a); }
-};
-
-/// Where p a = share × μ and q b = (1 − share) × μ.
-Slacks centred_slacks(double residual, double mu, double share) {
-  if (residual < 0) {
-    const Slacks mirrored = centred_slacks(-residual, mu, 1 - share);
-    return {mirrored.q, mirrored.p, mirrored.b, mirrored.a};
-  }
-  const double ratio = residual / mu;
-  const double a =
-      2 * share / (1 + ratio + std::hypot(1 - ratio, 2 * std::sqrt(ratio * (1 - share))));
-  const double q = (1 - share) * mu / (1 - a);
-  return {residual + q, q, a, 1 - a};
-}
 
 /// The value that this share of them lies under. It reorders them.
 double order_statistic(Vector& values, double share) {
@@ -73,9 +47,13 @@ class InteriorPoint {
     problem_.penalty.lambda /= like.basis.target_scale;
     objective_.loss = {};
     plan_ = make_plan(problem_);
-    while (plan_.direction == Direction::conjugate_gradients ||
-           plan_.hessian == Arithmetic::float32)
-      raise_hessian(problem_, plan_);
+    // Each step is solved for once, and so must be solved in full.
+    const auto too_rough = [&] {
+      return plan_.direction == Direction::conjugate_gradients ||
+             plan_.hessian == Arithmetic::float32;
+    };
+    while (too_rough() && raise_hessian(problem_, plan_)) {
+    }
   }
 
   bool raise_plan() {
@@ -175,7 +153,7 @@ class InteriorPoint {
     share_ = part_.fixed_gradient.empty() ? quantile_ : 0.5;
     slacks_.reserve(residuals.size());
     for (const double residual : residuals)
-      slacks_.push_back(centred_slacks(residual, mu_, share_));
+      slacks_.push_back(Slacks::centred(residual, mu_, share_));
     model_weights_ = weights_;
     model_target_.resize(rows());
     return with_changed_blocks(part_.design, [this](RowBlock block, Index first, Vector&) {
@@ -331,16 +309,9 @@ class InteriorPoint {
     return std::nullopt;
   }
 
-  /// A row's step, toward p a = aim_a and q b = aim_b.
-  static Slacks step_of(const Slacks& row, double left, double aim_a, double aim_b) {
-    const double rise = row.stiffness() * left;
-    return {(aim_a + row.p * rise) / row.a - row.p, (aim_b - row.q * rise) / row.b - row.q, -rise,
-            rise};
-  }
-
   /// The longest steps of the primal and of the dual variables that leave them all positive, times
   /// `share`, and at most 1. A penalty couples the two, so that they are then the same.
-  std::pair<double, double> lengths(const std::vector<Slacks>& steps, double share) const {
+  StepLengths lengths(const std::vector<Slacks>& steps, double share) const {
     double primal = 0;
     double dual = 0;
     for (Index i = 0; i < rows(); ++i) {
@@ -354,24 +325,18 @@ class InteriorPoint {
             share / std::max(share, greatest_of(ranks_, dual))};
   }
 
-  static Slacks after(const Slacks& row, const Slacks& step, std::pair<double, double> length) {
-    return {row.p + length.first * step.p, row.q + length.first * step.q,
-            row.a + length.second * step.a, row.b + length.second * step.b};
-  }
-
-  double mu_after(const std::vector<Slacks>& steps, std::pair<double, double> length) const {
+  double mu_after(const std::vector<Slacks>& steps, StepLengths length) const {
     double sum = 0;
     for (Index i = 0; i < rows(); ++i)
-      sum += weights_[i] * after(slacks_[i], steps[i], length).products();
+      sum += weights_[i] * slacks_[i].after(steps[i], length).products();
     return total_of(ranks_, sum) / weight_;
   }
 
   /// Takes the step toward the central path that the predictor suggests. Returns false if it is not
   /// finite.
   bool correct(const Move& predictor) {
-    std::vector<Slacks>& steps = steps_;
-    steps.resize(rows());
-    for (Index i = 0; i < rows(); ++i) steps[i] = step_of(slacks_[i], predictor.left[i], 0, 0);
+    std::vector<Slacks> steps = large_vector<Slacks>(rows());
+    for (Index i = 0; i < rows(); ++i) steps[i] = slacks_[i].step(predictor.left[i], 0, 0);
     const double fall = std::min(1.0, mu_after(steps, lengths(steps, 1)) / mu_);
     // μ falls at most a thousandfold, since the Hessian's condition may rise with its square.
     const double aim = mu_ * std::max(fall * fall * fall, 1e-3);
@@ -387,12 +352,12 @@ class InteriorPoint {
     extend(move, model_at(move));
     for (Index i = 0; i < rows(); ++i) {
       const auto [aim_a, aim_b] = aims(steps[i]);
-      steps[i] = weights_[i] > 0 ? step_of(slacks_[i], move.left[i], aim_a, aim_b) : Slacks{};
+      steps[i] = weights_[i] > 0 ? slacks_[i].step(move.left[i], aim_a, aim_b) : Slacks{};
     }
-    const std::pair length = lengths(steps, 0.999);
+    const StepLengths length = lengths(steps, 0.999);
     mu_ = mu_after(steps, length);
-    for (Index i = 0; i < rows(); ++i) slacks_[i] = after(slacks_[i], steps[i], length);
-    coefficients_ = moved(move, length.first);
+    for (Index i = 0; i < rows(); ++i) slacks_[i] = slacks_[i].after(steps[i], length);
+    coefficients_ = moved(move, length.primal);
     return std::isfinite(mu_) && mu_ > 0;
   }
 
@@ -408,7 +373,6 @@ class InteriorPoint {
 
   Vector weights_;
   std::vector<Slacks> slacks_;
-  std::vector<Slacks> steps_;
   Vector model_weights_;
   Vector model_target_;
   double weight_ = 0;
