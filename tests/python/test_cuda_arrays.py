@@ -131,6 +131,22 @@ def test_a_classifier_keeps_its_labels_on_the_card(rows, classes):
     assert found.score(on_card, Array(labels)) == expected.score(x, labels)
 
 
+def test_a_quantile_is_tuned_on_rows_that_are_on_the_card(rows):
+    x, y = rows[0][:201], rows[1][:201]
+    options = {
+        "loss": "quantile",
+        "quantile": 0.777,
+        "alphas": [0.1, 0.01],
+        "cv": 2,
+        "positive": True,
+    }
+    expected = talweg.RegressorCV(**options).fit(x, y).result_
+    found = talweg.RegressorCV(**options).fit(Array(x), Array(y)).result_
+    assert found.coefficients == close(expected.coefficients)
+    assert found.metrics == close(expected.metrics)
+    assert found.held_out == close(expected.held_out)
+
+
 def test_each_array_may_be_in_either_memory(rows):
     x, y = rows[0][:300], rows[1][:300]
     names = np.where(y > 0, "up", "down")

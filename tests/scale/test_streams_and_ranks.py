@@ -88,6 +88,15 @@ def test_tune_keeps_its_folds(large, ranks, terms):
         assert ours["fold_errors"] == close(theirs["fold_errors"], 1e-9)
 
 
+@pytest.mark.parametrize("ranks", [0, pytest.param(2, marks=needs_mpi)])
+def test_a_tuned_quantile_keeps_its_folds(large, ranks):
+    tuning = (*CASES["quantile"], "--weights", "w", "--lambda", "0.1,0.001", "--folds", 2)
+    launcher = mpirun(ranks) if ranks else ()
+    found = result("tune", large, *tuning, *(["--mpi"] if ranks else LITTLE), launcher=launcher)
+    expected = result("tune", large, *tuning)
+    assert found["best"]["fold_errors"] == close(expected["best"]["fold_errors"], 1e-9)
+
+
 @needs_mpi
 @pytest.mark.parametrize(
     ("case", "ranks"),
