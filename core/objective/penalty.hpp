@@ -127,8 +127,8 @@ struct Penalty {
   TermPenalty beside_sum(double divisor, double target_scale) const {
     if (lambda == 0) return {};
     const double strength = lambda * divisor;
-    return {strength * l1_share() * target_scale,
-            strength * (1 - l1_share()) * std::pow(target_scale, 2 - p), p};
+    const double units = p == 2 || l1_share() == 1 ? 1 : std::pow(target_scale, 2 - p);
+    return {strength * l1_share() * target_scale, strength * (1 - l1_share()) * units, p};
   }
 };
 

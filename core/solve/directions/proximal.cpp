@@ -33,6 +33,7 @@ class ProximalSolver : public DirectionSolver {
     }
     const SlopeHessian& hessian = *hessian_;
     std::vector<TermPenalty> penalties;
+    penalties.reserve(hessian.size());
     Vector start = hessian.position(coefficients);
     for (Index k = 0; k < hessian.size(); ++k) {
       penalties.push_back(objective_.term_penalty(hessian.terms[k], hessian.norms[k]));

@@ -24,6 +24,7 @@ class SeparableSolver::Solve {
         movement_(point.movement) {
     for (const TermPenalty& own : penalties) {
       is_ridge_ = is_ridge_ && !own.kinked() && !own.absent() && !own.bounded();
+      has_bounds_ = has_bounds_ || own.bounded();
       has_power_ = has_power_ || (own.p != 2 && own.lp > 0);
     }
     movement_.assign(size_, 0);
@@ -33,6 +34,8 @@ class SeparableSolver::Solve {
   void run() {
     if (first_residual_ > target() && !solve_quickly()) follow_proximal_points();
     for (Index j = 0; j < size_; ++j) {
+      if (!has_bounds_ && std::abs(y_[j]) > std::max(target(), 1e-3 * std::abs(slope_[j])))
+        continue;
       // Within the target, a penalty that is steep or has a corner says where the coordinate is.
       const TermPenalty& own = penalties_[j];
       const double best = own.where_slope(-slope_[j]);
@@ -136,14 +139,15 @@ class SeparableSolver::Solve {
 
   void go_along(const Vector& direction, const Vector& change, double length) {
     for (Index j = 0; j < size_; ++j) {
-      const double move = length * direction[j];
-      y_[j] += move;
-      // A move to a bound can miss it by a rounding.
-      for (const double bound : {penalties_[j].lower, penalties_[j].upper}) {
-        if (std::abs(y_[j] - bound) < 4 * kEpsilon * std::abs(move)) y_[j] = bound;
-      }
-      movement_[j] += move;
+      y_[j] += length * direction[j];
+      movement_[j] += length * direction[j];
       slope_[j] += length * change[j];
+    }
+    // A move to a bound can miss it by a rounding.
+    for (Index j = 0; j < size_ && has_bounds_; ++j) {
+      for (const double bound : {penalties_[j].lower, penalties_[j].upper}) {
+        if (std::abs(y_[j] - bound) < 4 * kEpsilon * std::abs(length * direction[j])) y_[j] = bound;
+      }
     }
   }
 
@@ -158,11 +162,14 @@ class SeparableSolver::Solve {
       double violation = std::abs(slope_[j] + held);
       if (violation > worst)
         violation = std::min(violation, std::abs(y_[j] - penalty.where_slope(-slope_[j])));
-      worst = std::max({worst, violation, std::abs(y_[j] - penalty.clamp(y_[j]))});
+      worst = std::max(worst, violation);
       // A bound takes any slope, and an unpenalised term's is 0, so neither gives rounding a scale.
-      if (y_[j] <= penalty.lower || y_[j] >= penalty.upper) continue;
-      steepest =
-          std::max({steepest, std::abs(slope_[j]), penalty.absent() ? 1e-9 * std::abs(y_[j]) : 0});
+      if (y_[j] <= penalty.lower || y_[j] >= penalty.upper) {
+        worst = std::max(worst, std::abs(y_[j] - penalty.clamp(y_[j])));
+      } else {
+        steepest = std::max(steepest, std::abs(slope_[j]));
+        if (penalty.absent()) steepest = std::max(steepest, 1e-9 * std::abs(y_[j]));
+      }
     }
     rounding_ = 8 * kEpsilon * steepest;
     return worst;
@@ -330,6 +337,7 @@ class SeparableSolver::Solve {
   Vector& movement_;
   bool is_ridge_ = true;    ///< On every term, with no bound.
   bool has_power_ = false;  ///< Between 1 and 2.
+  bool has_bounds_ = false;
   Vector centre_;
   double first_residual_ = 0;
   double rounding_ = 0;
