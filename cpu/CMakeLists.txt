@@ -11,6 +11,7 @@ add_library(talweg_cpu OBJECT
   extended_passes.cpp
   host_maths.cpp
   instruction_set.cpp
+  label_rows.cpp
   passes.cpp
   plain_steps.cpp
   row_kernel.cpp

@@ -24,7 +24,7 @@ class TileWork {
         rows_(rows),
         batch_(batch),
         size_(batch.basis.size()),
-        panel_(kStride * (size_ + kBlockFits)),
+        panel_(kStride * (size_ + std::max(kBlockFits, round_up(batch.loss.labels, kCrossUnit)))),
         targets_(rows.targets.columns > 0 ? kBatchRows * kBlockFits : 0),
         packed_(kProductSpace),
         source_({rows.columns.slice(0, std::min(kBatchRows, rows.columns.rows))}, batch.basis),
@@ -53,6 +53,7 @@ class TileWork {
       tile_.offsets[i] *= batch_.basis.target_scale;
       used[i] = tile_.weights[i] > 0 ? 1 : 0;
     }
+    first_row_ = first_row;
     part_targets_ = part.targets;
     ahead_ = Prefetcher(rows_, first_row + count, first_row + count + kBatchRows,
                         size_ * batch_.size() / kCrossUnit + 1);
@@ -71,12 +72,14 @@ class TileWork {
     add_product(columns, matrix.data(), count, result);
   }
 
+  Index first_row() const { return first_row_; }
   const double* terms() const { return panel_.data(); }
+  double* margins() const { return &panel_[size_ * kStride]; }
 
   /// Calls visit(fit's number, its target, its margins) for a block of fits.
   template <class Visit>
   void for_each_fit(Index first, Index count, Visit visit) {
-    double* margins = &panel_[size_ * kStride];
+    double* margins = this->margins();
     for (Index k = 0; k < count; ++k) std::copy_n(tile_.offsets, tile_.rows, margins + k * kStride);
     if (!batch_.coefficients.empty())
       add_product(terms(), &batch_.coefficients[first * size_], count, margins);
@@ -116,6 +119,7 @@ class TileWork {
   RowSource source_;
   SweepSpace space_;
   BatchTile tile_;
+  Index first_row_ = 0;
   MatrixView part_targets_;
   Prefetcher ahead_;  ///< Of the next tile.
 };
@@ -204,6 +208,29 @@ std::vector<BatchScore> score_batch(const Machine& machine, const RowBlock& rows
       },
       [&](const Part& part) { add_each(scores, part.scores); });
   return scores;
+}
+
+LabelSums over_label_tiles(const Machine& machine, const RowBlock& rows, const Basis& basis,
+                           std::span<const double> coefficients, bool multiplies,
+                           const LabelVisitor& visit) {
+  const Index labels = std::ssize(coefficients) / basis.size();
+  const std::vector<BatchFit> fits(labels);
+  const LabelSums empty{{}, std::vector<double>(multiplies ? coefficients.size() : 0)};
+  LabelSums sums = empty;
+  over_tiles(
+      machine, rows, {basis, {.labels = static_cast<int>(labels)}, fits}, empty,
+      [&](TileWork& work, LabelSums& part) {
+        const BatchTile& tile = work.tile();
+        work.multiply(work.terms(), coefficients, work.margins());
+        part.totals += visit(work.first_row(), {tile.rows, labels, tile.target, tile.weights,
+                                                work.margins(), kStride});
+        if (multiplies) work.add_gradients(labels, part.matrix.data());
+      },
+      [&](const LabelSums& part) {
+        sums.totals += part.totals;
+        add_each(sums.matrix, part.matrix);
+      });
+  return sums;
 }
 
 std::vector<double> fit_groups(const Machine& machine, const RowBlock& rows,

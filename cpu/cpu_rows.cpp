@@ -7,6 +7,7 @@
 #include "cpu/batch_passes.hpp"
 #include "cpu/buffer.hpp"
 #include "cpu/column_ranges.hpp"
+#include "cpu/label_rows.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/passes.hpp"
 #include "cpu/plain_steps.hpp"
@@ -60,6 +61,7 @@ class CpuRows final : public ResidentRows {
   }
 
   Sums evaluate(const Point& point, Curvature curvature) override {
+    if (point.basis.stacked()) return labels_.evaluate(point, curvature);
     // Squared loss seldom needs its margins again, and writing them would slow a narrow pass.
     const bool remembered = point.loss.kind != Loss::squared || rows() <= point.basis.size();
     if (point.arithmetic == Arithmetic::double_double)
@@ -68,13 +70,18 @@ class CpuRows final : public ResidentRows {
   }
 
   Sums hessian_product(const Point& point, std::span<const DoubleDouble> vector) override {
+    if (point.basis.stacked()) return labels_.hessian_product(point, vector);
     return sweep({rows_.columns, {}, curvatures_at(point)},
                  {point.basis, vector, {}, point.arithmetic, true}, {}, nullptr);
   }
 
-  Score score(const Point& point) override { return reduce_at<Score>(point, 100); }
+  Score score(const Point& point) override {
+    return point.basis.stacked() ? labels_.score(point) : reduce_at<Score>(point, 100);
+  }
 
-  Extremes extremes(const Point& point) override { return reduce_at<Extremes>(point, 5); }
+  Extremes extremes(const Point& point) override {
+    return point.basis.stacked() ? labels_.extremes(point) : reduce_at<Extremes>(point, 5);
+  }
 
   std::vector<std::uint64_t> histogram(const Point& point, const RadixDigit& digit) override {
     const double* margins = margins_at(point);
@@ -95,6 +102,7 @@ class CpuRows final : public ResidentRows {
 
   /// It is the Gram matrix of the same terms under other weights.
   Meat meat(const Point& point, const MeatRequest& request) override {
+    if (point.basis.stacked()) return labels_.meat(point, request);
     std::vector<double> weights =
         request.root.rank > 0 ? leverages(point, request.root) : large_vector<double>(rows());
     const double* margins = margins_at(point);
@@ -117,6 +125,7 @@ class CpuRows final : public ResidentRows {
   }
 
   void add_cluster_scores(const Point& point, ClusterRange range, std::span<double> sums) override {
+    if (point.basis.stacked()) return labels_.add_cluster_scores(point, range, sums);
     const double* margins = margins_at(point);
     const Buffer<double> slopes(rows());
     const int threads = useful_threads(machine_.threads, rows(), 20 * static_cast<double>(rows()));
@@ -140,6 +149,7 @@ class CpuRows final : public ResidentRows {
   }
 
   std::vector<double> margins(const Point& point) override {
+    if (point.basis.stacked()) return labels_.margins(point);
     const double* values = margins_at(point);
     return {values, values + rows()};
   }
@@ -331,6 +341,7 @@ class CpuRows final : public ResidentRows {
   Usage& usage_;
   RowBlock rows_;
   std::shared_ptr<const void> storage_;
+  LabelRows labels_{machine_, usage_, rows_};
   std::optional<SavedPoint> margins_point_;
   Buffer<double> margins_;
   std::optional<SavedPoint> curvatures_point_;

@@ -12,6 +12,7 @@ namespace {
 
 TALWEG_SHARED double square_root(double a) { return sqrt(a); }
 
+#include "talweg/backend/slots.inl"
 #include "talweg/backend/small_fit.inl"
 
 RowsView view_of(Card& card, const StoredRows& rows, const Basis& basis, LossFunction loss) {

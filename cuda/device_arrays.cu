@@ -75,6 +75,24 @@ __global__ void write_predictions(RowMargins rows, double unit, double shift, Lo
   TALWEG_WITH_ELEMENT(form.element, static_cast<T*>(to.array)[at] = static_cast<T>(value));
 }
 
+/// From each row's margins, which stand together.
+__global__ void write_label_predictions(const double* margins, Index rows, Index labels,
+                                        Prediction kind, const double* classes, Element element,
+                                        void* to) {
+  const Index row = thread_in_grid();
+  if (row >= rows) return;
+  const double* own = margins + row * labels;
+  const auto write = [&](Index at, double value) {
+    TALWEG_WITH_ELEMENT(element, static_cast<T*>(to)[at] = static_cast<T>(value));
+  };
+  const Normaliser found = Normaliser::of(own, labels);
+  if (kind == Prediction::label) return write(row, classes[found.likeliest]);
+  for (Index k = 0; k < labels; ++k) {
+    const double logged = found.log_probability(own[k]);
+    write(row * labels + k, kind == Prediction::log_probabilities ? logged : exp(logged));
+  }
+}
+
 /// Bins that are narrowest about the centre. Positive margins go one further up, which keeps the
 /// order and parts the signs.
 struct MarginBins {
@@ -130,6 +148,18 @@ DeviceArray to_float64(Card& card, const DeviceNumbers& numbers,
 
 DevicePredictions predict(Card& card, ResidentRows& rows, std::span<const LinearFunction> functions,
                           Loss loss, const PredictionForm& form) {
+  if (const Index labels = std::ssize(form.classes);
+      labels > 0 && form.kind != Prediction::margin) {
+    const DevicePredictions margins = predict(card, rows, functions, loss, {Prediction::margin});
+    const DeviceArray array =
+        make_array(card, form.element, rows.rows(), form.kind == Prediction::label ? 1 : labels);
+    launch_each(write_label_predictions, array.rows,
+                static_cast<const double*>(margins.values.data.get()), array.rows, labels,
+                form.kind, card.upload(form.classes, card.workspace.arguments), form.element,
+                array.data.get());
+    check(cudaStreamSynchronize(nullptr), "predicting");
+    return {array, margins.finite};
+  }
   const Index width =
       form.kind == Prediction::probabilities || form.kind == Prediction::log_probabilities ? 2 : 1;
   const DeviceArray array =
@@ -142,7 +172,8 @@ DevicePredictions predict(Card& card, ResidentRows& rows, std::span<const Linear
     const RowMargins margins =
         margins_on_card(rows, {Basis{basis.terms, 0, basis.target_scale}, coefficients, {}});
     launch_each(write_predictions, array.rows * width, margins, 1 / basis.target_scale,
-                basis.target_shift, loss, form, columns, not_finite);
+                basis.target_shift, loss, PredictionForm{form.kind, form.element, form.labels},
+                columns, not_finite);
     columns.first += width;
   }
   return {array, download(not_finite, 1).front() == 0};

@@ -1,10 +1,14 @@
 #pragma once
 
-#include "cuda/card.cuh"
+#include "cuda/row_store.cuh"
+#include "talweg/backend/multinomial.hpp"
 
 namespace talweg::gpu {
 
 std::unique_ptr<ResidentRows> load_rows(Card& card, const RowBlock& rows);
+std::unique_ptr<ResidentRows> load_rows(Card& card, RowStore store);
+/// Borrows the store.
+std::unique_ptr<MultinomialRows> label_rows(Card& card, const RowStore& store);
 std::unique_ptr<ResidentQuadratic> load_quadratic(Card& card, const Quadratic& quadratic);
 
 /// Each row's margin, as Row has it, in device memory. They last until the rows' next question.

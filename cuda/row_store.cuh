@@ -28,6 +28,14 @@ class RowStore {
   /// Some rows of another store, whose values it shares.
   RowStore(Card& card, const RowStore& whole, const Selection& selection);
 
+  /// The same rows with other weights and another target, and no offsets. It borrows them all.
+  RowStore(const RowStore& whole, const double* weights, const double* target)
+      : card_(whole.card_), sent_rows_(whole.stored_.rows), stored_(whole.stored()) {
+    stored_.weights = weights;
+    stored_.target = target;
+    stored_.offsets = nullptr;
+  }
+
   const StoredRows& stored() const {
     send_up_to(stored_.rows);
     return stored_;

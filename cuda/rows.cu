@@ -62,19 +62,25 @@ class GpuRows final : public RowPasses {
   }
 
   Sums evaluate(const Point& point, Curvature curvature) override {
+    if (point.basis.stacked()) return labels().evaluate(point, curvature);
     return card_.run([&] { return sums_at(point, curvature); });
   }
 
   Sums hessian_product(const Point& point, std::span<const DoubleDouble> vector) override {
+    if (point.basis.stacked()) return labels().hessian_product(point, vector);
     return card_.run([&] {
       return sweep(least_squares_view(weighted_by_curvature(point), nullptr),
                    {point.basis, vector, {}, point.arithmetic});
     });
   }
 
-  Score score(const Point& point) override { return summary<Score>(point); }
+  Score score(const Point& point) override {
+    return point.basis.stacked() ? labels().score(point) : summary<Score>(point);
+  }
 
-  Extremes extremes(const Point& point) override { return summary<Extremes>(point); }
+  Extremes extremes(const Point& point) override {
+    return point.basis.stacked() ? labels().extremes(point) : summary<Extremes>(point);
+  }
 
   std::vector<std::uint64_t> histogram(const Point& point, const RadixDigit& digit) override {
     return card_.run([&] {
@@ -93,6 +99,7 @@ class GpuRows final : public RowPasses {
 
   /// It is the Gram matrix of the same terms under other weights.
   Meat meat(const Point& point, const MeatRequest& request) override {
+    if (point.basis.stacked()) return labels().meat(point, request);
     return card_.run([&] {
       RowsView view = view_with_margins(point);
       double* weights = leverages_at(point, request.root);
@@ -111,6 +118,7 @@ class GpuRows final : public RowPasses {
   }
 
   void add_cluster_scores(const Point& point, ClusterRange range, std::span<double> sums) override {
+    if (point.basis.stacked()) return labels().add_cluster_scores(point, range, sums);
     count_read(point.basis);
     card_.run([&] { add_scores_by_cluster(card_, view_with_margins(point), range, sums); });
   }
@@ -182,6 +190,11 @@ class GpuRows final : public RowPasses {
   }
 
  private:
+  MultinomialRows& labels() {
+    if (!labels_) labels_ = label_rows(card_, store_);
+    return *labels_;
+  }
+
   /// All zero for an empty root.
   double* leverages_at(const Point& point, InverseRoot root) {
     auto* values = leverages_.hold<double>(rows());
@@ -199,12 +212,17 @@ class GpuRows final : public RowPasses {
 
   DeviceBuffer leverages_;
   RunBatch batch_;
+  std::unique_ptr<MultinomialRows> labels_;
 };
 
 }  // namespace
 
 std::unique_ptr<ResidentRows> load_rows(Card& card, const RowBlock& rows) {
   return card.run([&] { return std::make_unique<GpuRows>(card, RowStore(card, rows)); });
+}
+
+std::unique_ptr<ResidentRows> load_rows(Card& card, RowStore store) {
+  return std::make_unique<GpuRows>(card, std::move(store));
 }
 
 RowMargins margins_on_card(ResidentRows& rows, const Point& point) {

@@ -114,12 +114,13 @@ void bind_device_arrays(nb::module_& module) {
     return array_of({std::from_range, copy.rows.target});
   });
   module.def("predict_on_device", [](const Fit& fit, const Matrix& x, const std::string& kind,
-                                     const std::string& type, std::pair<double, double> labels) {
+                                     const std::string& type, const std::vector<double>& labels) {
     constexpr std::array kKinds{"margin", "mean", "probabilities", "log_probabilities", "label"};
     const PredictionForm form{
         static_cast<Prediction>(std::ranges::find(kKinds, kind) - kKinds.begin()),
         element_type(type, &ElementType::name).element,
-        {labels.first, labels.second}};
+        {labels.at(0), labels.at(1)},
+        labels};
     const MatrixView view = view_of(x);
     const DevicePredictions found = [&] {
       const nb::gil_scoped_release unlocked;

@@ -31,6 +31,7 @@ struct MatrixProblem {
         terms(take_matrix_terms(options)),
         predictors(view_of(x)),
         target(span_of(y)) {
+    options.take("class_weight");  // The estimator has put it into the weights.
     bool counts = false;
     options.take("weights_are_counts", counts);
     (counts ? terms.counts : terms.weights) = span_of(weights);
@@ -194,6 +195,7 @@ void bind_fit(nb::module_& module) {
       .def_prop_ro("members", [](const Fit& fit) { return fit.set ? fit.model.set->size() : 0; })
       .def_prop_ro("targets",
                    [](const Fit& fit) { return fit.set ? fit.model.set->targets.size() : 0; })
+      .def_prop_ro("margins", [](const Fit& fit) { return fit.model.basis.margins(); })
       .def("member_json", members_json)
       .def("member_errors",
            [](const Fit& fit) {

@@ -14,6 +14,7 @@
 #include "core/dataset/device_rows.hpp"
 #include "core/formula/recoding.hpp"
 #include "core/objective/limits.hpp"
+#include "core/objective/multinomial.hpp"
 #include "core/objective/survey.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/batch_descent.hpp"
@@ -155,11 +156,14 @@ Status fit_replicate(Executor& executor, const Design& design, const FitOptions&
     const Problem problem(design, options, data);
     const Optimum optimum = find_optimum(problem, options.steps);
     if (!usable(optimum.status)) return optimum.status;
+    // Its other coefficients might be measured from another baseline.
+    if (lacks_labels(*optimum.objective)) return Status::no_optimum;
     Vector open(coefficients.size());
     for (Index j = 0; j < problem.size(); ++j) {
+      const TermStatistics& term = optimum.objective->terms[j];
       if (problem.penalty.spares(j) &&
-          (optimum.objective->terms[j].constant ||
-           std::ranges::binary_search(optimum.solver->undetermined, j)))
+          (term.constant ||
+           (!term.fixed && std::ranges::binary_search(optimum.solver->undetermined, j))))
         open[j] = NAN;
     }
     std::ranges::transform(written_coefficients(optimum),
@@ -221,7 +225,7 @@ void summarise(Replicates replicates, Fit& fit) {
 
 void add_bootstrap(Dataset& data, const Design& design, const FitOptions& options, Fit& fit) {
   const Index count = options.bootstrap;
-  const Index size = design.terms.size();
+  const Index size = design.coefficient_count();
   if (design.clusterings.size() > 1)
     throw InputError(
         fmt::format("{} resamples the clusters of one column, not of two", Option::bootstrap));

@@ -163,7 +163,7 @@ class GroupFits {
     const std::vector<Index> sorted = sorted_rows(held.rows.folds, first, groups);
     if (small_) fit_small(*small_, held, sorted, groups, first);
 
-    SeparateFits rest{{}, held.terms.size(), [&](Index group) { return sizes_[group]; }};
+    SeparateFits rest{{}, held.coefficient_count(), [&](Index group) { return sizes_[group]; }};
     for (int group = first; group < last; ++group) {
       if (set_.fits.statuses[group] != Status::converged) rest.members.push_back(group);
     }

@@ -1,6 +1,7 @@
 #include "core/batch/lambda_path.hpp"
 
 #include "core/dataset/backends.hpp"
+#include "core/objective/multinomial.hpp"
 #include "core/objective/survey.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/quantile/quantile.hpp"
@@ -20,6 +21,12 @@ struct PathStart {
 /// From the survey, whose gradient is of squared loss. At the mean, a row's slope is its residual
 /// times the curvature over dμ/dη, which is the mean itself under a log link.
 PathStart at_mean(const Problem& problem) {
+  if (problem.multinomial()) {
+    MultinomialStart found = start_multinomial(problem, true);
+    const Sums sums =
+        problem.data.evaluate({found.objective->basis, found.coefficients, problem.loss});
+    return {std::move(found.objective), sums.gradient, 1.0 / problem.loss.labels};
+  }
   Survey found = survey(problem, true);
   PathStart start{std::move(found.objective), found.at_zero.gradient};
   const Family& family = problem.family;

@@ -5,6 +5,7 @@
 #include "core/base/across_ranks.hpp"
 #include "core/base/memory.hpp"
 #include "core/formula/recipe.hpp"
+#include "core/objective/stacking.hpp"
 #include "core/solve/fit.hpp"
 #include "talweg/backend/large_vector.hpp"
 
@@ -62,7 +63,7 @@ std::vector<UnseenLevels> unseen_levels(const Design& design, Index group) {
 /// The number of members, once their results are known to fit in memory.
 Index with_room(Index members, const Design& design) {
   constexpr double kBytesPerTerm = 5 * sizeof(double);
-  require_memory(kBytesPerTerm * static_cast<double>(members * design.terms.size()),
+  require_memory(kBytesPerTerm * static_cast<double>(members * design.coefficient_count()),
                  "the coefficients of that many fits");
   return members;
 }
@@ -74,9 +75,9 @@ SetBuilder::SetBuilder(const Design& design, const FitOptions& options, Index me
            .rows = std::vector<Index>(members),
            .objectives = std::vector<double>(members, NAN),
            .r2 = std::vector<double>(members, NAN),
-           .coefficients = large_vector<double>(members * design.terms.size(), NAN)},
-      models{design.grouping, design.target_names, design.terms, std::vector<Basis>(members),
-             fits.coefficients},
+           .coefficients = large_vector<double>(members * design.coefficient_count(), NAN)},
+      models{design.grouping, design.target_names, stacked(design.terms, design.margins()),
+             std::vector<Basis>(members), fits.coefficients},
       remarks(members),
       design_(design),
       options_(options),
@@ -173,8 +174,8 @@ Fit SetBuilder::finish(const std::string& plan, bool interrupted) && {
   std::ranges::stable_sort(models.unseen, {}, &UnseenLevels::group);
   fit.model.loss = options_.loss;
   fit.model.shape = loss_of(design_, options_).shape;
-  fit.model.basis = design_.terms;
-  fit.model.weights.resize(design_.terms.size());
+  fit.model.basis = models.shared_basis;
+  fit.model.weights.resize(design_.coefficient_count());
   fit.model.set = std::make_shared<ModelSet>(std::move(models));
   fit.set = std::make_shared<FitSet>(std::move(fits));
   return fit;

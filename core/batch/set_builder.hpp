@@ -18,7 +18,8 @@ class SetBuilder {
 
   /// A member's row of one of the matrices.
   std::span<double> row(std::vector<double>& matrix, Index member) const {
-    return std::span(matrix).subspan(member * design_.terms.size(), design_.terms.size());
+    return std::span(matrix).subspan(member * design_.coefficient_count(),
+                                     design_.coefficient_count());
   }
   /// The interval is the coefficient, which must be set, ± `critical` standard errors.
   void set_error(Index member, Index term, double standard_error, double critical);

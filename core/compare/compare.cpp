@@ -16,6 +16,7 @@
 #include "core/dataset/backends.hpp"
 #include "core/dataset/device_rows.hpp"
 #include "core/formula/recoding.hpp"
+#include "core/objective/stacking.hpp"
 #include "core/solve/fit.hpp"
 #include "core/solve/plain/plain.hpp"
 
@@ -37,7 +38,7 @@ class Comparator {
       : design_(design), options_(options), plain_(options.method == Method::plain) {
     executors_.emplace_back(open_cpu(options.threads), nullptr, OnFault::expose);
     if (other) executors_.emplace_back(open_cpu(options.threads), other, OnFault::expose);
-    result_.terms = design.term_names;
+    result_.terms = coefficient_names(design);
   }
 
   Comparison run(const Fit* against) {
@@ -166,7 +167,8 @@ class Comparator {
   void check_without_closed_form(const Problem& problem) {
     const Fit& first = fits_.front();
     const ExactObjective exact(problem, first);
-    const RawChecks raw(problem);
+    const Problem one_label = problem.for_one_label();
+    const RawChecks raw(one_label);
     const Index replayed = std::min(
         first.steps,
         std::clamp<Index>(20'000'000 / (problem.used_rows + 200) / problem.size(), 2, 1000));

@@ -1,5 +1,7 @@
 #include "core/compare/compare_many.hpp"
 
+#include "core/objective/stacking.hpp"
+
 #include <fmt/format.h>
 
 #include <ranges>
@@ -85,7 +87,7 @@ class WorstChecks {
 
 /// Its coefficients are NaN if it has none.
 Fit member_fit(const Fit& whole, const Design& design, Index member) {
-  const Index size = design.terms.size();
+  const Index size = design.coefficient_count();
   const auto row = [&](const std::vector<double>& matrix) {
     return std::span(matrix).subspan(member * size, size);
   };
@@ -123,11 +125,15 @@ void compare_member(const std::string& name, const Fit& found, const Fit& alone,
   if (!answered || !found_one) return;
   const Sums sums =
       open_cpu(1)->load(design.rows)->evaluate({design.terms, {}, {}}, {SecondOrder::moments});
-  const auto norm = [&](Index j) { return std::sqrt(sums.term_squares[j].hi); };
+  const auto norm = [&](Index j) {
+    return std::sqrt(sums.term_squares[j % design.terms.size()].hi);
+  };
   double size = std::sqrt(2 * sums.totals.loss);  // Of the target less its offset.
-  for (Index j = 0; j < design.terms.size(); ++j)
-    size = std::max(size, std::abs(alone.coefficients[j]) * norm(j));
-  for (Index j = 0; j < design.terms.size(); ++j) {
+  for (Index j = 0; j < design.coefficient_count(); ++j) {
+    if (alone.coefficients[j] != kAbsentMargin)
+      size = std::max(size, std::abs(alone.coefficients[j]) * norm(j));
+  }
+  for (Index j = 0; j < design.coefficient_count(); ++j) {
     if (!std::isnan(found.coefficients[j]))
       checks.add_difference(name, "coefficients", found.coefficients[j] * norm(j),
                             alone.coefficients[j] * norm(j), size);
@@ -139,8 +145,9 @@ void compare_member(const std::string& name, const Fit& found, const Fit& alone,
   }
   if (found.model.weights.empty()) return;
   const std::vector<double> expected = margins_of(alone.model, design.rows, 1);
-  const double largest = std::ranges::max(
-      expected | std::views::transform([](double margin) { return std::abs(margin); }));
+  const double largest = std::ranges::max(expected | std::views::transform([](double margin) {
+                                            return margin == kAbsentMargin ? 0 : std::abs(margin);
+                                          }));
   double apart = 0;
   for (const auto [margin, wanted] :
        std::views::zip(margins_of(found.model, design.rows, 1), expected))
@@ -167,7 +174,7 @@ Comparison compare_members(const std::shared_ptr<Backend>& other, const Design& 
   const Index members = resamples ? options.bootstrap : batches[0].second.model.set->size();
   if (against != nullptr && !resamples) {
     if (!against->set || against->model.set->size() != members ||
-        against->terms != design.term_names)
+        against->terms != coefficient_names(design))
       throw InputError("the model has other groups, targets or terms than this table gives");
     batches.emplace_back("model", *against);
   }
@@ -175,7 +182,7 @@ Comparison compare_members(const std::shared_ptr<Backend>& other, const Design& 
     with_errors.bootstrap = 0;
     with_errors.standard_errors = false;
   }
-  const auto terms = static_cast<double>(design.terms.size());
+  const auto terms = static_cast<double>(design.coefficient_count());
   const double rows =
       static_cast<double>(design.row_count()) / static_cast<double>(design.grouping ? members : 1);
   const std::vector<Index> chosen =

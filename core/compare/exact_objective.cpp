@@ -5,6 +5,7 @@
 #include "core/compare/exact_rows.hpp"
 #include "core/compare/least_imbalance.hpp"
 #include "core/objective/family.hpp"
+#include "core/objective/stacking.hpp"
 #include "core/solve/plain/plain.hpp"
 
 namespace talweg {
@@ -74,15 +75,29 @@ Derivatives loss_at(const LossFunction& loss, Long margin, Long target, Long res
   return {residual * residual / 2, residual, 1};
 }
 
+/// Each label's, with the whole value in the first.
+std::vector<Derivatives> multinomial_at(const std::vector<Long>& margins, Index label) {
+  std::vector<Derivatives> all(margins.size());
+  const Long top = std::ranges::max(margins);
+  Long sum = 0;
+  for (const Long margin : margins) sum += std::exp(margin - top);
+  for (Index k = 0; k < std::ssize(all); ++k) {
+    const Long chance = std::exp(margins[k] - top) / sum;
+    all[k] = {0, chance - (k == label ? 1 : 0), chance * (1 - chance)};
+  }
+  all[0].value = top - margins[label] + std::log(sum);
+  return all;
+}
+
 }  // namespace
 
 ExactObjective::ExactObjective(const Problem& problem, const Fit& fit)
     : problem_(problem),
       loss_{problem.loss.kind, fit.huber_delta.value_or(HUGE_VAL), fit.model.shape,
             problem.loss.labels},
-      means_(problem.size()),
-      deviations_(problem.size()),
-      scales_(problem.size()) {
+      means_(problem.design.terms.size()),
+      deviations_(problem.design.terms.size()),
+      scales_(problem.design.terms.size()) {
   const Basis& terms = problem.design.terms;
   ExtendedVector squares(terms.size());
   for_each_exact_block(problem, terms, [&](const ExtendedMatrix& block) {
@@ -106,7 +121,7 @@ ExactObjective::ExactObjective(const Problem& problem, const Fit& fit)
   spread_ = terms.intercept() && target.deviation() > 0
                 ? target.deviation()
                 : std::hypot(target.average(), target.deviation());
-  if (spread_ == 0) spread_ = 1;
+  if (spread_ == 0 || problem.multinomial()) spread_ = 1;
   if (problem.family.has_corner) loss_.delta = spread_ / 2;
   if (!problem.family.of_residual && target.average() > 0 && loss_.labels == 0) {
     // A row's slope is its residual times this.
@@ -123,34 +138,47 @@ ExactObjective::ExactObjective(const Problem& problem, const Fit& fit)
 ExactObjective::RowTerms ExactObjective::row_terms(const Basis& basis,
                                                    std::span<const double> weights) const {
   const RowBlock& rows = problem_.design.rows;
-  RowTerms result;
+  const Index count = rows.columns.rows;
+  std::vector<Long> margins(problem_.design.margins());
+  RowTerms result{ExtendedVector(count * margins.size()),
+                  std::vector<double>(count * margins.size())};
+  result.residuals.resize(count);
+  Index row = 0;
   for_each_exact_block(problem_, basis, [&](const ExtendedMatrix& block) {
-    for (Index i = 0; i < block.rows(); ++i) {
-      const Index row = std::ssize(result.slopes);
+    for (Index i = 0; i < block.rows(); ++i, ++row) {
       const Long root = std::sqrt(Long{rows.weight(row)});
+      if (root == 0) continue;
       DoubleDouble margin{};
-      for (Index j = 0; j < basis.size(); ++j) margin += block(i, j) * weights[j];
+      for (Index k = 0; k < std::ssize(margins); ++k) {
+        margin = {};
+        for (Index j = 0; j < basis.size(); ++j)
+          margin += block(i, j) * weights[k * basis.size() + j];
+        margins[k] = as_long(margin) / root + (rows.offsets.empty() ? 0 : rows.offsets[row]);
+      }
       const Long residual = as_long(margin - block(i, basis.size())) / root / basis.target_scale;
-      const Long whole_margin =
-          as_long(margin) / root + (rows.offsets.empty() ? 0 : rows.offsets[row]);
-      const Derivatives here =
-          root == 0 ? Derivatives{} : loss_at(loss_, whole_margin, rows.target[row], residual);
-      const auto slope = static_cast<double>(root * here.slope);
-      result.slopes.push_back({slope, static_cast<double>(root * here.slope - slope)});
-      result.curvatures.push_back(static_cast<double>(here.curvature));
-      result.residuals.push_back(residual);
-      result.loss += root * root * here.value;
+      result.residuals[row] = residual;
+      const std::vector<Derivatives> all =
+          margins.size() > 1 ? multinomial_at(margins, static_cast<Index>(rows.target[row]))
+                             : std::vector{loss_at(loss_, margins[0], rows.target[row], residual)};
+      for (Index k = 0; k < std::ssize(all); ++k) {
+        const auto slope = static_cast<double>(root * all[k].slope);
+        result.slopes[k * count + row] = {slope, static_cast<double>(root * all[k].slope - slope)};
+        result.curvatures[k * count + row] = static_cast<double>(all[k].curvature);
+        result.loss += root * root * all[k].value;
+      }
     }
   });
   return result;
 }
 
 ExtendedVector ExactObjective::gradient(const Basis& basis, const RowTerms& rows) const {
-  ExtendedVector sums(basis.size());
+  const Index size = basis.size();
+  ExtendedVector sums(problem_.size());
   Index first = 0;
   for_each_exact_block(problem_, basis, [&](const ExtendedMatrix& block) {
-    for (Index j = 0; j < basis.size(); ++j)
-      sums[j] += dot(block.column(j), &rows.slopes[first], block.rows());
+    for (Index j = 0; j < std::ssize(sums); ++j)
+      sums[j] += dot(block.column(j % size),
+                     &rows.slopes[j / size * problem_.design.row_count() + first], block.rows());
     first += block.rows();
   });
   return sums;
@@ -172,7 +200,7 @@ Long ExactObjective::proximal(Long value, Long strength) const {
 
 double ExactObjective::reach(const Model& model) const {
   double sum = 0;
-  for (const double weight : model.weights) sum += std::abs(weight);
+  for (const double weight : model.weights) sum += weight == kAbsentMargin ? 0 : std::abs(weight);
   const double unit = family_of(model.loss).of_residual ? spread_ : 1;
   return 1 + (sum / model.basis.target_scale) / unit;
 }
@@ -182,13 +210,19 @@ double ExactObjective::largest_step(const Fit& fit, const RowTerms& rows) const 
   const ExtendedVector slopes = gradient(problem_.design.terms, rows);
   const Long strength = penalty.lambda * problem_.divisor() / problem_.total_weight;
   double worst = 0;
-  for (Index j = 0; j < problem_.size(); ++j) {
+  for (Index at = 0; at < problem_.size(); ++at) {
+    const Index j = at % std::ssize(scales_);
+    // Where the others are measured from a baseline, its own slope is minus the sum of theirs.
+    if (problem_.multinomial() && at < std::ssize(scales_) && penalty.bounded(at) &&
+        penalty.spares(at))
+      continue;
     if (deviations_[j] == 0) continue;
     const Long unit = unit_of(j);
-    const Long slope = as_long(slopes[j] - (centres() ? slopes[0] * means_[j] : DoubleDouble{})) /
-                       problem_.total_weight / unit;
+    const Long slope =
+        as_long(slopes[at] - (centres() ? slopes[at - j] * means_[j] : DoubleDouble{})) /
+        problem_.total_weight / unit;
     const Long ratio = scales_[j] / unit;
-    const Long position = Long{fit.coefficients[j]} * unit;
+    const Long position = Long{fit.coefficients[at]} * unit;
     const Long own = strength * penalty.factor(j) * ratio * ratio;
     Long breach = own == 0 ? slope : position - proximal((position - slope) * ratio, own) / ratio;
     if (penalty.bounded())
@@ -257,10 +291,10 @@ double ExactObjective::imbalance(const Fit& fit, const RowTerms& rows) const {
 std::vector<Check> ExactObjective::optimality(const Fit& fit) const {
   const Penalty& penalty = problem_.penalty;
   const bool corner = problem_.family.has_corner;
-  const RowTerms rows = row_terms(fit.model.basis, fit.model.weights);
+  const RowTerms rows = row_terms(unstacked(fit.model.basis), fit.model.weights);
   Long objective = rows.loss / problem_.divisor() / (corner ? 2 * loss_.delta : 1);
   for (Index j = 0; j < problem_.size(); ++j) {
-    const Long size = std::abs(Long{fit.coefficients[j]} * scales_[j]);
+    const Long size = std::abs(Long{fit.coefficients[j]} * scales_[j % scales_.size()]);
     objective += penalty.lambda * penalty.factor(j) *
                  (penalty.l1_ratio * size +
                   (1 - penalty.l1_ratio) * std::pow(size, Long{penalty.p}) / penalty.p);
@@ -279,12 +313,13 @@ std::vector<Check> ExactObjective::optimality(const Fit& fit) const {
 }
 
 std::vector<Check> ExactObjective::sums(const Fit& fit, Backend& backend) const {
-  const Basis& basis = fit.model.basis;
-  const Index size = basis.size();
+  const Basis basis = unstacked(fit.model.basis);
+  const Index size = problem_.size();
   std::vector<double> weights = fit.model.weights;
   // Away from the optimum, but not so far that an offset which they cancel overflows the mean.
   const double offsets = problem_.family.of_residual ? 0 : offset_size(problem_);
-  for (double& weight : weights) weight *= 1 - 0.5 / std::max(offsets, 1.0);
+  for (double& weight : weights)
+    weight *= weight == kAbsentMargin ? 1 : 1 - 0.5 / std::max(offsets, 1.0);
   const RowTerms rows = row_terms(basis, weights);
   const ExtendedVector slopes = gradient(basis, rows);
   std::vector<Long> norms(size);
@@ -293,17 +328,20 @@ std::vector<Check> ExactObjective::sums(const Fit& fit, Backend& backend) const 
   Index row = 0;
   for_each_exact_block(problem_, basis, [&](const ExtendedMatrix& block) {
     for (Index i = 0; i < block.rows(); ++i, ++row) {
-      slope_norm = std::hypot(slope_norm, as_long(rows.slopes[row]));
       for (Index j = 0; j < size; ++j) {
-        norms[j] += as_long(block(i, j) * block(i, j));
-        diagonal[j] += as_long(block(i, j) * block(i, j)) * rows.curvatures[row];
+        const Index at = j / basis.size() * problem_.design.row_count() + row;
+        const Long square = as_long(block(i, j % basis.size()) * block(i, j % basis.size()));
+        if (j % basis.size() == 0) slope_norm = std::hypot(slope_norm, as_long(rows.slopes[at]));
+        norms[j] += square;
+        diagonal[j] += square * rows.curvatures[at];
       }
     }
   });
   LossFunction loss = loss_;
   loss.delta *= basis.target_scale;
-  const Sums sums = backend.load(problem_.design.rows)
-                        ->evaluate({basis, to_extended(weights), loss}, {SecondOrder::gram});
+  const Sums sums =
+      backend.load(problem_.design.rows)
+          ->evaluate({fit.model.basis, to_extended(weights), loss}, {SecondOrder::gram});
   double slope_error = 0;
   double curvature_error = 0;
   const auto note = [](double& worst, Long difference, Long unit) {

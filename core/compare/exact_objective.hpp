@@ -27,7 +27,8 @@ class ExactObjective {
   double spread() const { return spread_; }
 
  private:
-  /// Each row's w ℓ′ and w ℓ″, over √w and w, and their Σ w ℓ, in the data's units.
+  /// Each row's w ℓ′ and w ℓ″, over √w and w, and their Σ w ℓ, in the data's units. A multinomial
+  /// has them for each label in turn.
   struct RowTerms {
     ExtendedVector slopes;
     std::vector<double> curvatures;

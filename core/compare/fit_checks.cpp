@@ -63,7 +63,11 @@ std::vector<Check> compare_fits(const Problem& problem, const ExactObjective& ex
     };
     apart[i] = corner ? loss_at(apart[i]) - loss_at(others[i]) : apart[i] - others[i];
   }
-  const Moments moments = Moments::of(apart, problem.design.rows.weights);
+  std::vector<double> weights;
+  weights.reserve(problem.design.rows.weights.empty() ? 0 : apart.size());
+  for (const double weight : problem.design.rows.weights)
+    weights.insert(weights.end(), problem.design.margins(), weight);
+  const Moments moments = Moments::of(apart, weights);
   const Loss loss = problem.options.loss;
   const double unit = family_of(loss).of_residual ? exact.spread() : 1;
   checks.push_back(

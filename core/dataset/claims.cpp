@@ -72,6 +72,7 @@ void Reference::finish(const Point& point, Ranks* ranks) {
   }
   double curved_size = size * root_curvature;
   for (Index j = 0; j < std::ssize(point.coefficients); ++j) {
+    if (point.coefficients[j].hi == kAbsentMargin) continue;
     size += std::abs(point.coefficients[j].hi) * norm(j);
     curved_size += std::abs(point.coefficients[j].hi) * curved_norm(j);
   }

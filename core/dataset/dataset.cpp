@@ -84,6 +84,12 @@ void Dataset::plan_parts() {
     design_ = on_host(design_);
     // The CPU borrows a block, and a streamed one does not last.
     if (design_.stream && !design_.storage) rows_to_keep_ = 0;
+    // Loaded rows keep a multinomial's probabilities.
+    constexpr Index kMaxProbabilities = Index{1} << 25;
+    if (loss_.labels * design_.row_count() > kMaxProbabilities) {
+      slice_rows_ = kMaxProbabilities / 8 / loss_.labels + 1;
+      rows_to_keep_ = kMaxProbabilities / loss_.labels;
+    }
   } else {
     // Beside its values, a row has a few numbers of its own, and as many again in a fold.
     constexpr double kRowOverhead = 112;
@@ -95,8 +101,8 @@ void Dataset::plan_parts() {
     const Index row_bytes = shape.on_device() ? 0
                                               : shape.columns * shape.element_bytes() +
                                                     8 * design_.rows.targets.columns;
-    const double room =
-        (0.75 * free_bytes - gram_bytes) / (static_cast<double>(row_bytes) + kRowOverhead);
+    const double room = (0.75 * free_bytes - gram_bytes) /
+                        (static_cast<double>(row_bytes) + kRowOverhead + 32.0 * loss_.labels);
     if (room < rows) {
       slice_rows_ = static_cast<Index>(std::max(room / 8, 1024.0));
       rows_to_keep_ = static_cast<Index>(std::max(room, 0.0)) - slice_rows_;

@@ -80,6 +80,9 @@ class Dataset {
   }
   Sums hessian_product(const Point& point, std::span<const DoubleDouble> vector);
 
+  /// Of each of a multinomial's labels.
+  const std::vector<double>& weights_of_labels(LossFunction loss);
+
   Score score(const Point& point);
   Extremes extremes(const Point& point);
   /// The weighted median of the margins, or 0 if there are none. It is exact, and takes bounded
@@ -164,6 +167,7 @@ class Dataset {
   std::unique_ptr<Verifier> verifier_;
   std::optional<Census> census_;
   std::optional<std::pair<Basis, Sums>> remembered_;
+  std::vector<double> label_weights_;
   std::optional<Index> rows_before_;
   Index own_rows_ = 0;  ///< In this process.
 

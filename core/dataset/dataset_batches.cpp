@@ -1,4 +1,4 @@
-// Dataset's questions about many fits at once.
+// Dataset's questions about many fits, or many labels, at once.
 
 #include "core/base/across_ranks.hpp"
 #include "core/dataset/dataset.hpp"
@@ -38,6 +38,22 @@ Index Dataset::rows_before() {
     rows_before_ = std::reduce(by_rank.begin(), by_rank.begin() + ranks()->rank());
   }
   return *rows_before_;
+}
+
+// Beside one more label that is all but certain, a label's slope is exactly minus its weight.
+const std::vector<double>& Dataset::weights_of_labels(LossFunction loss) {
+  constexpr double kNoRow = 1e-140;
+  if (!label_weights_.empty()) return label_weights_;
+  ExtendedVector certain(++loss.labels);
+  certain.back() = to_extended(1000.0);
+  Basis constants{std::vector<Term>(loss.labels), 0, 1, std::vector<int>(loss.labels)};
+  std::ranges::iota(constants.labels, 0);
+  const Sums sums = evaluate({constants, certain, loss});
+  verifier().pin();
+  label_weights_ = to_double(std::span(sums.gradient).first(loss.labels - 1));
+  for (double& weight : label_weights_)
+    weight = -weight > kNoRow * sums.totals.weight ? -weight : 0;
+  return label_weights_;
 }
 
 BatchSums Dataset::evaluate_batch(Batch batch) {

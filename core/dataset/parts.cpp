@@ -75,13 +75,14 @@ Sums merged(Ranks* ranks, Sums sums) {
   if (ranks == nullptr) return sums;
   struct Outline {
     RowTotals totals;
-    std::array<std::size_t, 5> sizes;
+    std::array<std::size_t, 6> sizes;
   };
   const std::array vectors{&sums.gradient, &sums.extended_gram, &sums.term_sums,
                            &sums.term_squares};
   Outline own{std::exchange(sums.totals, {}), {}};
   for (std::size_t k = 0; k < vectors.size(); ++k) own.sizes.at(k) = vectors.at(k)->size();
-  own.sizes.back() = sums.gram.size();
+  own.sizes[4] = sums.gram.size();
+  own.sizes[5] = sums.blocks.size();
   for (const Outline& other : joined(ranks, std::vector{own})) {
     sums.totals += other.totals;
     own.sizes = std::max(own.sizes, other.sizes);
@@ -90,8 +91,10 @@ Sums merged(Ranks* ranks, Sums sums) {
     vectors.at(k)->resize(own.sizes.at(k));
     ranks->add(*vectors.at(k));
   }
-  sums.gram.resize(own.sizes.back());
+  sums.gram.resize(own.sizes[4]);
   sums.gram = added(ranks, std::move(sums.gram));
+  sums.blocks.resize(own.sizes[5]);
+  if (!sums.blocks.empty()) sums.blocks = added(ranks, std::move(sums.blocks));
   return sums;
 }
 

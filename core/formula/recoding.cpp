@@ -86,7 +86,8 @@ std::optional<Design> recoded_design(const Design& design, const FitOptions& opt
   const Recipe* recipe = design.recipe.get();
   // A penalty, bounds and plain steps each depend on how the terms are written.
   if (recipe == nullptr || !recipe->contrasts || !recipe->recoding.empty() || options.lambda > 0 ||
-      options.nonnegative || !options.bounds.empty() || options.method == Method::plain)
+      options.nonnegative || !options.bounds.empty() || options.method == Method::plain ||
+      design.margins() > 1)
     return std::nullopt;
   Design recoded = design;
   recoded.terms = recipe->contrasts->terms;

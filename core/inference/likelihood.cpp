@@ -2,6 +2,7 @@
 
 #include "core/base/if_finite.hpp"
 #include "core/formula/recipe.hpp"
+#include "core/objective/multinomial.hpp"
 #include "core/solve/likeliest_shape.hpp"
 
 namespace talweg {
@@ -10,6 +11,7 @@ namespace {
 /// Σ w ℓ of the null model, which reads no column. NaN if it has no optimum.
 double null_loss(const Optimum& optimum, bool centred) {
   const Problem& problem = optimum.objective->problem;
+  if (problem.multinomial()) return null_multinomial_loss(*optimum.objective);
   const Design& design = problem.design;
   const Basis constant{{Term{}}};
   const bool offsets =
@@ -54,7 +56,8 @@ Goodness goodness_of(const Optimum& optimum, const Point& point, bool centred) {
   const double copies = quadratic ? problem.observations : problem.total_weight;
   const LikelihoodRule rule{problem.design.counts, estimated ? found.deviance / copies : 1};
   const Likelihood sums = quadratic ? Likelihood{found.deviance, saturated_gaussian(problem, rule)}
-                                    : problem.data.likelihood(point, rule);
+                          : problem.multinomial() ? Likelihood{}
+                                                  : problem.data.likelihood(point, rule);
   found.dispersion = found.freedom > 0 ? sums.pearson / found.freedom : NAN;
   found.log_likelihood = sums.saturated - found.deviance / (2 * rule.dispersion) +
                          problem.observations * std::log(point.basis.target_scale);

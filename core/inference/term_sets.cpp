@@ -9,7 +9,7 @@ namespace talweg {
 
 std::vector<TermSet> term_sets(const Design& design) {
   const Recipe* recipe = design.recipe.get();
-  if (recipe == nullptr && design.terms.linear()) return {};
+  if (recipe == nullptr && design.terms.linear() && design.margins() == 1) return {};
   // A matrix's variables are its columns.
   const auto factors_of = [&](Index column) {
     return recipe != nullptr ? recipe->columns[column] : Monomial{{column}};
@@ -48,7 +48,12 @@ std::vector<TermSet> term_sets(const Design& design) {
   const bool written = recipe != nullptr && !recipe->terms.formula.empty();
   std::vector<TermSet> sets;
   for (Found& each : found) {
-    if (each.has_levels || (each.set.terms.size() > 1 && (written || each.variables == 1)))
+    // A multinomial's variable has coefficients for each label.
+    std::vector<Index>& own = each.set.terms;
+    const Index count = std::ssize(own);
+    own.resize(count * design.margins());
+    for (Index k = count; k < std::ssize(own); ++k) own[k] = own[k - count] + design.terms.size();
+    if (each.has_levels || (own.size() > 1 && (written || each.variables == 1)))
       sets.push_back(std::move(each.set));
   }
   return sets;

@@ -96,7 +96,9 @@ std::optional<Eigen::MatrixXd> WaldTests::testable(
 TermTest WaldTests::test(std::string name, std::vector<Index> terms,
                          std::span<const double> spared) const {
   const int threads = optimum_.objective->problem.threads();
-  std::erase_if(terms, [&](Index j) { return optimum_.objective->terms[j].constant; });
+  std::erase_if(terms, [&](Index j) {
+    return optimum_.objective->terms[j].constant || optimum_.objective->terms[j].fixed;
+  });
   const std::vector<Functional> functionals = reduced(terms);
   Eigen::MatrixXd columns(covariance_.root.rows(), terms.size());
   Eigen::VectorXd values(terms.size());

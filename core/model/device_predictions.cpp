@@ -1,15 +1,17 @@
 #include "core/model/device_predictions.hpp"
 
+#include <ranges>
+
 #include "core/dataset/backends.hpp"
 #include "core/model/scorer.hpp"
+#include "core/objective/stacking.hpp"
 #include "talweg/error.hpp"
 #include "talweg/many_fits.hpp"
 
 namespace talweg {
 
 DevicePredictions predictions_on_device(const Model& model, const MatrixView& columns,
-                                        std::span<const double> offsets,
-                                        const PredictionForm& form) {
+                                        std::span<const double> offsets, PredictionForm form) {
   if (!columns.on_device()) throw InputError("the columns are not on a card");
   if (model.set && model.set->grouping)
     throw InputError("a model of groups predicts from a table, which names them");
@@ -17,8 +19,12 @@ DevicePredictions predictions_on_device(const Model& model, const MatrixView& co
   std::vector<LinearFunction> functions;
   for (Index k = 0; k < (model.set ? model.set->size() : 1); ++k) {
     const Model own = model.set ? member_of(model, k) : model;
-    functions.push_back({own.basis, to_extended(own.weights)});
+    const Basis basis = unstacked(own.basis);
+    for (const auto weights : own.weights | std::views::chunk(basis.size()))
+      functions.push_back({basis, to_extended(std::span(weights))});
   }
+  const std::vector<double> numbers(model.basis.stacked() ? functions.size() : 0);
+  if (form.classes.size() != numbers.size()) form.classes = numbers;
   if (columns.rows == 0) return {{nullptr, form.element, 0, std::ssize(functions), columns.device}};
   const std::shared_ptr<Backend> card = borrow_cuda(columns.device);
   return card->accelerator()->predict(*card->load({columns, {}, {}, offsets}), functions,

@@ -6,7 +6,6 @@ namespace talweg {
 
 /// For columns that are on a card.
 DevicePredictions predictions_on_device(const Model& model, const MatrixView& columns,
-                                        std::span<const double> offsets,
-                                        const PredictionForm& form);
+                                        std::span<const double> offsets, PredictionForm form);
 
 }  // namespace talweg

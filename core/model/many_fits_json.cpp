@@ -33,7 +33,7 @@ Json basis_to_json(const Basis& basis) {
 
 Basis basis_from_json(const Json& json, const Basis& written) {
   if (json.is_null()) return {};
-  Basis basis{written.terms, json.at("target_shift"), json.at("target_scale")};
+  Basis basis{written.terms, json.at("target_shift"), json.at("target_scale"), written.labels};
   for (std::size_t j = 0; j < basis.terms.size(); ++j) {
     json.at("shifts").at(j).get_to(basis.terms[j].shift);
     json.at("scales").at(j).get_to(basis.terms[j].scale);

@@ -9,6 +9,7 @@
 #include "core/model/sealed_json.hpp"
 #include "core/model/uncertainty_json.hpp"
 #include "core/objective/family.hpp"
+#include "core/objective/stacking.hpp"
 #include "core/table/source.hpp"
 #include "talweg/error.hpp"
 
@@ -228,17 +229,21 @@ Model model_from_json(const Json& json, Loss loss) {
     model.shape = json.at("shape");
     require(shape->valid(model.shape), "loss and shape");
   }
+  // A multinomial's terms are the same for each label.
+  const Index margins = std::max(loss_of(model).labels, 1);
   for (const Json& entry : json.at("basis")) {
+    model.weights.push_back(entry.at("weight"));
     const Index j = model.basis.size();
+    if (j * margins >= std::ssize(json.at("basis"))) continue;
     const Term& term = model.basis.terms.emplace_back(
         Term{entry.at("parent"), entry.at("column"), entry.at("shift"), entry.at("scale")});
     require(
         (term.parent == kNone || (term.parent >= model.basis.first_slope() && term.parent < j)) &&
             term.column >= (j == 0 ? kNone : 0) && term.column < std::ssize(model.column_names),
         "terms");
-    model.weights.push_back(entry.at("weight"));
   }
-  require(model.basis.size() > 0, "terms");
+  model.basis = stacked(model.basis, margins);
+  require(model.basis.size() > 0 && model.basis.size() == std::ssize(model.weights), "terms");
   require(
       (model.labels.names.empty() || (loss == Loss::logistic && model.labels.names.size() > 1)) &&
           (model.labels.numbers.empty() ||

@@ -12,7 +12,7 @@ const Basis& basis_of(const ModelSet& set, Index member) {
 }
 
 void make_terms(const Basis& basis, const MatrixView& columns, Index row, double* terms) {
-  for (Index j = 0; j < basis.size(); ++j) {
+  for (Index j = 0, size = basis.size() / basis.margins(); j < size; ++j) {
     const Term& term = basis.terms[j];
     terms[j] = term.column == kNone
                    ? 1
@@ -54,9 +54,10 @@ Model member_of(const Model& model, Index member) {
 std::vector<double> set_margins(const Model& model, const RowBlock& rows, int threads) {
   constexpr Index kPart = 256;
   const ModelSet& set = *model.set;
-  const Index size = set.shared_basis.size();
+  const Index labels = set.shared_basis.margins();
+  const Index size = set.shared_basis.size() / labels;
   const Index count = rows.columns.rows;
-  const Index outputs = set.grouping ? 1 : set.size();
+  const Index outputs = set.grouping ? labels : set.size();
   if (set.grouping && std::ssize(rows.folds) != count)
     throw InputError("a model of groups predicts from a table, which names them");
   std::vector<double> margins = large_vector<double>(count * outputs);
@@ -79,8 +80,9 @@ std::vector<double> set_margins(const Model& model, const RowBlock& rows, int th
         }
         const Basis& basis = basis_of(set, member);
         if (set.grouping || &basis != &set.shared_basis) {
-          make_terms(basis, rows.columns, row, terms.values.data());
-          margin = dot(terms.values.data(), &set.weights[member * size], size);
+          if (labels == 1 || k == 0) make_terms(basis, rows.columns, row, terms.values.data());
+          margin =
+              dot(terms.values.data(), &set.weights[(member * labels + k % labels) * size], size);
         }
         margin = margin / basis.target_scale + basis.target_shift +
                  (rows.offsets.empty() ? 0 : rows.offsets[row]);

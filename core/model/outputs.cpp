@@ -1,5 +1,7 @@
 #include "core/model/outputs.hpp"
 
+#include <ranges>
+
 #include "core/base/option.hpp"
 #include "core/dataset/backends.hpp"
 #include "core/objective/family.hpp"
@@ -27,6 +29,9 @@ void validate(const Model& model, const PredictOptions& options) {
                                  spelt(Option::interval, "prediction"), family.name,
                                  spelt(Option::interval, "confidence")));
   }
+  if (model.basis.stacked() && (options.residuals || options.interval != Interval::none))
+    throw InputError(
+        "a model of more than two labels gives probabilities, with no residuals or intervals");
   if (options.residuals && options.interval != Interval::none)
     throw InputError("residuals have no interval");
 }
@@ -42,7 +47,7 @@ Outputs::Outputs(const Model& model, const PredictOptions& options, int threads)
         fmt::format("a model of {} gives only predictions, in the units that were fitted",
                     model.set->grouping ? "groups" : "several targets"));
   }
-  if (model.set && !model.set->grouping) width_ = model.set->size();
+  width_ = model.set && !model.set->grouping ? model.set->size() : model.basis.margins();
   if (options.interval != Interval::none) width_ = 3;
   if (options.original_units) transform_ = TargetTransform::to_undo(model);
   if (options.interval == Interval::none) return;
@@ -79,6 +84,13 @@ std::vector<double> Outputs::variances(const MatrixView& columns, int threads) c
 
 std::vector<double> Outputs::of(const MatrixView& columns, std::vector<double> margins,
                                 std::span<const double> weights, int threads) const {
+  if (model_.basis.stacked() && model_.loss == Loss::logistic) {
+    for (const auto row : margins | std::views::chunk(width_)) {
+      const Normaliser found = Normaliser::of(row.data(), width_);
+      for (double& margin : row) margin = std::exp(found.log_probability(margin));
+    }
+    return margins;
+  }
   if (options_.interval == Interval::none || margins.empty()) {
     if (transform_ || !family_of(model_.loss).of_residual)
       std::ranges::transform(margins, margins.begin(), [&](double margin) { return mean(margin); });

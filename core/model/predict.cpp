@@ -269,11 +269,12 @@ struct Predictor::State {
                 std::span<const double> numbers, Scorer& scorer) const {
     for (Index i = 0; i < std::ssize(margins) && outputs.transform(); ++i)
       margins[i] = numbers[i * outputs.width()];
-    for (std::size_t i = 0; i < margins.size(); ++i) {
-      if (std::isnan(margins[i])) target[i] = NAN;
+    const auto each = static_cast<std::size_t>(model.basis.margins());
+    for (std::size_t i = 0; i < target.size(); ++i) {
+      if (std::isnan(margins[i * each])) target[i] = NAN;
     }
     std::size_t next = 0;
-    std::erase_if(margins, [&](double) { return std::isnan(target[next++]); });
+    std::erase_if(margins, [&](double) { return std::isnan(target[next++ / each]); });
     std::erase_if(target, [](double value) { return std::isnan(value); });
     scorer.add({{}, target}, margins);
   }

@@ -89,6 +89,11 @@ void Scorer::add(Dataset& rows, const Point& point) {
   };
   errors_ +=
       {score.weight, unscaled(error), unscaled(unscaled(score.squares - error * score.deviance))};
+  if (loss_.labels > 0) {
+    correct_ += score.correct;
+    rows.verifier().pin();
+    return add_each(label_weights_, rows.weights_of_labels(loss_));
+  }
   if (loss_.kind == Loss::logistic) {
     const RowTotals totals = rows.evaluate({Basis{{Term{}}}, {}, {}}).totals;
     proportions_ = proportions_ || totals.target_squares < (1 - 1e-12) * totals.target;
@@ -104,7 +109,25 @@ void Scorer::add(Dataset& rows, const Point& point) {
       {totals.weight, mean, rows.evaluate({centred, {}, {}}).totals.target_squares * unit * unit};
 }
 
+/// A row whose label the model never saw is left out, as one with an unseen level is.
+void Scorer::add_multinomial(const RowBlock& rows, std::span<const double> margins) {
+  std::vector<double> errors(rows.target.size());
+  std::vector<double> weights(rows.target.size());
+  for (Index i = 0; i < std::ssize(errors); ++i) {
+    if (!(rows.weight(i) > 0)) continue;
+    const double* own = &margins[i * loss_.labels];
+    const auto label = static_cast<Index>(rows.target[i]);
+    if (own[label] == kAbsentMargin) continue;
+    const Normaliser found = Normaliser::of(own, loss_.labels);
+    errors[i] = -2 * found.log_probability(own[label]);
+    label_weights_[label] += weights[i] = rows.weight(i);
+    correct_ += found.likeliest == label ? weights[i] : 0;
+  }
+  errors_ += Moments::of(errors, weights);
+}
+
 void Scorer::add(const RowBlock& rows, std::span<const double> margins) {
+  if (loss_.labels > 0) return add_multinomial(rows, margins);
   constexpr Index kPart = 4096;
   const Index count = std::ssize(margins);
   const Family& family = family_of(loss_.kind);
@@ -139,6 +162,7 @@ Scorer& Scorer::operator+=(const Scorer& other) {
   correct_ += other.correct_;
   positives_ += other.positives_;
   proportions_ = proportions_ || other.proportions_;
+  add_each(label_weights_, other.label_weights_);
   ranking_ += other.ranking_;
   return *this;
 }
@@ -152,11 +176,14 @@ std::vector<Metric> Scorer::metrics(Ranks* ranks) const {
             {"mean_deviance", if_finite(all.average())}};
   if (targets == Targets::labels) {
     const double positives = total_of(ranks, positives_);
-    return {{"log_loss", if_finite(all.average() / 2)},
-            {"accuracy", if_finite(total_of(ranks, correct_) / weight)},
-            // The accuracy of always guessing the larger class.
-            {"majority_share", if_finite(std::max(positives, weight - positives) / weight)},
-            {"auc", ranking_.area(ranks)}};
+    const double majority = loss_.labels > 0 ? std::ranges::max(added(ranks, label_weights_))
+                                             : std::max(positives, weight - positives);
+    std::vector<Metric> metrics{{"log_loss", if_finite(all.average() / 2)},
+                                {"accuracy", if_finite(total_of(ranks, correct_) / weight)},
+                                // The accuracy of always guessing the larger class.
+                                {"majority_share", if_finite(majority / weight)}};
+    if (loss_.labels == 0) metrics.push_back({"auc", ranking_.area(ranks)});
+    return metrics;
   }
   if (family_of(loss_.kind).has_corner)
     return {{"pinball_loss", if_finite(all.average())},
@@ -169,6 +196,13 @@ std::vector<Metric> Scorer::metrics(Ranks* ranks) const {
 
 std::vector<double> margins_of(const Model& model, const RowBlock& rows, int threads) {
   if (rows.columns.rows == 0) return {};
+  if (model.basis.stacked()) {
+    return open_cpu(threads)
+        ->load({rows.columns, {}, rows.weights})
+        ->margins({model.basis,
+                   to_extended(model.weights),
+                   {.labels = static_cast<int>(model.basis.margins())}});
+  }
   // With a target of zero, the residual is the margin.
   const Basis basis{model.basis.terms, 0, model.basis.target_scale};
   std::vector<double> margins = open_cpu(threads)

@@ -44,8 +44,8 @@ class Scorer {
 
   /// `margins` are each row's η, in the data's units.
   void add(const RowBlock& rows, std::span<const double> margins);
-  /// For rows that are on a card alone: from sums that are made there. The threshold must be a
-  /// half.
+  /// For rows that are on a card alone, or a multinomial's: from sums that are made there. The
+  /// threshold must be a half.
   void add(Dataset& rows, const Point& point);
   Scorer& operator+=(const Scorer& other);
 
@@ -54,6 +54,7 @@ class Scorer {
   std::vector<Metric> metrics(Ranks* ranks) const;
 
  private:
+  void add_multinomial(const RowBlock& rows, std::span<const double> margins);
   void add_label(double margin, double label, double weight);
 
   LossFunction loss_;
@@ -66,6 +67,7 @@ class Scorer {
   double correct_ = 0;
   double positives_ = 0;
   bool proportions_ = false;
+  std::vector<double> label_weights_ = std::vector<double>(loss_.labels);  ///< Of a multinomial.
   Ranking ranking_;
 };
 
@@ -73,7 +75,7 @@ class Scorer {
 void require_predictors(const Model& model, const MatrixView& columns,
                         std::span<const double> offsets);
 
-/// Each row's η, in the data's units.
+/// Each row's η, or a multinomial's for each label, in the data's units.
 std::vector<double> margins_of(const Model& model, const RowBlock& rows, int threads);
 
 }  // namespace talweg

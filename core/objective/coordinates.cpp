@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "core/objective/stacking.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -69,11 +70,33 @@ void append_column(std::vector<SparseColumns::Entry>& parts, SparseColumns& matr
 }  // namespace
 
 Coordinates::Coordinates(const Basis& basis, bool solves_in_monomials)
-    : first_slope_(basis.first_slope()),
+    : period_(basis.size() / basis.margins()),
+      first_slope_(basis.size() > 0 && basis.terms[0].column == kNone ? 1 : 0),
       trivial_(!solves_in_monomials || basis.linear()),
       expansions_(basis.size()),
       monomials_(basis.size()),
       exponents_(basis.size()) {
+  if (!basis.stacked()) {
+    expand(basis);
+    return;
+  }
+  expand(unstacked(basis));
+  repeat_for(basis.margins());
+}
+
+void Coordinates::repeat_for(Index labels) {
+  for (SparseColumns* matrix : {&expansions_, &monomials_}) {
+    const SparseColumns first = *matrix;
+    for (Index j = period_; j < labels * period_; ++j) {
+      for (const auto& entry : first.column(j % period_))
+        matrix->add(entry.row + j - j % period_, entry.value);
+      matrix->end_column();
+      exponents_[j] = exponents_[j % period_];
+    }
+  }
+}
+
+void Coordinates::expand(const Basis& basis) {
   const std::vector<double> units = column_units(basis);
   const Children children(basis, std::ssize(units));
   const SparseColumns::Entry one{children.constant(), to_extended(1.0)};
@@ -121,15 +144,15 @@ Basis Coordinates::monomial_basis(Basis basis) const {
 
 std::span<const SparseColumns::Entry> Coordinates::solver_column(Index j) const {
   const auto column = monomials_.column(j);
-  const bool has_constant =
-      j >= first_slope_ && !column.empty() && column.front().row < first_slope_;
+  const bool has_constant = !is_intercept(j) && !column.empty() && is_intercept(column.front().row);
   return column.subspan(has_constant ? 1 : 0);
 }
 
 ExtendedVector Coordinates::in_basis(const ExtendedVector& coefficients) const {
   if (trivial_) return coefficients;
   ExtendedVector result = monomials_.times(coefficients);
-  if (first_slope_ == 1) result[0] = coefficients[0];
+  for (Index j = 0; j < std::ssize(result) && first_slope_ == 1; j += period_)
+    result[j] = coefficients[j];
   return result;
 }
 
@@ -138,8 +161,8 @@ ExtendedVector Coordinates::in_monomials(const ExtendedVector& coefficients) con
   ExtendedVector result = coefficients;
   for (Index j = 1; j < monomials_.size() && first_slope_ == 1; ++j) {
     const auto column = monomials_.column(j);
-    if (!column.empty() && column.front().row == 0)
-      result[0] -= column.front().value * coefficients[j];
+    if (column.size() > solver_column(j).size())
+      result[column.front().row] -= column.front().value * coefficients[j];
   }
   return result;
 }

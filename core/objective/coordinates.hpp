@@ -14,6 +14,8 @@ namespace talweg {
 ///   range.
 /// - The *solver's* are one or the other. A penalty separates only in the terms as written, so a
 ///   penalised solver's slopes are in monomials. Its intercept is still the basis's.
+///
+/// In a stacked basis, all this holds for each label's terms.
 class Coordinates {
  public:
   Coordinates(const Basis& basis, bool solves_in_monomials);
@@ -88,6 +90,13 @@ class Coordinates {
     return result;
   }
 
+  bool is_intercept(Index j) const {
+    return first_slope_ == 1 && (j < period_ ? j : j % period_) == 0;
+  }
+  void expand(const Basis& basis);
+  void repeat_for(Index labels);
+
+  Index period_;  ///< The count of each label's terms.
   Index first_slope_;
   bool trivial_;
   SparseColumns expansions_;

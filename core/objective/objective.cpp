@@ -1,20 +1,21 @@
 #include "core/objective/objective.hpp"
 
 #include "core/base/option.hpp"
+#include "core/objective/stacking.hpp"
 
 namespace talweg {
 
 std::vector<Index> Objective::varying_terms() const {
   std::vector<Index> varying;
   for (Index j = basis.first_slope(); j < size(); ++j) {
-    if (!terms[j].constant) varying.push_back(j);
+    if (!terms[j].constant && !terms[j].fixed) varying.push_back(j);
   }
   return varying;
 }
 
 std::pair<double, double> Objective::bounds(Index j) const {
   const Penalty& penalty = problem.penalty;
-  if (!penalty.bounded(j)) return {-HUGE_VAL, HUGE_VAL};
+  if (!penalty.bounded(j) || terms[j].fixed) return {-HUGE_VAL, HUGE_VAL};
   const double shift = j < basis.first_slope() ? basis.target_shift : 0;
   const int exponent = std::ilogb(basis.target_scale) - coordinates.exponent(j);
   return {std::ldexp(penalty.lower[j] - shift, exponent),
@@ -29,7 +30,7 @@ bool Objective::clamp(ExtendedVector& coefficients) const {
     const auto [lower, upper] = bounds(j);
     if (lower == HUGE_VAL || upper == -HUGE_VAL) {
       throw InputError(fmt::format("the bound on {} overflows; rescale its columns or the target",
-                                   problem.design.term_names[j]));
+                                   coefficient_name(problem.design, j)));
     }
     const DoubleDouble value =
         j < basis.first_slope() ? coordinates.in_monomials(coefficients)[0] : coefficients[j];
@@ -72,7 +73,7 @@ double Objective::ridge(Index j) const {
 
 InputError Objective::penalty_overflow(Index j) const {
   return InputError{fmt::format("the penalty on {} overflows; rescale its columns or lower {}",
-                                problem.design.term_names[j], Option::lambda)};
+                                coefficient_name(problem.design, j), Option::lambda)};
 }
 
 StandardisedTerms::StandardisedTerms(const Objective& objective, std::vector<double> means,

@@ -22,6 +22,7 @@ struct Objective {
         coordinates(like.coordinates),
         terms(like.terms),
         accurate(like.accurate),
+        label_weights(like.label_weights),
         loss(like.loss) {}
 
   const Problem& problem;
@@ -29,6 +30,7 @@ struct Objective {
   Coordinates coordinates;
   std::vector<TermStatistics> terms;
   bool accurate = true;  ///< False if cancellation left some SD with fewer than ten digits.
+  std::vector<double> label_weights;  ///< Of a multinomial.
   LossFunction loss;
   /// For Huber's loss, a robust scale of the target. Outliers, however far, then loosen no
   /// tolerance.

@@ -97,10 +97,14 @@ struct Penalty {
   /// For each coefficient as written, in the data's units. Both are empty if none is bounded.
   std::vector<double> lower;
   std::vector<double> upper;
+  /// Unless it is 0, there is an intercept in every this many coefficients, as in a multinomial.
+  Index intercept_period = 0;
 
   bool bounded() const { return !lower.empty(); }
   bool bounded(Index j) const { return bounded() && (lower[j] > -HUGE_VAL || upper[j] < HUGE_VAL); }
-  double factor(Index j) const { return factors.empty() ? 1 : factors[j]; }
+  double factor(Index j) const {
+    return intercept_period > 0 && j % intercept_period == 0 ? 0 : factors.empty() ? 1 : factors[j];
+  }
   /// It has no factors and no bounds.
   bool uniform() const { return factors.empty() && !bounded(); }
 

@@ -4,6 +4,7 @@
 
 #include "core/base/threads.hpp"
 #include "core/objective/limits.hpp"
+#include "core/objective/stacking.hpp"
 #include "talweg/backend/host_maths.hpp"
 
 namespace talweg {
@@ -21,6 +22,7 @@ Problem::Problem(const Design& fitted, const FitOptions& chosen, Dataset& datase
       total_weight(census.total_weight()),
       min_weight(std::min(census.min_weight, 1.0)),
       observations(talweg::observations(fitted, census)) {
+  if (multinomial()) penalty = stacked(std::move(penalty), design);
   if (used_rows == 0) throw InputError("every row has weight zero");
   if (!(total_weight >= 1e-100 && total_weight <= 1e100)) {
     throw InputError(

@@ -14,6 +14,9 @@ inline double observations(const Design& design, const Census& census) {
   return design.counts ? census.total_weight() : static_cast<double>(census.used_rows);
 }
 
+/// Standard errors need a dense Hessian, which a multinomial of more coefficients never makes.
+inline constexpr Index kMaxMultinomialErrors = 2500;
+
 /// One fit's terms, options and rows.
 struct Problem {
   /// The design gives the terms and their names; the dataset has its rows, or some of them. Throws
@@ -38,13 +41,22 @@ struct Problem {
   double min_weight;
   double observations;
 
-  Index size() const { return design.terms.size(); }
+  /// The count of coefficients.
+  Index size() const { return design.terms.size() * std::max(loss.labels, 1); }
+  bool multinomial() const { return loss.labels > 0; }
+  /// The same terms, with one margin for each row.
+  Problem for_one_label() const {
+    Problem own = *this;
+    own.loss.labels = 0;
+    return own;
+  }
   int threads() const;
   /// Σ w ℓ divided by this is the loss in J.
   double divisor() const { return options.reduction == Reduction::mean ? total_weight : 1; }
   /// More terms than rows, so that it pays to work with the rows' products.
   bool wide() const {
-    return !design.stream && size() > std::max<Index>(rows, 64) && !design.terms.chain();
+    return !design.stream && !multinomial() && size() > std::max<Index>(rows, 64) &&
+           !design.terms.chain();
   }
 
   bool bounds_intercept() const { return design.terms.intercept() && penalty.bounded(0); }
@@ -61,7 +73,8 @@ struct Problem {
   /// Unpenalised and unbounded, with standard errors asked for and defined.
   bool wants_inference() const {
     return options.standard_errors && !penalty.active() && !wide() &&
-           family.dispersion != Dispersion::undefined;
+           family.dispersion != Dispersion::undefined &&
+           (!multinomial() || size() <= kMaxMultinomialErrors);
   }
 
   Sums evaluate(const Point& point, Curvature curvature = {}) const;

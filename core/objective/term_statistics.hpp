@@ -16,6 +16,8 @@ struct TermStatistics {
   double norm = 0;  ///< Of *basis* term j, over the rows.
   /// How many times larger than their variation its columns' values are.
   double offset = 1;
+  /// Its coefficient stays where it starts, as those of a multinomial's baseline do.
+  bool fixed = false;
 };
 
 }  // namespace talweg

@@ -81,6 +81,14 @@ std::string describe_errors(const Fit& fit) {
                                              : "";
 }
 
+/// Those of an unpenalised multinomial's first label, which are all zero.
+std::size_t baseline_coefficients(const Fit& fit) {
+  const Model& model = fit.model;
+  const bool first_is_baseline =
+      model.basis.stacked() && fit.options.lambda == 0 && model.weights[0] == 0;
+  return first_is_baseline ? model.basis.size() / model.basis.margins() : 0;
+}
+
 std::optional<Inference> inference_of(const Fit& fit, std::size_t term) {
   return fit.inference.empty() ? std::nullopt : fit.inference[term];
 }
@@ -99,6 +107,7 @@ std::string format_p_value(std::optional<double> p) {
 std::string fit_title(const Fit& fit) {
   std::string kind(fit.options.loss == Loss::squared ? "linear" : name_of(fit.options.loss));
   std::ranges::replace(kind, '-', ' ');
+  if (fit.model.basis.stacked()) kind.insert(0, "multinomial ");
   kind[0] = static_cast<char>(std::toupper(kind[0]));
   const Recipe* recipe = fit.model.recipe.get();
   return kind + " regression" +
@@ -136,7 +145,7 @@ TextTable model_table(const Fit& fit) {
 std::vector<std::size_t> listed_terms(const Fit& fit) {
   const bool sparse = fit.options.lambda > 0 && (fit.options.p == 1 || fit.options.l1_ratio > 0);
   std::vector<std::size_t> terms;
-  for (std::size_t j = 0; j < fit.terms.size(); ++j) {
+  for (std::size_t j = baseline_coefficients(fit); j < fit.terms.size(); ++j) {
     if (!sparse || fit.coefficients[j] != 0) terms.push_back(j);
   }
   return terms;
@@ -146,7 +155,9 @@ std::vector<std::string> coefficient_notes(const Fit& fit) {
   constexpr std::size_t kMostZeros = 5;
   constexpr std::size_t kMostBaselines = 50;
   std::vector<std::string> notes;
-  if (const std::size_t zeros = fit.terms.size() - listed_terms(fit).size(); zeros > 0) {
+  if (baseline_coefficients(fit) > 0) {
+    notes.push_back(fmt::format("Each label is measured against {}.", fit.model.labels.names[0]));
+  } else if (const std::size_t zeros = fit.terms.size() - listed_terms(fit).size(); zeros > 0) {
     std::vector<std::string_view> names;
     for (std::size_t j = 0; j < fit.terms.size() && zeros <= kMostZeros; ++j) {
       if (fit.coefficients[j] == 0) names.emplace_back(fit.terms[j]);
@@ -202,13 +213,15 @@ TextTable interval_table(const Fit& fit, std::span<const std::size_t> terms) {
 TextTable ratio_table(const Fit& fit, std::span<const std::size_t> terms) {
   const std::vector<Ratio> all = ratios(fit);
   TextTable table{{{"term", fmt::format("{} ratio", ratio_name(fit)), "2.5%", "97.5%"}}, "<>>>"};
-  if (all.empty()) return {};
+  // With a penalty, a multinomial has no baseline for the odds to be against.
+  if (all.empty() || (fit.model.basis.stacked() && fit.options.lambda > 0)) return {};
   const std::set<std::string_view> names(fit.terms.begin(), fit.terms.end());
   // One more of x is not one more of x², nor of a spline's function.
   const auto has_meaning = [&](std::size_t j) {
     const std::string& name = fit.terms[j];
-    return name != "(intercept)" && !name.contains('^') && !name.starts_with("bs(") &&
-           !name.starts_with("ns(") && !names.contains(name + "^2");
+    return !name.ends_with("(intercept)") && !name.contains('^') && !name.starts_with("bs(") &&
+           !name.starts_with("ns(") && !name.contains(": bs(") && !name.contains(": ns(") &&
+           !names.contains(name + "^2");
   };
   for (const std::size_t j : terms) {
     if (!has_meaning(j)) continue;

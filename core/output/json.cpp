@@ -73,6 +73,22 @@ Json ratios_json(const Fit& fit) {
   return json;
 }
 
+/// Gives each list that is parallel to a multinomial's coefficients a row for each label.
+void arrange_by_label(const Fit& fit, Json& json) {
+  const Index size = fit.model.basis.size() / fit.model.basis.margins();
+  for (const char* key : {"coefficients", "standard_errors", "t_values", "p_values",
+                          "confidence_intervals", "odds_ratios", "ratio_intervals", "selected"}) {
+    if (!json.contains(key) || json[key].size() != fit.terms.size()) continue;
+    Json rows = Json::array();
+    for (Index j = 0; j < std::ssize(fit.terms); ++j)
+      rows[j / size].push_back(std::move(json[key][j]));
+    json[key] = std::move(rows);
+  }
+  json["terms"] = Json::array();
+  for (Index j = 0; j < size; ++j)
+    json["terms"].push_back(fit.terms[j].substr(fit.model.labels.names[0].size() + 2));
+}
+
 Json fit_json(const Fit& fit) {
   Json json{
       {"status", name_of(fit.status)},
@@ -122,6 +138,7 @@ Json fit_json(const Fit& fit) {
   json.update(limits_to_json(fit.options));
   json.update(ratios_json(fit));
   add_many_fits_json(fit, json);
+  if (fit.model.basis.stacked() && !fit.set) arrange_by_label(fit, json);
   return json;
 }
 

@@ -152,9 +152,8 @@ std::string bootstrap_text(const Fit& fit) {
       "Standard errors and percentile intervals are from {} resamples.\n\n", fit.options.bootstrap);
   const std::vector<double>& selected = fit.bootstrap->selected;
   if (selected.empty()) return source;
-  std::vector<std::size_t> order(
-      std::from_range,
-      std::views::iota(0UZ, selected.size()) | std::views::drop(fit.model.basis.first_slope()));
+  std::vector<std::size_t> order(std::from_range, std::views::iota(0UZ, selected.size()));
+  std::erase_if(order, [&](std::size_t j) { return fit.model.basis.terms[j].column == kNone; });
   std::ranges::stable_sort(order, std::greater(), [&](std::size_t j) { return selected[j]; });
   TextTable table{{{"most often selected", "share"}}, "<>"};
   for (const std::size_t j : order | std::views::take(kShown))

@@ -23,6 +23,10 @@ PredictionCsv::PredictionCsv(const Model& model, const ReadOptions& read,
     headings_ = model.set->targets;
     labels_.clear();
   }
+  if (model.basis.stacked()) {
+    headings_ = labels_;
+    for (std::string& heading : headings_) heading.insert(0, "probability_");
+  }
   width_ = std::ssize(headings_);
   if (!labels_.empty()) headings_.emplace_back("label");
 }
@@ -83,7 +87,10 @@ void PredictionCsv::append_row(std::string& text, std::span<const Column* const>
   if (std::isnan(prediction) && columns.empty() && headings_.size() == 1) text += "\"\"";
   if (!labels_.empty()) text += ',';
   if (!labels_.empty() && !std::isnan(prediction))
-    append_field(text, labels_[prediction > threshold_ ? 1 : 0]);
+    append_field(text,
+                 labels_[labels_.size() > 2 ? std::ranges::max_element(numbers) - numbers.begin()
+                         : prediction > threshold_ ? 1
+                                                   : 0]);
   text += '\n';
 }
 

@@ -1,5 +1,8 @@
 #include "core/output/printed_form.hpp"
 
+#include "core/objective/family.hpp"
+#include "core/objective/stacking.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -221,9 +224,27 @@ int digits_after_plain_steps(const Fit& fit) {
   return std::min(digits_for(growth / 1e-6), kAllDigits);
 }
 
+/// As many digits as any label needs. It has no centred form.
+PrintedForm multinomial_form(const Fit& fit) {
+  Fit own{.options = fit.options, .metrics = fit.metrics, .model = fit.model};
+  own.model.basis = unstacked(fit.model.basis);
+  const Index size = own.model.basis.size();
+  PrintedForm all{kUsualDigits};
+  for (Index first = 0; first < fit.model.basis.size(); first += size) {
+    if (fit.model.weights[first] == kAbsentMargin) continue;
+    own.model.weights.assign_range(std::span(fit.model.weights).subspan(first, size));
+    own.coefficients.assign_range(std::span(fit.coefficients).subspan(first, size));
+    const PrintedForm form = printed_form(own);
+    all.digits = std::max(all.digits, form.centred ? kAllDigits : form.digits);
+    all.error = std::max(all.error, form.error);
+  }
+  return all;
+}
+
 }  // namespace
 
 PrintedForm printed_form(const Fit& fit) {
+  if (fit.model.basis.stacked()) return multinomial_form(fit);
   if (fit.options.method == Method::plain) return {digits_after_plain_steps(fit)};
   const Model& model = fit.model;
   const std::vector<ColumnRange> ranges = column_ranges(model);

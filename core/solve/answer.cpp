@@ -10,6 +10,7 @@
 #include "core/inference/inference.hpp"
 #include "core/model/scorer.hpp"
 #include "core/model/target_transform.hpp"
+#include "core/objective/stacking.hpp"
 #include "core/solve/descent.hpp"
 
 namespace talweg {
@@ -49,7 +50,7 @@ std::string list_terms(const Problem& problem, std::span<const Index> terms) {
   constexpr std::size_t kShown = 12;
   std::string list;
   for (const Index j : terms.first(std::min(terms.size(), kShown)))
-    list += (list.empty() ? "" : ", ") + problem.design.term_names[j];
+    list += (list.empty() ? "" : ", ") + coefficient_name(problem.design, j);
   return terms.size() > kShown ? fmt::format("{} and {} more", list, terms.size() - kShown) : list;
 }
 
@@ -60,7 +61,8 @@ void warn_of_dependence(const Optimum& optimum, Fit& fit) {
   for (Index j = 0; j < problem.size(); ++j) {
     if (optimum.objective->terms[j].constant) {
       if (!problem.penalty.bounded() || optimum.coefficients[j].hi == 0) constant.push_back(j);
-    } else if (std::ranges::binary_search(optimum.solver->undetermined, j)) {
+    } else if (!optimum.objective->terms[j].fixed &&
+               std::ranges::binary_search(optimum.solver->undetermined, j)) {
       dependent.push_back(j);
     }
   }
@@ -204,6 +206,7 @@ std::vector<Metric> metrics_of(const Optimum& optimum) {
 void meet_bounds(const Objective& objective, std::vector<double>& coefficients) {
   const Penalty& penalty = objective.problem.penalty;
   for (Index j = 0; j < objective.size() && penalty.bounded(); ++j) {
+    if (objective.terms[j].fixed) continue;
     double& value = coefficients[j];
     const Basis& basis = objective.basis;
     const double shift =
@@ -237,7 +240,7 @@ std::vector<double> written_coefficients(const Optimum& optimum) {
     if (!std::isfinite(coefficients[j]) || (matters && !std::isnormal(coefficients[j]))) {
       throw InputError(fmt::format(
           "the coefficient of {} is beyond the range of float64; rescale its columns or the target",
-          objective.problem.design.term_names[j]));
+          coefficient_name(objective.problem.design, j)));
     }
   }
   meet_bounds(objective, coefficients);
@@ -279,7 +282,7 @@ void describe_least_squares(const Optimum& optimum, const Basis& basis, const Ro
 
 std::vector<Metric> scored_metrics(const Problem& problem, const Point& point) {
   Scorer scorer(point.loss, problem.threads());
-  if (problem.data.on_device()) {
+  if (problem.data.on_device() || problem.multinomial()) {
     scorer.add(problem.data, point);
     return scorer.metrics(nullptr);
   }
@@ -310,8 +313,13 @@ void finish_fit(const Problem& problem, Fit& fit) {
     fit.warnings.push_back(
         "θ has no optimum: the counts vary no more than Poisson's do, so this is the Poisson fit");
   }
-  if ((clustered || options.errors != Errors::classical) && fit.inference.empty() &&
-      options.bootstrap == 0) {
+  if (options.standard_errors && problem.multinomial() && !problem.penalty.active() &&
+      !problem.wants_inference()) {
+    fit.warnings.push_back(fmt::format(
+        "there are no standard errors for a multinomial of over {} coefficients, but for {}'s",
+        kMaxMultinomialErrors, Option::bootstrap));
+  } else if ((clustered || options.errors != Errors::classical) && fit.inference.empty() &&
+             options.bootstrap == 0) {
     fit.warnings.push_back(fmt::format("{} has no effect: there are no standard errors {}",
                                        clustered ? Option::cluster : Option::errors,
                                        problem.penalty.bounded()         ? "with bounds"
@@ -337,17 +345,21 @@ void describe_optimum(Optimum& optimum, Fit& fit) {
   fit.steps = optimum.steps;
   fit.coefficients = written_coefficients(optimum);
   for (Index j = 0; j < problem.size() && problem.penalty.bounded(); ++j) {
+    if (objective.terms[j].fixed) continue;
     if (fit.coefficients[j] == problem.penalty.lower[j] ||
         fit.coefficients[j] == problem.penalty.upper[j])
-      fit.at_bounds.push_back(problem.design.term_names[j]);
+      fit.at_bounds.push_back(coefficient_name(problem.design, j));
   }
   fit.objective = if_finite(in_units(optimum.iterate.sums.totals.loss + optimum.penalty));
   if (fit.status != Status::no_optimum) fit.gap = if_finite(in_units(optimum.gap));
   fit.model = model_of(optimum);
   const bool infers = problem.wants_inference() && usable(fit.status);
-  if (infers && !problem.family.canonical) factorise_information(optimum);
+  if (infers &&
+      (!problem.family.canonical || optimum.plan.direction == Direction::conjugate_gradients))
+    factorise_information(optimum);
   const std::vector<double> constant =
-      problem.family.quadratic || infers ? constant_combination(optimum) : std::vector<double>();
+      problem.family.quadratic || (infers && !problem.multinomial()) ? constant_combination(optimum)
+                                                                     : std::vector<double>();
   // Before the other metrics, whose pass checks all that a GPU has said by then.
   std::vector<Metric> inferred = infers ? infer(optimum, constant, fit) : std::vector<Metric>();
   if (problem.family.quadratic) {
@@ -365,6 +377,11 @@ void describe_optimum(Optimum& optimum, Fit& fit) {
   for (Index k = 0; k < std::ssize(optimum.gaps) && problem.options.history; ++k)
     fit.history.push_back({k, in_units(optimum.gaps[k])});
   warn_of_dependence(optimum, fit);
+  for (Index label = 0; label < problem.loss.labels; ++label) {
+    if (objective.label_weights[label] == 0 && problem.design.terms.intercept())
+      fit.warnings.push_back(fmt::format("no row has the label {}, so its probability is 0",
+                                         problem.design.labels.names[label]));
+  }
   finish_fit(problem, fit);
 }
 

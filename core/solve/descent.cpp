@@ -126,7 +126,9 @@ class Descent {
   /// Standard errors need squared loss's own digits, and a canonical one's Hessian at the optimum.
   bool inference_lacks_digits(const Convergence& convergence) const {
     return problem_.wants_inference() &&
-           (quadratic_ ? convergence.loss_cancels : problem_.family.canonical && !final_hessian_);
+           (quadratic_ ? convergence.loss_cancels
+                       : problem_.family.canonical && plan_.direction == Direction::cholesky &&
+                             !final_hessian_);
   }
 
   /// The policy: keep what works, renew a Hessian that has aged, and raise the precision where
@@ -244,12 +246,13 @@ void factorise_information(Optimum& optimum) {
   Objective& objective = *optimum.objective;
   objective.loss.expected = true;
   Plan plan = optimum.plan;
+  plan.direction = Direction::cholesky;
   plan.hessian = std::max(plan.hessian, Arithmetic::float64);
   do {
     optimum.iterate = evaluate(objective, optimum.coefficients, plan, plan.curvature());
     optimum.solver = make_solver(objective, plan, optimum.iterate);
   } while (!optimum.solver && raise_hessian(objective.problem, plan));
-  optimum.plan = plan;
+  optimum.plan.hessian = plan.hessian;
 }
 
 void descend(Optimum& optimum, Index max_steps, bool sampled_hessian) {

@@ -12,6 +12,7 @@
 #include "core/batch/targets.hpp"
 #include "core/formula/recoding.hpp"
 #include "core/objective/limits.hpp"
+#include "core/objective/stacking.hpp"
 #include "core/solve/answer.hpp"
 #include "core/solve/plain/plain.hpp"
 
@@ -106,7 +107,7 @@ void label_fit(const Design& design, Fit& fit) {
   fit.options.on_progress = {};
   fit.options.on_notice = {};
   fit.rows_dropped = design.rows_dropped + design.row_count() - fit.rows;
-  fit.terms = written_names(design);
+  fit.terms = design.margins() > 1 ? coefficient_names(design) : written_names(design);
   fit.model.column_names = design.column_names;
   fit.model.recipe = design.recipe;
   fit.model.ranges = design.ranges;

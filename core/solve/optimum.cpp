@@ -3,6 +3,7 @@
 #include "core/solve/optimum.hpp"
 
 #include "core/base/option.hpp"
+#include "core/objective/multinomial.hpp"
 #include "core/objective/survey.hpp"
 #include "core/solve/descent.hpp"
 #include "core/solve/likeliest_shape.hpp"
@@ -62,13 +63,9 @@ bool start_at_mean(Optimum& optimum) {
 /// Moves the start to the optimum of a sample of the rows, if that is better, and lends it the
 /// sample's Hessian. Returns true if it did.
 bool start_at_sample(Optimum& optimum, Index count) {
-  constexpr Index kRun = 8;  // Neighbouring rows share cache lines.
   const Objective& objective = *optimum.objective;
   const Problem& problem = objective.problem;
-  Selection picked{std::vector<Index>(count / kRun * kRun)};
-  for (Index k = 0; k < std::ssize(picked.rows); ++k)
-    picked.rows[k] = (k - k % kRun) * (problem.rows / count) + k % kRun;
-  Dataset rows(problem.data, std::move(picked), false);
+  Dataset rows(problem.data, spread_rows(problem.rows, count), false);
   if (!(rows.census().total_weight() >= 1e-100)) return false;
 
   const FitOptions options{
@@ -81,13 +78,17 @@ bool start_at_sample(Optimum& optimum, Index count) {
                .iterate = {optimum.iterate.coefficients}};
   descend(part, 12);
   if (part.status != Status::converged || part.plan.hessian == Arithmetic::double_double ||
-      !part.solver->undetermined.empty())
+      !std::ranges::all_of(part.solver->undetermined,
+                           [&](Index j) { return objective.terms[j].fixed; }))
     return false;
 
   const double at_mean =
-      at_intercept(problem, objective.basis.intercept() ? optimum.iterate.coefficients[0].hi : 0,
-                   objective.loss)
-          .totals.loss;
+      problem.multinomial()
+          ? null_multinomial_loss(objective)
+          : at_intercept(problem,
+                         objective.basis.intercept() ? optimum.iterate.coefficients[0].hi : 0,
+                         objective.loss)
+                .totals.loss;
   const Curvature curvature = optimum.plan.curvature();
   const bool lends = curvature.order == SecondOrder::gram && optimum.plan.max_gap_ratio > 0 &&
                      curvature.arithmetic != Arithmetic::double_double;
@@ -158,6 +159,44 @@ void descend_with_delta(Optimum& optimum, Index max_steps) {
   }
 }
 
+Optimum at_label_shares(const Problem& problem, const Plan& chosen) {
+  Plan plan = chosen;
+  MultinomialStart start = start_multinomial(problem, problem.penalty.active());
+  if (!start.clear_rank && plan.direction == Direction::conjugate_gradients)
+    raise_hessian(problem, plan);
+  return {.objective = std::move(start.objective),
+          .plan = plan,
+          .iterate = {start.coefficients},
+          .coefficients = start.coefficients};
+}
+
+void descend_multinomial(Optimum& optimum, Index max_steps, bool warm) {
+  // Only exact steps show a separation, and conjugate gradients take this many only toward one.
+  constexpr Index kMaxInexactSteps = 25;
+  const Objective& objective = *optimum.objective;
+  const Problem& problem = objective.problem;
+  if (problem.design.terms.intercept() &&
+      std::ranges::count(objective.label_weights, 0.0) == problem.loss.labels - 1) {
+    descend(optimum, 0);
+    optimum.status = Status::no_optimum;
+    return;
+  }
+  const Index sample = warm || max_steps == 0 ? 0 : starting_sample(problem);
+  bool lent_hessian = sample > 0 && start_at_sample(optimum, sample);
+  if (problem.can_separate() && optimum.plan.direction == Direction::conjugate_gradients &&
+      max_steps > kMaxInexactSteps) {
+    descend(optimum, kMaxInexactSteps);
+    if (optimum.status != Status::not_converged)
+      return centre_over_labels(objective, optimum.coefficients);
+    if (optimum.plan.direction == Direction::conjugate_gradients)
+      raise_hessian(problem, optimum.plan);
+    optimum.solver.reset();
+    lent_hessian = false;
+  }
+  descend(optimum, max_steps, lent_hessian);
+  centre_over_labels(objective, optimum.coefficients);
+}
+
 }  // namespace
 
 bool has_single_optimum(const Problem& problem) {
@@ -166,6 +205,7 @@ bool has_single_optimum(const Problem& problem) {
 }
 
 Optimum unsolved(const Problem& problem) {
+  if (problem.multinomial()) return at_label_shares(problem, {});
   Optimum optimum = at_zero(problem, {Direction::dual});
   if (problem.family.has_delta) start_at_median(optimum);
   if (const auto given = problem.options.huber_delta)
@@ -181,14 +221,21 @@ Optimum find_optimum(const Problem& problem, std::optional<Index> max_steps, Opt
                                  problem.size(), problem.used_rows, family.name, Option::lambda));
   }
   const bool warm = !family.has_corner && previous.status == Status::converged &&
-                    problem.penalty.active() && previous.plan.direction == Direction::proximal;
+                    problem.penalty.active() &&
+                    (previous.plan.direction == Direction::proximal ||
+                     (problem.multinomial() && previous.penalty > 0));
   if (!warm) previous = {};
-  Optimum optimum =
-      warm ? std::move(previous) : at_zero(problem, forced.value_or(make_plan(problem)));
+  Optimum optimum = warm ? std::move(previous)
+                         : (problem.multinomial() ? at_label_shares : at_zero)(
+                               problem, forced.value_or(make_plan(problem)));
   optimum.steps = 0;
   optimum.gaps.clear();
+  // Only the proximal solver reads the penalty at each step.
+  if (optimum.plan.direction != Direction::proximal) optimum.solver.reset();
 
-  if (family.has_corner) {
+  if (problem.multinomial()) {
+    descend_multinomial(optimum, max_steps.value_or(kMaxSteps), warm);
+  } else if (family.has_corner) {
     descend_to_quantile(optimum, max_steps.value_or(5 * kMaxSteps));
   } else if (family.has_delta) {
     if (!warm) start_at_median(optimum);

@@ -45,6 +45,12 @@ bool banded_gram_pays(const Problem& problem) {
 /// A ridge fit with so many terms that dozens of passes cost less than its Hessians. With more rows
 /// for each term, a sample's Hessian is cheap and good. A path shares its Hessians.
 bool conjugate_gradients_pay(const Problem& problem) {
+  // A multinomial's Hessian is a pass for each pair of labels.
+  if (problem.multinomial())
+    return problem.penalty.quadratic() &&
+           (problem.loss.labels > 20 ||
+            problem.rows * problem.size() * problem.loss.labels > 3'000'000 ||
+            problem.size() > 400);
   return !problem.family.quadratic && problem.penalty.active() && problem.penalty.quadratic() &&
          !problem.on_path && !problem.design.stream && !sparse(problem) &&
          problem.design.terms.linear() && std::min(problem.size(), problem.used_rows) >= 128 &&
@@ -54,7 +60,8 @@ bool conjugate_gradients_pay(const Problem& problem) {
 HessianForm hessian_form(const Problem& problem) {
   if (!problem.penalty.active() || problem.size() < 400 || problem.sufficient != nullptr)
     return HessianForm::stored;
-  if (problem.penalty.sparse() && (problem.wide() || problem.design.terms.linear()))
+  if (problem.penalty.sparse() &&
+      (problem.wide() || problem.multinomial() || problem.design.terms.linear()))
     return HessianForm::working_set;
   const bool penalised = problem.penalty.lambda > 0 &&
                          std::ranges::count(problem.penalty.factors, 0.0) < problem.used_rows;
@@ -119,7 +126,9 @@ Plan make_plan(const Problem& problem) {
   if (problem.bounds_intercept())
     return {Direction::proximal, HessianForm::stored, Arithmetic::double_double,
             Arithmetic::double_double};
-  if (conjugate_gradients_pay(problem)) return {Direction::conjugate_gradients};
+  if (conjugate_gradients_pay(problem))
+    return {.direction = Direction::conjugate_gradients,
+            .max_gap_ratio = problem.multinomial() ? 0.1 : 0};
   return plan_with_hessians(problem, problem.on_path);
 }
 
@@ -190,7 +199,8 @@ bool factorises_on_gpu(const Problem& problem, Index size) {
 }
 
 Index starting_sample(const Problem& problem) {
-  const Index count = std::max({problem.rows / 50, 100 * problem.size(), Index{4000}});
+  const Index count = std::max(
+      {problem.rows / 50, (problem.multinomial() ? 30 : 100) * problem.size(), Index{4000}});
   return problem.design.stream || sparse(problem) || count > problem.rows / 6 ? 0 : count;
 }
 
@@ -202,6 +212,39 @@ Index quantile_band(const Problem& problem) {
       std::max(40 * problem.size(),
                static_cast<Index>(3 * std::sqrt(rows * static_cast<double>(problem.size()))));
   return problem.used_rows >= 10'000 && 8 * count <= problem.used_rows ? count : 0;
+}
+
+Selection spread_rows(Index rows, Index count) {
+  constexpr Index kRun = 8;  // Neighbouring rows share cache lines.
+  Selection picked{std::vector<Index>(count / kRun * kRun)};
+  for (Index k = 0; k < std::ssize(picked.rows); ++k)
+    picked.rows[k] = (k - k % kRun) * (rows / count) + k % kRun;
+  return picked;
+}
+
+std::pair<Curvature, Index> multinomial_preconditioner(const Problem& problem) {
+  // Each should cost no more than a few of the passes that it saves.
+  constexpr Index kRowsPerCoefficient = 30;
+  constexpr Index kMaxBlockTerms = 400;
+  const Index terms = problem.design.terms.size();
+  const bool samples = !problem.design.stream;
+  const Index for_whole = std::max<Index>(kRowsPerCoefficient * problem.size(), 4000);
+  const Arithmetic arithmetic =
+      problem.design.terms.linear() && !sparse(problem) ? Arithmetic::float32 : Arithmetic::float64;
+  if (samples && for_whole * (problem.size() + 50 * problem.loss.labels) <= 100 * problem.rows &&
+      2 * for_whole <= problem.rows)
+    return {{SecondOrder::gram, arithmetic}, for_whole};
+  if (terms > kMaxBlockTerms) return {{SecondOrder::moments}, problem.rows};
+  const Index for_blocks =
+      std::max<Index>(kRowsPerCoefficient * problem.size(), problem.rows * 30 / terms);
+  return {{SecondOrder::blocks, arithmetic},
+          samples && 2 * for_blocks <= problem.rows ? for_blocks : problem.rows};
+}
+
+bool may_store_hessian(const Problem& problem) { return problem.size() <= 4000; }
+
+Index multinomial_patience(const Problem& problem) {
+  return may_store_hessian(problem) ? 30 + problem.size() / 8 + 2 * problem.loss.labels : 2000;
 }
 
 bool tunes_from_grams(const Problem& whole) {
@@ -244,6 +287,8 @@ Workload workload_of(const Design& design, const FitOptions& options) {
   const auto targets = static_cast<double>(design.rows.targets.columns);
   work.stored_bytes += work.rows * targets * sizeof(double);
   work.batch_steps = (quadratic ? 1.5 : 20) * targets + 10 * static_cast<double>(options.bootstrap);
+  if (design.margins() > 1)
+    work.batch_steps += 25 * static_cast<double>(design.margins() * (1 + options.bootstrap));
   work.float32_grams = options.method != Method::plain && design.terms.linear() &&
                        large_gram(work.rows, work.terms) &&
                        !(quadratic && options.standard_errors && options.lambda == 0);

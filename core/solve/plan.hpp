@@ -49,6 +49,14 @@ bool factorises_on_gpu(const Problem& problem, Index size);
 
 /// How many rows to fit first, as a start. It may be 0.
 Index starting_sample(const Problem& problem);
+/// About that many of the rows, evenly spread.
+Selection spread_rows(Index rows, Index count);
+
+/// For a multinomial's conjugate gradients: what part of the Hessian preconditions them, from how
+/// many rows; how many passes one step may take; and whether the whole Hessian is within reach.
+std::pair<Curvature, Index> multinomial_preconditioner(const Problem& problem);
+Index multinomial_patience(const Problem& problem);
+bool may_store_hessian(const Problem& problem);
 
 /// How many rows about a quantile fit to solve exactly for. 0 means all of them.
 Index quantile_band(const Problem& problem);

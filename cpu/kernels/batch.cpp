@@ -21,7 +21,9 @@ TALWEG_SHARED Real square_root(Real a) { return hn::Sqrt(a); }
 #include "cpu/kernels/gather.inl"
 #include "talweg/backend/families.inl"
 #include "talweg/backend/penalties.inl"
+#include "talweg/backend/slots.inl"
 #include "talweg/backend/small_fit.inl"
+#include "talweg/backend/softmax.inl"
 
 /// The rows' weights in one fit: the tile's own, or else in `room`.
 const double* weights_in(const BatchFit& fit, const BatchTile& tile, double* HWY_RESTRICT room) {
@@ -194,7 +196,32 @@ void fit_groups(const RowBlock& rows, const SmallFits& fits, double* answers) {
   }
 }
 
-constexpr BatchKernels kKernels{slopes, score, gather, stage, fit_groups};
+LabelTotals label_rows(LabelAsk ask, const LabelTile& tile) {
+  const Real zero = constant(0);
+  Real sums[5] = {};
+  Real open = zero;
+  Real closed = zero;
+  for (Index i = 0; i < tile.rows; i += kLanes) {
+    const LabelTerms terms = label_row(ask, {tile.margins + i, tile.margin_stride},
+                                       {tile.probabilities + i, tile.probability_stride},
+                                       tile.labels, load(tile.target + i), load(tile.weights + i));
+    const Real weight = load(tile.weights + i) * terms.counted;
+    const auto used = weight > zero;
+    const Real deviance = select(used, terms.deviance, zero);
+    sums[0] = sums[0] + weight;
+    sums[1] = mul_add(weight, deviance, sums[1]);
+    sums[2] = mul_add(weight * deviance, deviance, sums[2]);
+    sums[3] = mul_add(weight, terms.correct, sums[3]);
+    sums[4] = mul_add(weight, select(used, terms.absolute, zero), sums[4]);
+    open = larger(open, select(used, terms.open, zero));
+    closed = larger(closed, select(used, terms.closed, zero));
+  }
+  return {{sum_lanes(sums[0]), sum_lanes(sums[1]), sum_lanes(sums[2]), sum_lanes(sums[3])},
+          sum_lanes(sums[4]),
+          {hn::GetLane(hn::MaxOfLanes(kTag, open)), hn::GetLane(hn::MaxOfLanes(kTag, closed))}};
+}
+
+constexpr BatchKernels kKernels{slopes, score, gather, stage, fit_groups, label_rows};
 
 }  // namespace
 }  // namespace talweg::cpu::HWY_NAMESPACE

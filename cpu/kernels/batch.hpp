@@ -3,6 +3,7 @@
 #include "cpu/instruction_set.hpp"
 #include "cpu/kernels/tile.hpp"
 #include "talweg/backend/batch.hpp"
+#include "talweg/backend/multinomial.hpp"
 #include "talweg/backend/small_fits.hpp"
 
 namespace talweg::cpu {
@@ -21,6 +22,19 @@ struct BatchTile {
   std::uint32_t key_high[kBatchRows];
 };
 
+/// Whole vectors of a multinomial's rows. Its margins and probabilities have a column for each
+/// label.
+struct LabelTile {
+  Index rows;
+  Index labels;
+  const double* target;
+  const double* weights;
+  double* margins;
+  Index margin_stride;
+  double* probabilities;
+  Index probability_stride;
+};
+
 struct BatchKernels {
   /// Replaces one fit's margins by w ℓ′, and adds to its totals if the batch wants them.
   void (*slopes)(const Batch& batch, const BatchFit& fit, const BatchTile& tile,
@@ -34,6 +48,8 @@ struct BatchKernels {
   void (*stage)(const RowSource& source, const BatchTile& tile, double* terms, Index stride);
   /// Overwrites each group's answer.
   void (*fit_groups)(const RowBlock& rows, const SmallFits& fits, double* answers);
+  /// As `label_row` in softmax.inl.
+  LabelTotals (*label_rows)(LabelAsk ask, const LabelTile& tile);
 };
 
 const BatchKernels& batch_kernels(InstructionSet set);

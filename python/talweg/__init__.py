@@ -17,12 +17,13 @@ from ._results import (
 )
 
 if TYPE_CHECKING:
-    from ._estimators import Classifier, Regressor, RegressorCV
+    from ._estimators import Classifier, ClassifierCV, Regressor, RegressorCV
 
 __version__ = _core.version()
 __all__ = [
     "BackendError",
     "Classifier",
+    "ClassifierCV",
     "Comparison",
     "Exploration",
     "Exported",

@@ -125,11 +125,11 @@ def predict(
     fit: _core.Fit, x: CudaArray, kind: str, classes: NDArray[Any] | None = None
 ) -> tuple[NDArray[Any], bool]:
     """An array of x's own library and precision, or of `classes`; and whether all were finite."""
-    dtype, labels = x.dtype, (0.0, 1.0)
+    dtype, labels = x.dtype, [0.0, 1.0]
     if classes is not None:
         if classes.dtype.name not in _LABEL_TYPES:
             raise ValueError("an array on a GPU cannot hold these classes; use predict_proba")
-        dtype, labels = classes.dtype.name, (float(classes[0]), float(classes[1]))
+        dtype, labels = classes.dtype.name, classes.astype(float).tolist()
     predictions, finite = _core.predict_on_device(fit, x, kind, dtype, labels)
     own: Any = x.library.from_dlpack(predictions) if x.library else predictions
     return own, finite

@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit
+from scipy.special import expit, log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import LeaveOneOut, check_cv
 from sklearn.utils import assert_all_finite
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -74,12 +75,12 @@ def _score(metric: Any, *vectors: Any) -> float:
     return float(metric(y, predictions, sample_weight=weights))
 
 
-def _two_classes(labels: Any) -> tuple[NDArray[Any], Any]:
-    """The classes, and whether each row has the second."""
+def _classes(labels: Any) -> tuple[NDArray[Any], Any]:
+    """The classes, and the number of each row's."""
     if isinstance(labels, CudaArray):
         if found := _cuda.two_classes(labels):
             return found
-        labels = np.asarray(labels)  # To say what is wrong with them.
+        labels = np.asarray(labels)
     if labels.dtype.kind in "fiub" and ((labels == 0) | (labels == 1)).all():
         classes = np.unique([labels.min(), labels.max()])
     else:
@@ -87,7 +88,7 @@ def _two_classes(labels: Any) -> tuple[NDArray[Any], Any]:
         check_classification_targets(labels)
         classes = np.unique(labels)
     if len(classes) > 2:
-        raise ValueError(f"Only binary classification is supported. y has {len(classes)} classes.")
+        return classes, as_values(np.searchsorted(classes, labels))
     return classes, as_values(labels == classes[-1])
 
 
@@ -186,8 +187,7 @@ class _Linear(BaseEstimator):
         predictions = self.result_._fit.predict_matrix(as_matrix(X), margins)
         if not np.isfinite(predictions).all():
             assert_all_finite(X, input_name="X")
-        targets = self.result_._fit.targets
-        return predictions.reshape(-1, targets) if targets else predictions
+        return self.result_._by_row(predictions)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -198,6 +198,42 @@ class _OneCandidate(_Linear):
     l1_ratio: float = 0.0
     degree: int = 1
     step: float | None = None
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _ManyCandidates(_Linear):
+    """Lists of options, among which cross-validation chooses."""
+
+    alphas: ArrayLike | None = None
+    p: ArrayLike = 2.0
+    l1_ratio: ArrayLike = 0.0
+    degree: ArrayLike = 1
+    step: ArrayLike | None = None
+    cv: Any = 5
+    rule: str = "min"
+
+    def _folds(self, matrix: Any, target: Any, groups: Any) -> dict[str, Any]:
+        if len(target) < 2:
+            raise ValueError("cross-validation needs more than 1 sample")
+        if isinstance(self.cv, LeaveOneOut):
+            return {"folds": "loo"}
+        if self.cv is None or isinstance(self.cv, numbers.Integral):
+            return {"folds": self.cv}
+        rows = np.empty((len(matrix), 0)) if isinstance(matrix, CudaArray) else matrix
+        splits = check_cv(self.cv).split(rows, *map(_cuda.on_host, (target, groups)))
+        return {"splits": [[np.require(side, np.int64, "C") for side in split] for split in splits]}
+
+    def _note_choice(self, winners: list[dict[str, Any]], each: bool = False) -> None:
+        def chosen(key: str) -> Any:
+            return np.array([winner[key] for winner in winners]) if each else winners[0][key]
+
+        self.alpha_, self.p_, self.l1_ratio_ = chosen("lambda"), chosen("p"), chosen("l1_ratio")
+        self.degree_: int = winners[0]["degree"]
+
+    def _solve(self, X: Matrix, y: Values, weights: Values | None, extra: dict[str, Any]) -> Result:
+        options = {name: getattr(self, name) for name in self.__dataclass_fields__} | extra
+        del options["cv"]
+        return TuneResult(_core.tune_matrix(X, y, weights, as_tune_options(options)))
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -258,7 +294,7 @@ class Regressor(_Regression, _OneCandidate):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class RegressorCV(_Regression):
+class RegressorCV(_Regression, _ManyCandidates):
     """A Regressor that chooses among lists of options by cross-validation.
 
     With no `alphas` it tries a path of 100 or more, which ends in no penalty. `cv` is a count of
@@ -266,13 +302,6 @@ class RegressorCV(_Regression):
     With `alpha_per_target` and a 2-D `y`, the first three have a value for each target.
     """
 
-    alphas: ArrayLike | None = None
-    p: ArrayLike = 2.0
-    l1_ratio: ArrayLike = 0.0
-    degree: ArrayLike = 1
-    step: ArrayLike | None = None
-    cv: Any = 5
-    rule: str = "min"
     alpha_per_target: bool = False
 
     def fit(
@@ -286,39 +315,85 @@ class RegressorCV(_Regression):
         cluster: ArrayLike | None = None,
     ) -> "RegressorCV":
         matrix, target = self._validate(X, y, numeric=True)
-        if len(target) < 2:
-            raise ValueError("cross-validation needs more than 1 sample")
-        folds: dict[str, Any] = {"folds": self.cv}
-        if isinstance(self.cv, LeaveOneOut):
-            folds = {"folds": "loo"}
-        elif self.cv is not None and not isinstance(self.cv, numbers.Integral):
-            rows = np.empty((len(matrix), 0)) if isinstance(matrix, CudaArray) else matrix
-            splits = check_cv(self.cv).split(rows, *map(_cuda.on_host, (target, groups)))
-            folds = {
-                "splits": [[np.require(side, np.int64, "C") for side in split] for split in splits]
-            }
+        folds = self._folds(matrix, target, groups)
         self._fit_targets(matrix, target, (sample_weight, counts, cluster), **folds)
         winners = self.result_.winners if target.ndim == 2 else [self.result_.best]
-        each = self.alpha_per_target and target.ndim == 2
-
-        def chosen(key: str) -> Any:
-            return np.array([winner[key] for winner in winners]) if each else winners[0][key]
-
-        self.alpha_, self.p_, self.l1_ratio_ = chosen("lambda"), chosen("p"), chosen("l1_ratio")
-        self.degree_: int = winners[0]["degree"]
+        self._note_choice(winners, each=self.alpha_per_target and target.ndim == 2)
         return self
-
-    def _solve(self, X: Matrix, y: Values, weights: Values | None, extra: dict[str, Any]) -> Result:
-        options = {name: getattr(self, name) for name in self.__dataclass_fields__} | extra
-        del options["cv"]
-        return TuneResult(_core.tune_matrix(X, y, weights, as_tune_options(options)))
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class Classifier(ClassifierMixin, _OneCandidate):
-    """Logistic regression for two classes. The default `alpha` gives separable data an answer.
+class _Classification(ClassifierMixin, _Linear):
+    class_weight: Mapping[Any, float] | str | None = None
 
-    As in scikit-learn's own classifiers, `coef_` has one row and `intercept_` one entry.
+    def _weighted_by_class(self, classes: NDArray[Any], target: Any, weights: Any) -> Values:
+        codes, weights = _cuda.on_host(target).astype(np.intp), _cuda.on_host(weights)
+        factors = compute_class_weight(
+            self.class_weight, classes=classes, y=classes[codes], sample_weight=weights
+        )
+        # A balanced class with no weight has an infinite factor.
+        by_row = np.where(np.isinf(factors), 0, factors)[codes]
+        return as_values(by_row if weights is None else by_row * weights)
+
+    def _fit_classes(
+        self, X: Matrix, labels: tuple[NDArray[Any], Any], rows: tuple[Any, ...], **extra: Any
+    ) -> None:
+        """`rows` are the weights, counts and clusters."""
+        classes, target = labels
+        weights, options = _row_options(X, *rows)
+        if self.class_weight is not None:
+            if "weights_are_counts" in options:
+                raise ValueError("give class_weight or counts, not both")
+            weights = self._weighted_by_class(classes, target, weights)
+        if isinstance(target, np.ndarray):
+            counted = target[weights > 0] if isinstance(weights, np.ndarray) else target
+            if counted.size > 0 and counted.min() == counted.max():
+                raise ValueError("y has only one class, and two are needed")
+        names = [str(label) for label in classes]
+        options |= {"loss": "logistic", "labels": names}
+        self._fit(X, target, weights, **options, **extra)
+        self.classes_: NDArray[Any] = classes
+        self.coef_ = np.atleast_2d(self.coef_)
+        self.intercept_ = np.atleast_1d(self.intercept_)
+
+    def decision_function(self, X: ArrayLike) -> Values:
+        """The log odds of `classes_[1]`, or with more than two classes, a margin for each."""
+        return self._predict(X, margins=True)
+
+    def predict_log_proba(self, X: ArrayLike) -> Values:
+        if _cuda.is_cuda(X):
+            return self._predict_on_card(X, "log_probabilities")
+        margins = self.decision_function(X)
+        if margins.ndim == 2:
+            return as_values(log_softmax(margins, axis=1))
+        return as_values(-np.logaddexp(0, np.column_stack([margins, -margins])))
+
+    def predict_proba(self, X: ArrayLike) -> Values:
+        if _cuda.is_cuda(X):
+            return self._predict_on_card(X, "probabilities")
+        if len(getattr(self, "classes_", ())) > 2:
+            return self._predict(X, margins=False)
+        margins = self.decision_function(X)
+        return as_values(expit(np.column_stack([-margins, margins])))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        if _cuda.is_cuda(X):
+            return self._predict_on_card(X, "label", getattr(self, "classes_", None))
+        margins = self.decision_function(X)
+        codes = margins.argmax(axis=1) if margins.ndim == 2 else (margins > 0).astype(np.intp)
+        return np.asarray(self.classes_[codes])
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy of the predictions."""
+        return _score(accuracy_score, y, self.predict(X), sample_weight)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Classifier(_Classification, _OneCandidate):
+    """Logistic regression, for any number of classes. The default `alpha` gives separable data an
+    answer.
+
+    As in scikit-learn's own classifiers, `coef_` has a row for each class, or one for two classes.
     """
 
     alpha: float = 1e-4
@@ -333,46 +408,30 @@ class Classifier(ClassifierMixin, _OneCandidate):
         cluster: ArrayLike | None = None,
     ) -> "Classifier":
         matrix, labels = self._validate(X, y, numeric=False)
-        classes, target = _two_classes(labels)
-        weights, rows = _row_options(matrix, sample_weight, counts, cluster)
-        if isinstance(target, np.ndarray):
-            counted = target[weights > 0] if isinstance(weights, np.ndarray) else target
-            if counted.size > 0 and counted.min() == counted.max():
-                raise ValueError("y has only one class, and two are needed")
-        names = [str(label) for label in classes]
-        self._fit(matrix, target, weights, loss="logistic", labels=names, **rows)
-        self.classes_: NDArray[Any] = classes
-        self.coef_ = self.coef_[None, :]
-        self.intercept_ = np.array([self.intercept_])
+        self._fit_classes(matrix, _classes(labels), (sample_weight, counts, cluster))
         return self
 
-    def decision_function(self, X: ArrayLike) -> Values:
-        """The log odds of `classes_[1]`."""
-        return self._predict(X, margins=True)
 
-    def predict_log_proba(self, X: ArrayLike) -> Values:
-        if _cuda.is_cuda(X):
-            return self._predict_on_card(X, "log_probabilities")
-        margins = self.decision_function(X)
-        return as_values(-np.logaddexp(0, np.column_stack([margins, -margins])))
+@dataclass(repr=False, eq=False, kw_only=True)
+class ClassifierCV(_Classification, _ManyCandidates):
+    """A Classifier that chooses as RegressorCV does, by the held-out log loss.
 
-    def predict_proba(self, X: ArrayLike) -> Values:
-        if _cuda.is_cuda(X):
-            return self._predict_on_card(X, "probabilities")
-        margins = self.decision_function(X)
-        return as_values(expit(np.column_stack([-margins, margins])))
+    A count of folds deals each class evenly among them.
+    """
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        if _cuda.is_cuda(X):
-            return self._predict_on_card(X, "label", getattr(self, "classes_", None))
-        positive = self.decision_function(X) > 0
-        return self.classes_[positive.astype(np.intp)]
-
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy of the predictions."""
-        return _score(accuracy_score, y, self.predict(X), sample_weight)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        *,
+        counts: ArrayLike | None = None,
+        cluster: ArrayLike | None = None,
+    ) -> "ClassifierCV":
+        matrix, labels = self._validate(X, y, numeric=False)
+        classes, target = _classes(labels)
+        folds = self._folds(matrix, target, groups)
+        self._fit_classes(matrix, (classes, target), (sample_weight, counts, cluster), **folds)
+        self._note_choice([self.result_.best])
+        return self

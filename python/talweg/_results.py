@@ -132,11 +132,18 @@ class Result(_Report):
         return super().__getattr__(name)
 
     def _by_member(self, values: Values) -> Values:
-        return values.reshape(self._fit.members, -1) if self._fit.members else values
+        if self._fit.members:
+            return values.reshape(self._fit.members, -1)
+        return values.reshape(self._fit.margins, -1) if self._fit.margins > 1 else values
+
+    def _by_row(self, values: Values) -> Values:
+        """With a column for each target, or for each of more than two labels."""
+        width = self._fit.targets or self._fit.margins
+        return values.reshape(-1, width) if self._fit.targets or width > 1 else values
 
     @property
     def coefficients(self) -> Values:
-        """Parallel to `terms`, with any intercept first. Each group or target has a row."""
+        """Parallel to `terms`, with any intercept first. Each group, target or label has a row."""
         if self._model is None:
             return np.array(self._fields["coefficients"], np.float64)
         return self._by_member(self._model.coefficients())
@@ -151,15 +158,17 @@ class Result(_Report):
     @property
     def replicates(self) -> Values:
         """With `bootstrap`, each resample's coefficients, and NaN for those that it left open."""
-        return self._fit.replicates().reshape(-1, len(self.terms))
+        shape = (len(self.terms),) if self._fit.members else self.coefficients.shape
+        return self._fit.replicates().reshape(-1, *shape)
 
     @property
     def covariance(self) -> Values:
         """Of the coefficients, with NaN for those that have no standard error."""
-        if len(replicates := self.replicates):
+        size = len(self.terms) if self._fit.members else self.coefficients.size
+        if len(replicates := self.replicates.reshape(-1, size)):
             found = np.ma.cov(np.ma.masked_invalid(replicates.T))  # type: ignore[no-untyped-call]
             return as_values(found.filled(np.nan))
-        return self._fit.covariance().reshape(len(self.terms), -1)
+        return self._fit.covariance().reshape(size, -1)
 
     def predict(
         self,
@@ -175,6 +184,7 @@ class Result(_Report):
 
         With an `interval`, each row has its prediction and the lower and upper ends. With a
         `threshold`, a logistic model gives labels, as texts, and None where it has no prediction.
+        A model of more than two labels gives each row a probability for each.
         """
         if interval not in (None, "confidence", "prediction"):
             raise _core.InputError("interval must be 'confidence' or 'prediction'")
@@ -184,9 +194,7 @@ class Result(_Report):
         if bare and _cuda.is_cuda(data) and not self._fit.from_table:
             return _cuda.predict(self._fit, _cuda.as_cuda_matrix(data), "mean")[0]
         options = {"interval": interval, "level": level, "original_units": original_units}
-        found = self._apply(data, options | {"threshold": threshold} | file_options)
-        if self._fit.targets:
-            found = found.reshape(-1, self._fit.targets)
+        found = self._by_row(self._apply(data, options | {"threshold": threshold} | file_options))
         if threshold is None:
             return found.reshape(-1, 3) if interval else found
         labels = np.array([*self.labels, None], object)

@@ -104,7 +104,7 @@ TEST_P(Reductions, KeepsTheDigitsThatFloat64Drops) {
 TEST_P(Reductions, CountRowsAndFindRanges) {
   Labelled data(1003);
   data.sample.weights[500] = 7;
-  data.sample.y[501] = 0.5;
+  data.sample.y[501] = 1.5;
   data.sample.x[4 * 8 + 2] = 1e9;  // Its weight is zero.
   const auto rows = backend_->load(data.block());
   const Census census = rows->census({Loss::logistic}, 1)[0];
@@ -126,10 +126,10 @@ TEST_P(Reductions, CountRowsAndFindRanges) {
   const std::vector<Range> ranges = rows->ranges(std::array<Index, 2>{2, kTargetColumn}, 3);
   for (Index k = 0; k < 3; ++k) {
     EXPECT_EQ(std::pair(ranges[k].min, ranges[k].max), std::pair(expected[k].min, expected[k].max));
-    EXPECT_EQ(std::pair(ranges[3 + k].min, ranges[3 + k].max), std::pair(0.0, 1.0));
+    EXPECT_EQ(std::pair(ranges[3 + k].min, ranges[3 + k].max), std::pair(0.0, k == 1 ? 1.5 : 1.0));
   }
   EXPECT_EQ(rows->gather(std::array<Index, 2>{501, 3}, std::array<Index, 2>{kTargetColumn, 1}),
-            (Vector{0.5, data.sample.x[2005], 0.5, data.sample.y[3], data.sample.x[13], 1.5}));
+            (Vector{1.5, data.sample.x[2005], 0.5, data.sample.y[3], data.sample.x[13], 1.5}));
 }
 
 TEST_P(Reductions, SummariseMargins) {

@@ -9,7 +9,7 @@ from program import CURVE, HOUSES, fit, refusal, run, write
     ("arguments", "hint"),
     [
         (("fit", HOUSES, "--target", "sold"), "--loss logistic"),
-        (("fit", HOUSES, "--target", "town", "--loss", "logistic"), "takes two labels"),
+        (("fit", HOUSES, "--target", "price", "--loss", "logistic"), "must be from 0 to 1"),
         (("fit", HOUSES, "--formula", "price ~ ln(area)"), "log, log2"),
         (("fit", HOUSES, "price"), "--target"),
         (("fit", CURVE, "--target", "y", "--degree", "1:3"), "talweg tune"),

@@ -116,10 +116,10 @@ def test_a_fit_is_made_in_place_and_predicts_there(rows, dtype, order):
 
 
 @pytest.mark.parametrize(
-    "classes", [np.array([-1, 7]), np.array([False, True]), np.float32([0, 1])]
+    "classes", [np.array([-1, 7]), np.array([False, True]), np.float32([0, 1]), np.int8([2, 3, 5])]
 )
 def test_a_classifier_keeps_its_labels_on_the_card(rows, classes):
-    x, labels = rows[0][:500], classes[(rows[1][:500] > 0).astype(int)]
+    x, labels = rows[0][:500], classes[np.digitize(rows[1][:500], [0, 1][: len(classes) - 1])]
     expected, on_card = talweg.Classifier().fit(x, labels), Array(x)
     found = pickle.loads(pickle.dumps(talweg.Classifier().fit(on_card, Array(labels))))
     assert found.classes_.dtype == classes.dtype
@@ -233,7 +233,7 @@ def test_bad_arrays_are_refused(rows):
         (lambda: talweg.Regressor().fit(Array(x), y, Array(y[:3])), "sample_weight has the shape"),
         (lambda: talweg.Regressor().fit(Array(x), y, Array(y)), "the weight of row"),
         (lambda: talweg.Regressor().fit(Array(gap), Array(y)), "row 12 of column c1 is nan"),
-        (lambda: talweg.Classifier().fit(Array(x), Array(np.arange(20) % 3)), "Only binary"),
+        (lambda: talweg.Classifier().fit(Array(x), Array(np.arange(20) / 3)), "continuous"),
         (lambda: talweg.Classifier().fit(Array(x), Array(np.ones(20))), "only one class"),
         (lambda: model.predict(Array(gap)), "NaN"),
         (lambda: model.predict(Array(x[:, :2])), "takes 6 columns"),

@@ -29,7 +29,9 @@ def coefficients(model):
 
 
 @pytest.mark.filterwarnings("ignore::talweg.FitWarning")
-@parametrize_with_checks([talweg.Regressor(), talweg.RegressorCV(), talweg.Classifier()])
+@parametrize_with_checks(
+    [talweg.Regressor(), talweg.RegressorCV(), talweg.Classifier(), talweg.ClassifierCV()]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

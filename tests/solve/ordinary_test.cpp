@@ -57,8 +57,7 @@ Case ordinary_problem(std::uint64_t seed) {
 }
 
 /// As a ridge penalty fades, the margins of separated rows grow with its logarithm.
-bool runs_off(const Case& problem) {
-  const Design design = problem.sample.design(problem.degree);
+bool runs_off(const Case& problem, const Design& design) {
   const auto least_variance = [&](double lambda) {
     const Fit ridge = fit(design, {.loss = problem.options.loss, .lambda = lambda});
     double least = HUGE_VAL;
@@ -69,17 +68,41 @@ bool runs_off(const Case& problem) {
   return least_variance(1e-11) <= least_variance(1e-8) / 10;
 }
 
+/// Expects the fit to converge unless it runs off.
+bool has_optimum(const Case& problem, const Design& design) {
+  const Fit result = fit(design, problem.options);
+  if (result.status == Status::no_optimum) {
+    EXPECT_TRUE(problem.options.lambda == 0 && runs_off(problem, design)) << problem.name;
+    return false;
+  }
+  EXPECT_EQ(result.status, Status::converged) << problem.name << "; " << result.plan;
+  return true;
+}
+
 TEST(OrdinaryProblems, ConvergeOrHaveNoOptimum) {
   int without_optimum = 0;
   for (std::uint64_t seed = 0; seed < 150 * families().size(); ++seed) {
     const Case problem = ordinary_problem(seed);
-    const Fit result = fit(problem.sample.design(problem.degree), problem.options);
-    if (result.status == Status::no_optimum) {
-      EXPECT_TRUE(problem.options.lambda == 0 && runs_off(problem)) << problem.name;
-      ++without_optimum;
-    } else {
-      EXPECT_EQ(result.status, Status::converged) << problem.name << "; " << result.plan;
-    }
+    without_optimum += has_optimum(problem, problem.sample.design(problem.degree)) ? 0 : 1;
+  }
+  EXPECT_GT(without_optimum, 0);
+}
+
+TEST(OrdinaryProblems, ConvergeOrHaveNoOptimumWithManyLabels) {
+  int without_optimum = 0;
+  for (std::uint64_t seed = 0; seed < 60 * families().size(); ++seed) {
+    Case problem = ordinary_problem(seed);
+    if (problem.options.loss != Loss::logistic) continue;
+    Random random(seed);
+    std::vector<std::string> labels{"a", "b", "c", "d", "e", "rare"};
+    labels.erase(labels.begin(), labels.begin() + random.whole(0, 3));
+    const auto rare = static_cast<Index>(labels.size()) - 1;
+    for (double& label : problem.sample.y)
+      if (random.whole(0, 2) == 0) label = static_cast<double>(random.whole(0, rare - 1));
+    std::fill_n(problem.sample.y.begin() + 20, random.whole(1, 5), static_cast<double>(rare));
+    const Design design = make_design(problem.sample.view(), problem.sample.y,
+                                      {.degree = problem.degree, .labels = labels});
+    without_optimum += has_optimum(problem, design) ? 0 : 1;
   }
   EXPECT_GT(without_optimum, 0);
 }
@@ -115,7 +138,7 @@ TEST(OrdinaryProblems, MeetTheOptimalityConditionsWithFactorsAndBounds) {
     const Fit result = fit(design, problem.options);
     if (result.status == Status::no_optimum) {
       // The second column may be a rare level.
-      EXPECT_TRUE(result.message.contains("c2") || runs_off(problem)) << problem.name;
+      EXPECT_TRUE(result.message.contains("c2") || runs_off(problem, design)) << problem.name;
       continue;
     }
     ASSERT_EQ(result.status, Status::converged) << problem.name << "; " << result.plan;

@@ -14,6 +14,7 @@ SUITES = (
     "fits",
     "penalties",
     "losses",
+    "families",
     "limits",
     "uncertainty",
     "batches",

@@ -1,5 +1,7 @@
 #include "talweg/export.hpp"
 
+#include "talweg/error.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -58,6 +60,7 @@ std::string on_one_line(std::string note) {
 }  // namespace
 
 Export export_model(const Model& model, Language language, bool original_units) {
+  if (model.basis.stacked()) throw InputError("a model of more than two labels cannot be exported");
   const exporting::Program program = exporting::program_of(model, original_units);
   const bool sheet = language == Language::excel;
   const std::vector<std::string> names =

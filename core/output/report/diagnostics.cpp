@@ -12,7 +12,6 @@
 namespace talweg::report {
 namespace {
 
-constexpr const char* kGuide = "lines lw 1.5 dt 2 lc rgb '#555555'";
 /// The predictions are split into this many stretches, with about as many rows in each.
 constexpr std::size_t kStretches = 200;
 constexpr std::size_t kCalibrationGroups = 10;
@@ -257,7 +256,9 @@ void add_mean_plots(Page& page, const Fit& fit, const Design& design, const RowS
 
 void add_diagnostics(Page& page, const Fit& fit, const Design& design, const RowSample& sample) {
   const Family& family = family_of(fit.options.loss);
-  if (family.of_residual) {
+  if (design.margins() > 1) {
+    add_multinomial_diagnostics(page, fit, design);
+  } else if (family.of_residual) {
     if (sample.size() > 0) add_residual_plots(page, fit, design, sample);
   } else if (!fit.model.labels.names.empty()) {
     add_label_plots(page, fit, tally_rows(fit, design, sample));

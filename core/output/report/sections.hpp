@@ -6,6 +6,8 @@
 // The parts of a report on a fit, which must have coefficients.
 namespace talweg::report {
 
+inline constexpr const char* kGuide = "lines lw 1.5 dt 2 lc rgb '#555555'";
+
 /// What each variable does to the prediction.
 void add_effects(Page& page, const Fit& fit, const Design& design, const Table& table,
                  const RowSample& sample);
@@ -21,5 +23,7 @@ void draw_optimum(Figure& figure, const Fit& fit, const Design& design, const Ro
 
 /// A sentence or two on how well it predicts, from the metrics of those rows.
 std::string verdict(const Fit& fit, const std::vector<Metric>& metrics, std::string_view rows);
+
+void add_multinomial_diagnostics(Page& page, const Fit& fit, const Design& design);
 
 }  // namespace talweg::report

@@ -93,7 +93,7 @@ Figure path_figure(const Tuning& tuning, const Candidate& winner, const Design& 
                                   : "Each coefficient",
                   winner.lambda > 0 ? " The dashed line marks the choice." : ""));
   // A power or a product cannot change while its factors stay as they are.
-  if (!design.terms.linear()) return figure;
+  if (!design.terms.linear() || design.margins() > 1) return figure;
   std::vector<double> lambdas;
   for (const auto& entry : best_along(kLambda, tuning, winner))
     lambdas.insert(lambdas.begin(), entry.first);
@@ -179,7 +179,8 @@ Page tune_page(const Tuning& tuning, const Table& table, TableTerms terms) {
     for (const Axis* axis : {&kDegree, &kLambda, &kStep, &kPower, &kRatio})
       page.figure(error_figure(*axis, tuning, winner));
     page.figure(path_figure(tuning, winner, design));
-    if (design.column_names.size() == 1) add_curves(page, tuning, winner, table, terms);
+    if (design.column_names.size() == 1 && design.margins() == 1)
+      add_curves(page, tuning, winner, table, terms);
     page.heading("How well it fits the rows that it was trained on");
     add_diagnostics(page, fit, design, sample);
     page.table(metric_table(fit.metrics, "training ", fit.uncentred_r2));

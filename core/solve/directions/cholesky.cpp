@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <ranges>
 
 #include <utility>
 #include "core/base/option.hpp"
@@ -27,7 +28,9 @@ class CholeskySolver final : public DirectionSolver {
     norms.resize(size);
     rank = size;
     for (Index j = 0; j < size; ++j) {
-      if (objective.terms[j].constant && (problem_.penalty.active() || objective.basis.linear())) {
+      const TermStatistics& term = objective.terms[j];
+      if (term.fixed ||
+          (term.constant && (problem_.penalty.active() || objective.basis.linear()))) {
         for (Index i = 0; i < size; ++i) gram[i * size + j] = gram[j * size + i] = Number{};
         undetermined.push_back(j);
         --rank;
@@ -38,6 +41,7 @@ class CholeskySolver final : public DirectionSolver {
       ridge_[j] = objective.ridge(j);
       gram[j * size + j] += Number{ridge_[j]};
     }
+    if (problem_.multinomial() && problem_.penalty.active()) hold_sums_over_labels(gram);
   }
 
   /// Returns false if the matrix is too ill-conditioned, or too near singular to tell.
@@ -64,7 +68,7 @@ class CholeskySolver final : public DirectionSolver {
         std::make_unique<PivotedFactor>(std::move(hessian), negligible_distances(),
                                         objective_.basis.first_slope(), problem_.threads());
     if (factor->rank() < rank) {
-      if (!objective_.coordinates.trivial()) {
+      if (!objective_.coordinates.trivial() && !problem_.design.terms.linear()) {
         throw InputError(
             fmt::format("{} is too small to be told from 0 for these terms; raise it, or use 0",
                         Option::lambda));
@@ -91,6 +95,27 @@ class CholeskySolver final : public DirectionSolver {
   void set_factor(std::unique_ptr<Factor> factor) {
     factor_ = std::move(factor);
     condition = factor_->condition();
+  }
+
+  /// Only the penalty resists a change of one term's slopes by the same amount for every label, and
+  /// it may be too faint for the arithmetic. Their sum starts at its best, 0, so curvature there
+  /// changes no step.
+  template <class Number>
+  void hold_sums_over_labels(std::vector<Number>& hessian) const {
+    const Index size = objective_.size();
+    const Basis& terms = problem_.design.terms;
+    for (Index term = terms.first_slope(); term < terms.size(); ++term) {
+      if (problem_.penalty.spares(term)) continue;
+      std::vector<Index> slopes;
+      double least = HUGE_VAL;
+      for (Index j = term; j < size; j += terms.size()) {
+        if (std::ranges::binary_search(undetermined, j)) continue;
+        slopes.push_back(j);
+        least = std::min(least, to_double(hessian[j * size + j]));
+      }
+      for (const auto [i, j] : std::views::cartesian_product(slopes, slopes))
+        hessian[j * size + i] += Number{least / static_cast<double>(slopes.size())};
+    }
   }
 
   /// A term this close to the others depends on them.

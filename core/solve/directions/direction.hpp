@@ -67,6 +67,10 @@ std::unique_ptr<DirectionSolver> dual_solver(const Objective& objective, const P
 std::unique_ptr<DirectionSolver> conjugate_gradient_solver(const Objective& objective,
                                                            const Iterate& iterate);
 
+/// The same for a multinomial, with ridge or no penalty. A part of its Hessian preconditions.
+std::unique_ptr<DirectionSolver> multinomial_solver(const Objective& objective,
+                                                    const Iterate& iterate);
+
 /// For any penalty, which it reads at each step, so that one solver serves a whole path. Its gap is
 /// a duality gap.
 std::unique_ptr<DirectionSolver> proximal_solver(const Objective& objective, const Plan& plan,
@@ -85,7 +89,8 @@ inline std::unique_ptr<DirectionSolver> make_solver(const Objective& objective, 
     case Direction::dual:
       return dual_solver(objective, plan);
     case Direction::conjugate_gradients:
-      return conjugate_gradient_solver(objective, iterate);
+      return (objective.basis.stacked() ? multinomial_solver : conjugate_gradient_solver)(objective,
+                                                                                          iterate);
     case Direction::proximal:
       break;
   }

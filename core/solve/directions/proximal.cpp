@@ -61,8 +61,8 @@ class ProximalSolver : public DirectionSolver {
 
     const Problem& problem = objective_.problem;
     const double loss = std::abs(iterate.sums.totals.loss);
-    const bool projected =
-        !problem.penalty.spares_any() || projection_.apply(*hessian_, penalties, point);
+    const bool projected = !(problem.penalty.spares_any() || problem.multinomial()) ||
+                           projection_.apply(*hessian_, penalties, point);
     condition = std::max(solver_.condition(), projection_.condition());
     if (!projected) {
       // Many terms may fit the rows exactly, and squared loss then bounds its own gap.

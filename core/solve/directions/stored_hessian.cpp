@@ -78,7 +78,7 @@ struct SubBasis {
       : places(objective.basis.size(), kNone) {
     const Basis& whole = objective.basis;
     std::vector<bool> needed(whole.size());
-    needed[0] = whole.intercept();
+    for (Index j = 0; j < whole.size(); ++j) needed[j] = whole.terms[j].column == kNone;
     for (const Index j : terms) {
       for (const auto& entry : objective.coordinates.solver_column(j)) {
         for (Index k = entry.row; k != kNone; k = whole.terms[k].parent) needed[k] = true;
@@ -90,6 +90,7 @@ struct SubBasis {
       places[j] = basis.size();
       Term& term = basis.terms.emplace_back(whole.terms[j]);
       if (term.parent != kNone) term.parent = places[term.parent];
+      if (whole.stacked()) basis.labels.push_back(whole.labels[j]);
     }
   }
 

@@ -1,16 +1,5 @@
 // Newton's method for one small group of rows in each lane of `Real`. Unguarded: see families.inl.
-// It also needs square_root.
-
-/// Numbers for each lane, which lie `stride` apart in memory.
-struct Slots {
-  double* first;
-  Index stride;
-
-  TALWEG_SHARED Slots operator+(Index k) const { return {first + k * stride, stride}; }
-  TALWEG_SHARED Real operator[](Index k) const { return load(first + k * stride); }
-  TALWEG_SHARED void set(Index k, Real value) const { store(value, first + k * stride); }
-  TALWEG_SHARED void add(Index k, Real a, Real b) const { set(k, mul_add(a, b, (*this)[k])); }
-};
+// It also needs square_root and slots.inl.
 
 /// `Rows` has a `count`, and gives each row's weight, target, offset and term(j). A lane with fewer
 /// rows has weights of 0. A fit is `proved` only if it is well conditioned, and its steps died out.
