@@ -15,6 +15,8 @@
 namespace talweg {
 namespace {
 
+constexpr int kMaxIdleSteps = 30;
+
 /// What becomes of the Hessian.
 enum class Upkeep { keep, renew, raise };
 
@@ -144,7 +146,9 @@ class Descent {
                  ? Upkeep::raise
                  : Upkeep::keep;
     }
-    if (step.slow || (convergence.stalled && hessian_ == Age::fresh)) return Upkeep::raise;
+    const bool wandering = idle_steps_ > kMaxIdleSteps && plan_.hessian < Arithmetic::double_double;
+    if (step.slow || wandering || (convergence.stalled && hessian_ == Age::fresh))
+      return Upkeep::raise;
     if (for_inference) {
       plan_.hessian = std::max(plan_.hessian, Arithmetic::float64);
       final_hessian_ = true;
@@ -173,6 +177,7 @@ class Descent {
     const bool renewal_may_help = upkeep != Upkeep::raise && hessian_ != Age::fresh;
     if (!renewal_may_help && !raise_hessian(problem_, plan_)) return false;
     hessian_ = Age::stale;
+    idle_steps_ = 0;
     optimum_.solver.reset();
     stop_test_ = {};
     move_to(iterate_.coefficients, true);
@@ -206,6 +211,8 @@ class Descent {
                                    (rise <= convergence.loss_rounding &&
                                     (convergence.closed || here <= -0.8 * first))};
       });
+      const double fall = loss - iterate_.sums.totals.loss - length * chord;
+      idle_steps_ = convergence.closed || fall > convergence.loss_rounding ? 0 : idle_steps_ + 1;
     }
     if (length == 0) return false;
     ++optimum_.steps;
@@ -223,6 +230,7 @@ class Descent {
   Index max_steps_;
   StopTest stop_test_;
   Age hessian_;
+  int idle_steps_ = 0;  ///< The latest ones that left the gap open and the objective as it was.
   bool stepped_by_sample_ = false;
   bool final_hessian_ = false;  ///< It was made in full, and since the gap closed.
 };
