@@ -67,7 +67,8 @@ std::string take_report(Options& options, nb::handle data) {
   require_writable({path.string()}, nb::isinstance<nb::list>(data)
                                         ? nb::cast<std::vector<std::string>>(data)
                                         : std::vector<std::string>());
-  report::require_gnuplot();
+  if (!report::has_gnuplot())
+    nb::module_::import_("warnings").attr("warn")(report::kNoGnuplot, nb::none(), 2);
   return path.string();
 }
 

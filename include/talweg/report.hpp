@@ -3,8 +3,7 @@
 #include "talweg/explore.hpp"
 #include "talweg/tune.hpp"
 
-// The HTML pages of the command line's --report. They need gnuplot, and throw InputError without
-// it.
+// The HTML pages of the command line's --report. Without gnuplot, they have no plots.
 namespace talweg {
 
 /// The design must be the fit's, and be made from the table. A plain fit's descent is drawn if it

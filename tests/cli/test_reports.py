@@ -145,8 +145,19 @@ def test_awkward_models_have_reports(random, formula):
 
 
 def test_missing_gnuplot_is_named_before_the_fit():
-    endless = ("--method", "plain", "--steps", "1e15", "--report", "report.html")
+    endless = ("--method", "plain", "--steps", "1e15", "--plots", "plots")
     assert "gnuplot" in refusal("fit", *POLYNOMIAL, *endless, env=os.environ | {"PATH": "."})
+
+
+def test_a_report_without_gnuplot_has_the_tables():
+    run("fit", *POLYNOMIAL, "--report", "whole.html")
+    done = run("fit", *POLYNOMIAL, "--report", "bare.html", env=os.environ | {"PATH": "."})
+    whole, bare = Page("whole.html"), Page("bare.html")
+    assert "plots need gnuplot" in done.stderr
+    assert "plots need gnuplot" in bare.text
+    assert "figure" not in bare.tags
+    assert [row[0] for row in bare.rows] == [row[0] for row in whole.rows]
+    assert bare.numbers("x^8", 6) == whole.numbers("x^8", 6)
 
 
 @pytest.mark.parametrize(
@@ -157,6 +168,6 @@ def test_help_has_an_example(command):
 
 
 def test_quiet_and_version():
-    assert "id" in run("fit", HOUSES, "--target", "price").stderr
+    assert "left out column id," in run("fit", HOUSES, "--target", "price").stderr
     assert run("fit", HOUSES, "--target", "price", "--quiet").stderr == ""
     assert run("--version").stdout.startswith("talweg 0.")

@@ -1,5 +1,3 @@
-
-
 #include <filesystem>
 
 #include "core/base/atomic_file.hpp"
@@ -21,7 +19,10 @@ void OutputOptions::check(const std::vector<std::string>& inputs,
                           std::vector<std::string> other_outputs) const {
   other_outputs.push_back(report);
   require_writable(other_outputs, inputs);
-  if (draws()) report::require_gnuplot();
+  if (draws() && !report::has_gnuplot()) {
+    if (!plots.empty()) throw InputError(report::kNoGnuplot);
+    print_warning(report::kNoGnuplot);
+  }
   if (!plots.empty()) std::filesystem::create_directories(plots);
 }
 

@@ -26,9 +26,7 @@ std::string contents(std::FILE* file) {
 
 }  // namespace
 
-void require_gnuplot() { run_gnuplot(""); }
-
-std::string run_gnuplot(const std::string& script) {
+std::optional<std::string> run_gnuplot(const std::string& script) {
   std::array<std::unique_ptr<std::FILE, CloseFile>, 3> streams;
   for (auto& stream : streams) stream.reset(std::tmpfile());
   if (!streams[0] || !streams[1] || !streams[2] ||
@@ -46,10 +44,7 @@ std::string run_gnuplot(const std::string& script) {
   const int error =
       posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
-    throw InputError(
-        "plots need gnuplot, which is not on the PATH; get it with `apt install gnuplot-nox` or "
-        "`conda install gnuplot`");
+  if (error != 0) return std::nullopt;
   int status = 0;
   if (waitpid(child, &status, 0) != child || status != 0)
     throw InputError("gnuplot failed: " + contents(streams[2].get()));

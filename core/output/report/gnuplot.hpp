@@ -1,13 +1,18 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 namespace talweg::report {
 
-/// Throws InputError, with how to get it, if gnuplot is not on the PATH.
-void require_gnuplot();
+constexpr const char* kNoGnuplot =
+    "plots need gnuplot, which is not on the PATH; get it with `apt install gnuplot-nox` or "
+    "`conda install gnuplot`";
 
-/// What gnuplot prints for a script. Throws InputError if it fails.
-std::string run_gnuplot(const std::string& script);
+/// What gnuplot prints for a script, or none if it is not on the PATH. Throws InputError if it
+/// fails.
+std::optional<std::string> run_gnuplot(const std::string& script);
+
+inline bool has_gnuplot() { return run_gnuplot("").has_value(); }
 
 }  // namespace talweg::report

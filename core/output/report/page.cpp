@@ -28,6 +28,10 @@ figure.small { width: 32%; min-width: min(100%, 280px) }
 figcaption { color: #555; font-size: 0.9em; padding: 0 1em; overflow-wrap: anywhere }
 )";
 
+std::string warning_html(std::string_view text) {
+  return "<p class=\"warning\">Warning: " + escaped(text) + "</p>\n";
+}
+
 }  // namespace
 
 void Page::heading(std::string_view text) { html_.back() += "<h2>" + escaped(text) + "</h2>\n"; }
@@ -36,9 +40,7 @@ void Page::paragraph(std::string_view text) {
   if (!text.empty()) html_.back() += "<p>" + escaped(text) + "</p>\n";
 }
 
-void Page::warning(std::string_view text) {
-  html_.back() += "<p class=\"warning\">Warning: " + escaped(text) + "</p>\n";
-}
+void Page::warning(std::string_view text) { html_.back() += warning_html(text); }
 
 void Page::code(std::string_view text) { html_.back() += "<pre>" + escaped(text) + "</pre>\n"; }
 
@@ -60,31 +62,35 @@ void Page::table(const TextTable& table, std::string_view fold) {
 
 void Page::figure(Figure figure, bool small) {
   if (figure.empty()) return;
-  html_.back() += small ? "<figure class=\"small\">" : "<figure>";
-  html_.push_back("<figcaption>" + escaped(figure.caption()) + "</figcaption></figure>");
-  figures_.push_back(std::move(figure));
+  html_.emplace_back();
+  figures_.emplace_back(std::move(figure), small);
 }
 
 void Page::save(const std::string& path, const std::string& plot_folder) const {
   constexpr std::string_view kSvgEnd = "</svg>";
   std::string script;
-  for (const Figure& figure : figures_) script += figure.script();
-  const std::string drawn = run_gnuplot(script);
+  for (const auto& [figure, small] : figures_) script += figure.script();
+  const std::optional<std::string> drawn = run_gnuplot(script);
   std::string html = fmt::format(
       "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" "
       "content=\"width=device-width\">\n"
       "<title>{0}</title><style>{1}</style></head><body>\n<h1>{0}</h1>\n",
       escaped(title_), kStyle);
+  if (!drawn) html += warning_html(kNoGnuplot);
   std::size_t end = 0;
   for (std::size_t k = 0; k < figures_.size(); ++k) {
-    const std::size_t start = drawn.find("<svg", end);
-    end = drawn.find(kSvgEnd, start);
+    html += html_[k];
+    if (!drawn) continue;
+    const auto& [figure, small] = figures_[k];
+    const std::size_t start = drawn->find("<svg", end);
+    end = drawn->find(kSvgEnd, start);
     if (end == std::string::npos)
       throw InputError("gnuplot drew no SVG; install a build that has its svg terminal");
-    const std::string svg = figures_[k].finish(drawn.substr(start, end + kSvgEnd.size() - start));
+    const std::string svg = figure.finish(drawn->substr(start, end + kSvgEnd.size() - start));
     if (!plot_folder.empty())
-      write_file(fmt::format("{}/{}.svg", plot_folder, figures_[k].name()), svg + "\n");
-    html += html_[k] + svg;
+      write_file(fmt::format("{}/{}.svg", plot_folder, figure.name()), svg + "\n");
+    html += fmt::format("<figure{}>{}<figcaption>{}</figcaption></figure>",
+                        small ? " class=\"small\"" : "", svg, escaped(figure.caption()));
   }
   if (!path.empty()) write_file(path, html + html_.back() + "</body></html>\n");
 }

@@ -25,7 +25,7 @@ class Page {
  private:
   std::string title_;
   std::vector<std::string> html_{""};  ///< What stands before each figure, and after the last.
-  std::vector<Figure> figures_;
+  std::vector<std::pair<Figure, bool>> figures_;  ///< With whether each is small.
 };
 
 }  // namespace talweg::report
