@@ -12,12 +12,14 @@ add_library(talweg_cpu OBJECT
   host_maths.cpp
   instruction_set.cpp
   label_rows.cpp
+  level_passes.cpp
   passes.cpp
   plain_steps.cpp
   row_kernel.cpp
   row_passes.cpp
   row_terms.cpp
   sparse_passes.cpp
+  term_tiles.cpp
   kernels/batch.cpp
   kernels/cross.cpp
   kernels/dense.cpp

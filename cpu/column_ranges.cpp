@@ -34,13 +34,10 @@ std::vector<Range> sparse_ranges(const RowBlock& rows) {
   for (Index i = 0; i < matrix.rows; ++i) {
     if (!(rows.weight(i) > 0)) continue;
     ++used_rows;
-    for (Index slot = 0; slot < matrix.slots; ++slot) {
-      const Index at = slot * matrix.column_stride + i * matrix.row_stride;
-      const double value = static_cast<const double*>(matrix.data)[at];
-      if (matrix.places[at] < 0) continue;
-      ranges[matrix.places[at]] += {value, value};
-      ++stored[matrix.places[at]];
-    }
+    matrix.visit_row(i, [&](Index column, double value) {
+      ranges[column] += {value, value};
+      ++stored[column];
+    });
   }
   for (Index j = 0; j < matrix.columns; ++j) {
     if (stored[j] < used_rows) ranges[j] += {0, 0};
@@ -55,7 +52,8 @@ std::vector<Range> column_ranges(const Machine& machine, const RowBlock& rows,
   const Index count = rows.columns.rows;
   const Index width = std::ssize(columns);
   // Stored by rows, a few rows at a time stay in cache while each column is read.
-  const Index tile = width > 1 && rows.columns.row_stride != 1 ? 256 : count;
+  const Index tile =
+      width > 1 && rows.columns.row_stride != 1 && !rows.columns.sparse() ? 256 : count;
   std::vector<Range> ranges(width * stretches);
   const int threads =
       useful_threads(machine.threads, stretches, 2 * static_cast<double>(count * width));

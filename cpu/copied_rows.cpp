@@ -11,6 +11,7 @@ struct Storage {
   Buffer<std::byte> targets;
   Buffer<std::int32_t> places;
   std::vector<std::int32_t> slot_of;
+  std::vector<Index> row_starts;
   std::vector<double> target;
   std::vector<double> weights;
   std::vector<double> offsets;
@@ -52,6 +53,27 @@ MatrixView copy_matrix(const MatrixView& matrix, Index stored, std::span<const I
   });
 }
 
+MatrixView copy_compressed(const MatrixView& matrix, std::span<const Index> rows,
+                           Storage& storage) {
+  std::vector<Index>& starts = storage.row_starts = {0};
+  starts.reserve(rows.size() + 1);
+  for (const Index row : rows)
+    starts.push_back(starts.back() + matrix.row_starts[row + 1] - matrix.row_starts[row]);
+  storage.values = Buffer<std::byte>(starts.back() * matrix.element_bytes());
+  storage.places = Buffer<std::int32_t>(starts.back());
+  return matrix.visit([&]<class T>(const T* values) {
+    T* to = reinterpret_cast<T*>(storage.values.data());
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const Index from = matrix.row_starts[rows[i]];
+      const Index count = starts[i + 1] - starts[i];
+      std::copy_n(values + from, count, to + starts[i]);
+      std::copy_n(matrix.places + from, count, storage.places.data() + starts[i]);
+    }
+    return MatrixView::compressed_rows(to, storage.places.data(), starts.data(), std::ssize(rows),
+                                       matrix.columns);
+  });
+}
+
 template <class T>
 std::span<const T> copy_vector(std::span<const T> values, std::span<const Index> rows,
                                std::vector<T>& to) {
@@ -67,8 +89,10 @@ HeldRows copy_rows(const RowBlock& from, std::span<const Index> rows, int thread
   const MatrixView& matrix = from.columns;
   const Index count = std::ssize(rows);
   const Index stored = matrix.sparse() ? matrix.slots : matrix.columns;
-  MatrixView copy = copy_matrix(matrix, stored, rows, threads, storage->values);
-  if (matrix.sparse()) {
+  MatrixView copy = matrix.compressed()
+                        ? copy_compressed(matrix, rows, *storage)
+                        : copy_matrix(matrix, stored, rows, threads, storage->values);
+  if (matrix.sparse() && !matrix.compressed()) {
     storage->places = Buffer<std::int32_t>(count * stored);
     copy_entries(matrix.places, matrix, stored, rows, threads, storage->places.data());
     storage->slot_of.assign(matrix.slot_of, matrix.slot_of + matrix.columns);

@@ -8,6 +8,7 @@
 #include "cpu/buffer.hpp"
 #include "cpu/column_ranges.hpp"
 #include "cpu/label_rows.hpp"
+#include "cpu/level_passes.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/passes.hpp"
 #include "cpu/plain_steps.hpp"
@@ -52,9 +53,17 @@ class CpuRows final : public ResidentRows {
   std::vector<double> gather(std::span<const Index> rows, std::span<const Index> columns) override {
     std::vector<double> values;
     values.reserve(rows.size() * (columns.size() + 1));
+    const MatrixView& matrix = rows_.columns;
+    std::vector<double> whole(
+        matrix.sparse() && 8 * std::ssize(columns) > matrix.columns ? matrix.columns : 0);
     for (const Index row : rows) {
+      std::ranges::fill(whole, 0.0);
+      if (!whole.empty())
+        matrix.visit_row(row, [&](Index column, double value) { whole[column] = value; });
       for (const Index column : columns)
-        values.push_back(column == kTargetColumn ? rows_.target[row] : rows_.columns(row, column));
+        values.push_back(column == kTargetColumn ? rows_.target[row]
+                         : whole.empty()         ? matrix(row, column)
+                                                 : whole[column]);
       values.push_back(rows_.weight(row));
     }
     return values;
@@ -73,6 +82,12 @@ class CpuRows final : public ResidentRows {
     if (point.basis.stacked()) return labels_.hessian_product(point, vector);
     return sweep({rows_.columns, {}, curvatures_at(point)},
                  {point.basis, vector, {}, point.arithmetic, true}, {}, nullptr);
+  }
+
+  LevelGram level_gram(const Point& point, std::span<const Index> border) override {
+    count_read(point.basis);
+    return sum_level_gram(machine_, {{rows_.columns, {}, curvatures_at(point)}, point.basis},
+                          border);
   }
 
   Score score(const Point& point) override {
@@ -291,11 +306,11 @@ class CpuRows final : public ResidentRows {
     if (curvatures_point_ && curvatures_point_->is(point)) return curvatures_;
     const double* margins = margins_at(point);
     curvatures_.resize(rows());
-    for (Index i = 0; i < rows(); ++i) {
+    reduce<double>(1, 40, [&](Index i) {
       const Row here = row(point, margins, i);
-      curvatures_[i] =
-          scalar::weighted_loss(point.loss, here.margin, here.target, here.weight).curvature;
-    }
+      return curvatures_[i] =
+                 scalar::weighted_loss(point.loss, here.margin, here.target, here.weight).curvature;
+    });
     curvatures_point_.emplace(point);
     return curvatures_;
   }
@@ -319,7 +334,7 @@ class CpuRows final : public ResidentRows {
     const int threads =
         useful_threads(machine_.threads, tasks, operations * static_cast<double>(rows()));
     for_each_task(tasks, threads, [&](Index task, int) {
-      Summary part;
+      Summary part{};
       for (Index i = rows() * task / tasks, end = rows() * (task + 1) / tasks; i < end; ++i)
         part += of_row(i);
       parts[task] = part;

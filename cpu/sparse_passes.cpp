@@ -22,7 +22,35 @@ std::vector<Number> join_triangles(std::vector<Number> gram, Index size) {
   return gram;
 }
 
+/// Turns sums of the stored columns into those of the terms.
+template <class Number>
+void apply_scales(const double* scales, SecondOrder order, SparseSpace<Number>& sums) {
+  const Index size = std::ssize(sums.gradient);
+  Number* second = sums.second.data();
+  for (Index j = 0; j < size; ++j) {
+    sums.gradient[j] = sums.gradient[j] * scales[j];
+    if (order == SecondOrder::moments) {
+      second[j] = second[j] * scales[j];
+      second[size + j] = second[size + j] * (scales[j] * scales[j]);
+    }
+    for (Index i = 0; i < size && order == SecondOrder::gram; ++i)
+      second[j * size + i] = second[j * size + i] * (scales[i] * scales[j]);
+  }
+}
+
 }  // namespace
+
+SparsePasses::SparsePasses(const Machine& machine, RowSource source, LossFunction loss)
+    : machine_(machine),
+      source_(std::move(source)),
+      unscaled_(source_.rows.columns.compressed() && source_.linear && !source_.shifted),
+      loss_(loss) {
+  if (!source_.rows.columns.compressed()) {
+    groups_ = groups_of(source_);
+  } else if (!unscaled_) {
+    compressed_.emplace(source_);
+  }
+}
 
 template <class Number>
 SparseSpace<Number> SparsePasses::add_up(const Number* coefficients, SecondOrder second,
@@ -39,8 +67,16 @@ SparseSpace<Number> SparsePasses::add_up(const Number* coefficients, SecondOrder
                                Buffer<std::int32_t>(entries),
                                Buffer<Number>(entries)};
   };
-  const SparsePass<Number> pass{
-      source_, groups_, loss_, coefficients, second, margins, extended_kernels(machine_.set)};
+  std::vector<Number> scaled(unscaled_ && coefficients != nullptr ? size : 0);
+  for (Index j = 0; j < std::ssize(scaled); ++j) scaled[j] = coefficients[j] * source_.scales()[j];
+  const SparsePass<Number> pass{source_,
+                                groups_,
+                                loss_,
+                                scaled.empty() ? coefficients : scaled.data(),
+                                second,
+                                margins,
+                                extended_kernels(machine_.set),
+                                compressed_ ? &*compressed_ : nullptr};
   const auto sweep = [&](Index begin, Index end, SparseSpace<Number>& space) {
     if constexpr (std::is_same_v<Number, double>) {
       sparse_kernels(machine_.set).sweep(pass, begin, end, space);
@@ -49,14 +85,19 @@ SparseSpace<Number> SparsePasses::add_up(const Number* coefficients, SecondOrder
     }
   };
 
-  // A group costs about as much as twenty dense multiply-adds, and a chunk must outweigh its sums.
-  const Index operations = 20 * std::ssize(groups_);
-  const Index chunk =
-      std::max(chunk_rows(rows, operations, SparseSpace<Number>::kRows), (size + count) / 4);
-  const Index chunks = divide_up(rows, chunk);
+  // An entry costs about as much as twenty dense multiply-adds, and a chunk must outweigh its sums.
+  const Index width = groups_.empty() ? source_.rows.columns.row_entries() : std::ssize(groups_);
+  const Index operations = 20 * width;
+  const Index additions = width * (second == SecondOrder::none      ? 1
+                                   : second == SecondOrder::moments ? 3
+                                                                    : 2 + width / 2);
+  const Index least = std::max(chunk_rows(rows, operations, SparseSpace<Number>::kRows),
+                               8 * (size + count) / additions);
+  const Index chunks = rows < 2 * least ? 1 : rows / least / 2 * 2;
   SparseSpace<Number> total = make_space();
-  if (chunks <= 1) {
+  if (chunks == 1) {
     sweep(0, rows, total);
+    if (unscaled_) apply_scales(source_.scales(), second, total);
     return total;
   }
   const int threads =
@@ -67,13 +108,14 @@ SparseSpace<Number> SparsePasses::add_up(const Number* coefficients, SecondOrder
   reduce_in_order(
       chunks, threads, static_cast<int>(spaces.size()),
       [&](Index task, int slot) {
-        sweep(task * chunk, std::min(rows, (task + 1) * chunk), spaces[slot]);
+        sweep(rows * task / chunks, rows * (task + 1) / chunks, spaces[slot]);
       },
       [&](int slot) {
         total.totals += std::exchange(spaces[slot].totals, {});
         move_sums(spaces[slot].gradient, total.gradient);
         move_sums(spaces[slot].second, total.second);
       });
+  if (unscaled_) apply_scales(source_.scales(), second, total);
   return total;
 }
 

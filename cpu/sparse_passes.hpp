@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "cpu/kernels/sparse.hpp"
 #include "cpu/machine.hpp"
 #include "cpu/passes.hpp"
@@ -8,8 +10,7 @@ namespace talweg::cpu {
 
 class SparsePasses final : public Passes {
  public:
-  SparsePasses(const Machine& machine, RowSource source, LossFunction loss)
-      : machine_(machine), source_(std::move(source)), groups_(groups_of(source_)), loss_(loss) {}
+  SparsePasses(const Machine& machine, RowSource source, LossFunction loss);
 
   RowTotals gradient(const double* coefficients, double* gradient, double* margins) override;
   /// It is always in float64, which costs no more.
@@ -24,7 +25,10 @@ class SparsePasses final : public Passes {
 
   Machine machine_;
   RowSource source_;
+  /// The kernels take compressed rows as they are stored, and the scales are applied outside.
+  bool unscaled_;
   std::vector<TermGroup> groups_;
+  std::optional<CompressedTerms> compressed_;
   LossFunction loss_;
 };
 

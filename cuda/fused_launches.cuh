@@ -71,6 +71,18 @@ inline void enqueue_gradient(Card& card, const RowsView& view, FusedPass pass,
   }
 }
 
+/// enqueue(coefficients, progress, to) must queue one run's gradient and loss.
+template <class Enqueue>
+void enqueue_steps(Card& card, const BatchView& batch, Index size, Index steps, Enqueue enqueue) {
+  auto* losses = card.workspace.results.hold<double>(batch.runs);
+  for (Index count = 0; count < steps; ++count) {
+    for (Index k = 0; k < batch.runs; ++k)
+      enqueue(batch.coefficients + k * size, batch.progress + k,
+              PartTotals{batch.gradients + k * size, size, losses + k});
+    launch(step_after_sums, batch.runs, kBlockSize, batch, losses);
+  }
+}
+
 /// Nothing here waits for the device: a stopped run's kernels return at once.
 inline void enqueue_burst(Card& card, const RowsView& view, FusedPass pass, const BatchView& batch,
                           Index steps) {
@@ -82,14 +94,10 @@ inline void enqueue_burst(Card& card, const RowsView& view, FusedPass pass, cons
       launch(pass.burst, some.runs, kBlockSize, view, some, count);
     });
   }
-  auto* losses = card.workspace.results.hold<double>(batch.runs);
-  for (Index count = 0; count < steps; ++count) {
-    for (Index k = 0; k < batch.runs; ++k) {
-      enqueue_gradient(card, view, pass, batch.coefficients + k * view.size, batch.progress + k,
-                       {batch.gradients + k * view.size, view.size, losses + k});
-    }
-    launch(step_after_sums, batch.runs, kBlockSize, batch, losses);
-  }
+  enqueue_steps(card, batch, view.size, steps,
+                [&](const double* coefficients, const RunProgress* progress, PartTotals to) {
+                  enqueue_gradient(card, view, pass, coefficients, progress, to);
+                });
 }
 
 }  // namespace

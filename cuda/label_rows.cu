@@ -78,7 +78,7 @@ class GpuLabelRows final : public MultinomialRows {
           bare_view(), labels, nullptr, probabilities_.hold<double>(labels * rows_), 0, rows_};
       auto* totals = totals_.hold<LabelTotals>(1);
       LabelSums sums;
-      if (arithmetic == Arithmetic::float64) {
+      if (arithmetic == Arithmetic::float64 && store_.sparse() == nullptr) {
         sums.matrix = by_products(ask, basis, to_double(coefficients), all, totals);
       } else {
         by_ordinary_passes(ask, basis, coefficients, arithmetic, all, totals);

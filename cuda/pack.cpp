@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "talweg/backend/anchored_terms.hpp"
+
 namespace talweg::gpu {
 namespace {
 
@@ -39,8 +41,8 @@ void pack(const char* from, Index bytes, void* to, int threads) {
 void pack(const MatrixView& matrix, void* to, int threads) {
   const Index entries = matrix.rows * matrix.columns;
   const Index bytes = matrix.element_bytes();
-  if (!matrix.sparse() && matrix.row_stride == matrix.columns &&
-      (matrix.column_stride == 1 || matrix.columns == 1) && !packs_by_columns(matrix))
+  if (matrix.row_stride == matrix.columns && (matrix.column_stride == 1 || matrix.columns == 1) &&
+      !packs_by_columns(matrix))
     return pack(static_cast<const char*>(matrix.data), entries * bytes, to, threads);
   matrix.visit([&]<class T>(const T*) {
     T* packed = static_cast<T*>(to);
@@ -55,6 +57,38 @@ void pack(const MatrixView& matrix, void* to, int threads) {
       }
     });
   });
+}
+
+HostLines compress(const MatrixView& sparse) {
+  HostLines lines{{0}};
+  lines.starts.reserve(sparse.rows + 1);
+  lines.places.reserve(sparse.rows * sparse.row_entries());
+  lines.values.reserve(lines.places.capacity());
+  std::vector<RowEntry> room;
+  for (Index row = 0; row < sparse.rows; ++row) {
+    for (const auto& [column, value] : sorted_row(sparse, row, room)) {
+      lines.places.push_back(column);
+      lines.values.push_back(value);
+    }
+    lines.starts.push_back(std::ssize(lines.places));
+  }
+  return lines;
+}
+
+HostLines transposed(const HostLines& lines, Index across) {
+  HostLines turned{std::vector<Index>(across + 2), std::vector<std::int32_t>(lines.places.size()),
+                   std::vector<double>(lines.values.size())};
+  for (const std::int32_t place : lines.places) ++turned.starts[place + 2];
+  std::partial_sum(turned.starts.begin(), turned.starts.end(), turned.starts.begin());
+  turned.starts.pop_back();
+  for (Index line = 0; line + 1 < std::ssize(lines.starts); ++line) {
+    for (Index at = lines.starts[line]; at < lines.starts[line + 1]; ++at) {
+      const Index to = turned.starts[lines.places[at] + 1]++;
+      turned.places[to] = static_cast<std::int32_t>(line);
+      turned.values[to] = lines.values[at];
+    }
+  }
+  return turned;
 }
 
 }  // namespace talweg::gpu

@@ -4,6 +4,7 @@
 
 #include "cuda/fused_launches.cuh"
 #include "cuda/gram.cuh"
+#include "cuda/sparse_passes.cuh"
 #include "cuda/summands.cuh"
 
 namespace talweg::gpu {
@@ -22,7 +23,9 @@ inline void merge_moments(Sums& sums, bool intercept) {
 /// of its last point. Each call must be inside Card::run.
 class RowPasses : public ResidentRows {
  public:
-  RowPasses(Card& card, RowStore store) : card_(card), store_(std::move(store)) {}
+  RowPasses(Card& card, RowStore store) : card_(card), store_(std::move(store)) {
+    if (store_.sparse() != nullptr) sparse_.emplace(card, *store_.sparse(), store_.stored());
+  }
 
   Index rows() const final { return store_.stored_so_far().rows; }
 
@@ -45,6 +48,7 @@ class RowPasses : public ResidentRows {
   /// As RowStore::stored_so_far.
   RowsView view_so_far(const Point& point) {
     const Basis& basis = point.basis;
+    if (sparse_) sparse_->set_basis(basis);
     RowsView view{store_.stored_so_far(),       card_.terms_of(basis), basis.size(),
                   basis.target_shift,           basis.target_scale,    point.loss,
                   margins_.hold<double>(rows())};
@@ -96,9 +100,9 @@ class RowPasses : public ResidentRows {
     if (point.arithmetic == Arithmetic::double_double) {
       enqueue_extended_margins(view, point);
       count_read(point.basis);
-      sums.gradient =
-          reduce(card_, ExtendedGradientOf{view, space().slopes.hold<DoubleDouble>(rows())},
-                 view.size, rows());
+      const DoubleDouble* slopes = space().slopes.hold<DoubleDouble>(rows());
+      sums.gradient = sparse_ ? sparse_->by_term(view, ProductWith<DoubleDouble>{slopes})
+                              : reduce(card_, ExtendedGradientOf{view, slopes}, view.size, rows());
     } else {
       enqueue_fused_pass(view, point);
       sums.gradient = to_extended(download(space().results.hold<double>(view.size), view.size));
@@ -110,7 +114,7 @@ class RowPasses : public ResidentRows {
   /// As ResidentRows::evaluate.
   Sums sums_at(const Point& point, Curvature curvature) {
     margins_point_.reset();
-    const bool at_once = curvature.order != SecondOrder::none &&
+    const bool at_once = !sparse_ && curvature.order != SecondOrder::none &&
                          std::max(point.arithmetic, curvature.arithmetic) == Arithmetic::float64 &&
                          FusedPass::takes_columns(point.basis, stored_columns());
     if (at_once) return sweep_with_curvature(point, curvature);
@@ -126,6 +130,7 @@ class RowPasses : public ResidentRows {
 
   Card& card_;
   RowStore store_;
+  std::optional<SparsePasses> sparse_;  ///< It has the basis of the last view.
 
  private:
   /// The same and the curvature, from one read of the rows.
@@ -205,8 +210,11 @@ class RowPasses : public ResidentRows {
 
   /// Leaves the gradient among the results.
   void enqueue_fused_pass(const RowsView& view, const Point& point) {
-    enqueue_gradient(card_, view, FusedPass::suiting(point.basis, view), upload_coefficients(point),
-                     nullptr, {space().results.hold<double>(view.size), view.size});
+    const double* coefficients = upload_coefficients(point);
+    const PartTotals to{space().results.hold<double>(view.size), view.size};
+    sparse_ ? sparse_->enqueue_gradient(view, coefficients, to)
+            : enqueue_gradient(card_, view, FusedPass::suiting(point.basis, view), coefficients,
+                               nullptr, to);
     count_read(point.basis);
   }
 
@@ -214,7 +222,8 @@ class RowPasses : public ResidentRows {
   void enqueue_extended_margins(const RowsView& view, const Point& point) {
     auto* slopes = space().slopes.hold<DoubleDouble>(rows());
     const ExtendedMarginOf margin{view, card_.upload(point.coefficients, space().coefficients)};
-    enqueue_reduction(card_, margin, rows(), std::ssize(point.coefficients), slopes);
+    sparse_ ? sparse_->enqueue_by_row(view, margin.coefficients, slopes)
+            : enqueue_reduction(card_, margin, rows(), std::ssize(point.coefficients), slopes);
     launch_each(finish_extended_margins, rows(), view, slopes);
     count_read(point.basis, point.coefficients.empty() ? 0 : 1);
   }
@@ -222,7 +231,8 @@ class RowPasses : public ResidentRows {
   template <class Number>
   Sums moments(const RowsView& view) {
     Sums sums;
-    for (const auto& term : reduce(card_, MomentsOf<Number>{view}, view.size, rows())) {
+    for (const auto& term : sparse_ ? sparse_->by_term(view, EntryMoments<Number>{})
+                                    : reduce(card_, MomentsOf<Number>{view}, view.size, rows())) {
       sums.term_sums.push_back(DoubleDouble{term.sum});
       sums.term_squares.push_back(DoubleDouble{term.squares});
     }

@@ -6,6 +6,7 @@
 #include <thrust/iterator/counting_iterator.h>
 
 #include "cuda/device_maths.cuh"
+#include "cuda/pack.hpp"
 
 namespace talweg::gpu {
 namespace {
@@ -46,9 +47,30 @@ __global__ void pick_rows(StoredRows whole, Index count, Index* places, double* 
 
 }  // namespace
 
+CompressedMatrix::CompressedMatrix(Card& card, const MatrixView& matrix) : rows(matrix.rows) {
+  if (rows > std::numeric_limits<std::int32_t>::max())
+    throw BackendError("a block has too many sparse rows");
+  const auto send = [&](const HostLines& lines, DeviceBuffer* to) {
+    return CompressedLines{card.upload_rows(std::span(lines.starts), to[0]),
+                           card.upload_rows(std::span(lines.places), to[1]),
+                           card.upload_rows(std::span(lines.values), to[2])};
+  };
+  HostLines lines = compress(matrix);
+  by_rows = send(lines, buffers_.data());
+  lines = transposed(lines, matrix.columns);
+  by_columns = send(lines, buffers_.data() + 3);
+  column_starts = std::move(lines.starts);
+}
+
 RowStore::RowStore(Card& card, const RowBlock& rows)
     : card_(&card), source_(rows), matrices_(std::make_shared<std::array<DeviceBuffer, 2>>()) {
-  stored_ = place(rows.columns, matrices_->front());
+  if (rows.columns.sparse() && !rows.columns.on_device()) {
+    sparse_ = std::make_shared<CompressedMatrix>(card, rows.columns);
+    stored_ = {
+        .rows = rows.columns.rows, .columns = rows.columns.columns, .compressed = sparse_->by_rows};
+  } else {
+    stored_ = place(rows.columns, matrices_->front());
+  }
   stored_.target = place(rows.target, target_);
   stored_.weights = place(rows.weights, weights_);
   stored_.offsets = place(rows.offsets, offsets_);
@@ -57,7 +79,7 @@ RowStore::RowStore(Card& card, const RowBlock& rows)
     stored_.clusters.at(way) = card.upload_rows(rows.clusters.at(way), clusters_.at(way));
   targets_ = place(rows.targets, matrices_->back());
   if (!rows.targets.on_device()) card.upload_rows(rows.targets, const_cast<void*>(targets_.values));
-  if (rows.columns.on_device()) sent_rows_ = stored_.rows;
+  if (rows.columns.on_device() || sparse_) sent_rows_ = stored_.rows;
   if (!rows.lasting) send_up_to(stored_.rows);
 }
 
@@ -96,7 +118,11 @@ void RowStore::send_up_to(Index row) const {
 }
 
 RowStore::RowStore(Card& card, const RowStore& whole, const Selection& selection)
-    : card_(&card), stored_(whole.stored()), targets_(whole.targets_), matrices_(whole.matrices_) {
+    : card_(&card),
+      stored_(whole.stored()),
+      targets_(whole.targets_),
+      matrices_(whole.matrices_),
+      sparse_(whole.sparse_) {
   const StoredRows& all = whole.stored_;
   Index count = std::ssize(selection.rows);
   Index* places = card.upload(selection.rows, places_);

@@ -4,6 +4,27 @@
 
 namespace talweg::gpu {
 
+/// Sparse values by rows, or by columns. Line k has the entries from starts[k] up to starts[k + 1],
+/// in order of their places across it.
+struct CompressedLines {
+  const Index* starts = nullptr;
+  const std::int32_t* places = nullptr;
+  const double* values = nullptr;
+};
+
+/// A sparse matrix both ways, so that every sum gathers, and none needs an atomic.
+struct CompressedMatrix {
+  CompressedMatrix(Card& card, const MatrixView& matrix);
+
+  CompressedLines by_rows;
+  CompressedLines by_columns;
+  Index rows;
+  std::vector<Index> column_starts;  ///< The host's copy.
+
+ private:
+  std::array<DeviceBuffer, 6> buffers_;
+};
+
 /// Rows in device memory, in the precision that they came in. Strides count elements.
 struct StoredRows {
   const void* values = nullptr;
@@ -18,6 +39,7 @@ struct StoredRows {
   const double* offsets = nullptr;  ///< Null for all zero.
   const int* folds = nullptr;
   std::array<const int*, kMaxClusterings> clusters{};
+  CompressedLines compressed;  ///< In place of `values`, if the rows are sparse.
 };
 
 /// Owns such rows, or borrows those that were on the card already.
@@ -30,7 +52,10 @@ class RowStore {
 
   /// The same rows with other weights and another target, and no offsets. It borrows them all.
   RowStore(const RowStore& whole, const double* weights, const double* target)
-      : card_(whole.card_), sent_rows_(whole.stored_.rows), stored_(whole.stored()) {
+      : card_(whole.card_),
+        sent_rows_(whole.stored_.rows),
+        stored_(whole.stored()),
+        sparse_(whole.sparse_) {
     stored_.weights = weights;
     stored_.target = target;
     stored_.offsets = nullptr;
@@ -40,6 +65,9 @@ class RowStore {
     send_up_to(stored_.rows);
     return stored_;
   }
+
+  /// Null unless the rows are sparse. A selection has its whole's.
+  const CompressedMatrix* sparse() const { return sparse_.get(); }
 
   /// RowBlock::targets, as the values of the same rows.
   const StoredRows& targets() const { return targets_; }
@@ -63,6 +91,7 @@ class RowStore {
   StoredRows stored_;
   StoredRows targets_;
   std::shared_ptr<std::array<DeviceBuffer, 2>> matrices_;
+  std::shared_ptr<const CompressedMatrix> sparse_;
   DeviceBuffer places_;
   DeviceBuffer target_;
   DeviceBuffer weights_;

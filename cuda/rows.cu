@@ -42,6 +42,8 @@ class GpuRows final : public RowPasses {
   std::vector<Range> ranges(std::span<const Index> columns, Index stretches) override {
     card_.usage.count_read(static_cast<double>(rows()), std::ssize(columns), stored_columns());
     return card_.run([&] {
+      if (sparse_ && stretches == 1 && columns.size() > 8)
+        return sparse_->ranges(bare_view(), columns);
       const RangeOf range{bare_view(), card_.upload(columns, space().arguments), stretches};
       return reduce(card_, range, std::ssize(columns) * stretches, divide_up(rows(), stretches));
     });
@@ -72,6 +74,12 @@ class GpuRows final : public RowPasses {
       return sweep(least_squares_view(weighted_by_curvature(point), nullptr),
                    {point.basis, vector, {}, point.arithmetic});
     });
+  }
+
+  LevelGram level_gram(const Point& point, std::span<const Index> border) override {
+    if (!sparse_) throw BackendError("dense rows have no levels");
+    count_read(point.basis, std::ssize(border) + 2);
+    return card_.run([&] { return sparse_->level_gram(weighted_by_curvature(point), border); });
   }
 
   Score score(const Point& point) override {
@@ -178,8 +186,16 @@ class GpuRows final : public RowPasses {
     if (runs.empty()) return;
     card_.run([&] {
       RowsView view = view_at({basis, {}, loss});
-      view.margins = nullptr;
-      enqueue_burst(card_, view, FusedPass::suiting(basis, view), batch_.load(card_, runs), steps);
+      const BatchView batch = batch_.load(card_, runs);
+      view.margins = sparse_ ? space().margins.hold<double>(rows()) : nullptr;
+      if (sparse_) {
+        enqueue_steps(card_, batch, view.size, steps,
+                      [&](const double* coefficients, const RunProgress*, PartTotals to) {
+                        sparse_->enqueue_gradient(view, coefficients, to);
+                      });
+      } else {
+        enqueue_burst(card_, view, FusedPass::suiting(basis, view), batch, steps);
+      }
       count_read(basis, batch_.save(runs, steps));
     });
   }

@@ -6,6 +6,20 @@
 namespace talweg::gpu {
 namespace {
 
+/// The first of list[first, end) that is not below `wanted`, or `end`.
+template <class T>
+TALWEG_DEVICE Index first_not_below(const T* list, Index first, Index end, Index wanted) {
+  while (first < end) {
+    const Index middle = (first + end) / 2;
+    if (list[middle] < wanted) {
+      first = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+  return first;
+}
+
 /// Stored rows with a basis and a loss, as kernels see them.
 struct RowsView {
   StoredRows stored;
@@ -27,14 +41,22 @@ struct RowsView {
     return row >= stored.rows ? 0 : stored.weights == nullptr ? 1 : stored.weights[row];
   }
 
+  TALWEG_DEVICE Index place_of(Index row) const {
+    return stored.places == nullptr ? row : stored.places[row];
+  }
+
   template <class T>
   TALWEG_DEVICE const T* values_of(Index row) const {
-    return static_cast<const T*>(stored.values) +
-           (stored.places == nullptr ? row : stored.places[row]) * stored.row_stride;
+    return static_cast<const T*>(stored.values) + place_of(row) * stored.row_stride;
   }
 
   TALWEG_DEVICE double value(Index row, Index column) const {
     if (column == kTargetColumn) return stored.target == nullptr ? 0 : stored.target[row];
+    if (const CompressedLines& lines = stored.compressed; lines.starts != nullptr) {
+      const Index end = lines.starts[place_of(row) + 1];
+      const Index found = first_not_below(lines.places, lines.starts[place_of(row)], end, column);
+      return found < end && lines.places[found] == column ? lines.values[found] : 0;
+    }
     const Index at = column * stored.column_stride;
     return stored.single ? values_of<float>(row)[at] : values_of<double>(row)[at];
   }

@@ -6,6 +6,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace talweg::python {
 namespace {
@@ -150,29 +151,51 @@ ColumnData column_of(const std::string& name, nb::handle column) {
           values};
 }
 
+Precision precision_of(nb::dlpack::dtype type) {
+  if (type == nb::dtype<float>()) return Precision::float32;
+  if (type == nb::dtype<double>()) return Precision::float64;
+  throw nb::type_error("the array must hold float64 or float32");
+}
+
 /// Lets Python run its signal handlers now and then, and stops the work if one raises.
 std::function<bool(const Progress&)> signal_check() {
-  return [last = 0.0](const Progress& progress) mutable {
-    if (std::abs(progress.seconds - last) < 0.04) return true;
+  return [last = 0.0, raised = false](const Progress& progress) mutable {
+    if (std::abs(progress.seconds - last) < 0.04) return !raised;
     last = progress.seconds;
     const nb::gil_scoped_acquire lock;
-    return PyErr_Occurred() == nullptr && PyErr_CheckSignals() == 0;
+    raised = PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+    return !raised;
   };
 }
 
 }  // namespace
 
 MatrixView view_of(const Matrix& matrix) {
-  const bool single = matrix.dtype() == nb::dtype<float>();
-  if (!single && matrix.dtype() != nb::dtype<double>())
-    throw nb::type_error("the array must hold float64 or float32");
   const MatrixView view{matrix.data(),
-                        single ? Precision::float32 : Precision::float64,
+                        precision_of(matrix.dtype()),
                         static_cast<Index>(matrix.shape(0)),
                         static_cast<Index>(matrix.shape(1)),
                         matrix.stride(0),
                         matrix.stride(1)};
   return matrix.device_type() == nb::device::cuda::value ? view.on_card(matrix.device_id()) : view;
+}
+
+AnyMatrix::AnyMatrix(nb::handle matrix) {
+  if (!nb::hasattr(matrix, "indptr")) {
+    dense_ = nb::cast<Matrix>(matrix);
+    view_ = view_of(dense_);
+    return;
+  }
+  values_ = nb::cast<decltype(values_)>(matrix.attr("data"));
+  places_ = nb::cast<decltype(places_)>(matrix.attr("indices"));
+  starts_ = nb::cast<decltype(starts_)>(matrix.attr("indptr"));
+  const auto [rows, columns] = nb::cast<std::pair<Index, Index>>(matrix.attr("shape"));
+  if (std::cmp_not_equal(starts_.size(), rows + 1) ||
+      std::cmp_greater(starts_(rows), std::min(values_.size(), places_.size())))
+    throw InputError("the sparse matrix's indptr does not fit its shape and its data");
+  view_ = MatrixView::compressed_rows(static_cast<const double*>(values_.data()), places_.data(),
+                                      starts_.data(), rows, columns);
+  view_.precision = precision_of(values_.dtype());
 }
 
 nb::ndarray<nb::numpy, double, nb::ndim<1>> array_of(std::vector<double> values) {

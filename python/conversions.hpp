@@ -19,6 +19,24 @@ using Values = nb::ndarray<const double, nb::ndim<1>, nb::c_contig, nb::device::
 using RowValues = nb::ndarray<const double, nb::ndim<1>, nb::c_contig>;
 
 MatrixView view_of(const Matrix& matrix);
+
+/// A dense array, or SciPy's compressed rows. Only indices of another type are copied.
+class AnyMatrix {
+ public:
+  explicit AnyMatrix(nb::handle matrix);
+  const MatrixView& view() const { return view_; }
+
+ private:
+  template <class... Kind>
+  using List = nb::ndarray<Kind..., nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+  Matrix dense_;
+  List<nb::ro> values_;
+  List<const std::int32_t> places_;
+  List<const Index> starts_;
+  MatrixView view_;
+};
+
 inline std::span<const double> span_of(const auto& values) {
   return {values.data(), values.is_valid() ? values.size() : 0};
 }

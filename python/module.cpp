@@ -26,10 +26,11 @@ auto unlocked(Work work) {
 }
 
 struct MatrixProblem {
-  MatrixProblem(const Matrix& x, const RowValues& y, const RowValues& weights, Options& options)
+  MatrixProblem(nb::handle x, const RowValues& y, const RowValues& weights, Options& options)
       : fit(take_fit_options(options)),
         terms(take_matrix_terms(options)),
-        predictors(view_of(x)),
+        held(x),
+        predictors(held.view()),
         target(span_of(y)) {
     options.take("class_weight");  // The estimator has put it into the weights.
     bool counts = false;
@@ -53,6 +54,7 @@ struct MatrixProblem {
 
   FitOptions fit;
   MatrixTerms terms;
+  AnyMatrix held;
   MatrixView predictors;
   std::span<const double> target;
   std::vector<Values> clusters;
@@ -216,10 +218,17 @@ void bind_fit(nb::module_& module) {
                  unlocked([&] { return export_model(fit.model, language, original_units); });
              return nb::make_tuple(made.code, made.inputs, made.notes);
            })
+      .def("absorbed_effects",
+           [](const Fit& fit) {
+             nb::list all;
+             for (AbsorbedEffects& each : absorbed_effects(fit.model))
+               all.append(nb::make_tuple(each.variable, each.levels, std::move(each.effects)));
+             return all;
+           })
       .def("model_text", model_text)
       .def("save", save_model)
       .def("predict_matrix",
-           [](const Fit& fit, const Matrix& x, bool margins) {
+           [](const Fit& fit, nb::handle x, bool margins) {
              Model model{fit.model.basis,
                          fit.model.weights,
                          fit.model.column_names,
@@ -227,15 +236,17 @@ void bind_fit(nb::module_& module) {
                          margins ? Loss::squared : fit.model.loss,
                          {},
                          fit.model.set};
-             const MatrixView view = view_of(x);
+             const AnyMatrix held(x);
+             const MatrixView& view = held.view();
              return array_of(unlocked([&] { return predict(model, view, fit.options.threads); }));
            })
       .def("predict_matrix_with",
-           [](const Fit& fit, const Matrix& x, const nb::dict& given) {
+           [](const Fit& fit, nb::handle x, const nb::dict& given) {
              Options options(given);
              const PredictOptions wanted = take_predict_options(options);
              options.require_all_taken();
-             const MatrixView view = view_of(x);
+             const AnyMatrix held(x);
+             const MatrixView& view = held.view();
              return array_of(
                  unlocked([&] { return predict(fit.model, view, wanted, fit.options.threads); }));
            })
@@ -270,7 +281,7 @@ void bind_work(nb::module_& module) {
   using nb::literals::operator""_a;
   module.def(
       "fit_matrix",
-      [](const Matrix& x, const RowValues& y, const RowValues& weights, nb::handle estimator,
+      [](nb::handle x, const RowValues& y, const RowValues& weights, nb::handle estimator,
          const nb::dict& given) {
         Options options(given);
         options.add_fields(estimator);
@@ -280,7 +291,7 @@ void bind_work(nb::module_& module) {
       "x"_a, "y"_a, "weights"_a.none(), "estimator"_a, "options"_a);
   module.def(
       "tune_matrix",
-      [](const Matrix& x, const RowValues& y, const RowValues& weights, const nb::dict& given) {
+      [](nb::handle x, const RowValues& y, const RowValues& weights, const nb::dict& given) {
         Options options(given);
         const TuneOptions lists = take_tune_options(options);
         const MatrixProblem problem(x, y, weights, options);
@@ -291,7 +302,7 @@ void bind_work(nb::module_& module) {
         });
       },
       "x"_a, "y"_a, "weights"_a.none(), "options"_a);
-  module.def("compare_matrix", [](const Matrix& x, const RowValues& y, const nb::dict& given) {
+  module.def("compare_matrix", [](nb::handle x, const RowValues& y, const nb::dict& given) {
     Options options(given);
     const CompareOptions wanted = take_compare_options(options);
     const MatrixProblem problem(x, y, {}, options);

@@ -29,13 +29,8 @@ void visit_entries(const MatrixView& matrix, Visit visit) {
 template <class Visit>
 void visit_stored_entries(const MatrixView& matrix, Visit visit) {
   if (!matrix.sparse()) return visit_entries(matrix, visit);
-  for (Index slot = 0; slot < matrix.slots; ++slot) {
-    for (Index row = 0; row < matrix.rows; ++row) {
-      const Index at = slot * matrix.column_stride + row * matrix.row_stride;
-      if (matrix.places[at] >= 0)
-        visit(row, matrix.places[at], static_cast<const double*>(matrix.data)[at]);
-    }
-  }
+  for (Index row = 0; row < matrix.rows; ++row)
+    matrix.visit_row(row, [&](Index column, double value) { visit(row, column, value); });
 }
 
 }  // namespace talweg

@@ -98,13 +98,14 @@ class TableFolds final : public Folds {
 
   void label_stream(Design& design) const {
     RowStream labelled = *design.stream;
-    labelled.for_each = [this, designer = designer_,
+    // The first stream owns what the design's shape points to.
+    labelled.for_each = [this, designer = designer_, unlabelled = design.stream,
                          recipe = design.recipe](const BlockVisitor& visit) {
       const ColumnLayout layout(*recipe);
       designer->for_each_block(
           layout, designer->block_rows(layout), {},
-          [&](Index stretch, const RowSelection& rows, Index first, RowBlock block) {
-            block.folds = std::span(folds_in(stretch, rows)).subspan(first, block.columns.rows);
+          [&](Index stretch, const RowSelection& rows, Index start, RowBlock block) {
+            block.folds = std::span(folds_in(stretch, rows)).subspan(start, block.columns.rows);
             visit(block);
           });
     };
@@ -220,6 +221,8 @@ class TableFolds final : public Folds {
 
 std::unique_ptr<Folds> table_folds(const Table& table, const TableTerms& terms,
                                    const FitOptions& options, const TuneOptions& tune_options) {
+  if (!terms.formula.empty() && !parse_formula(terms.formula).absorbed.empty())
+    throw InputError("cross-validation cannot go with a | in the formula; write + factor(…)");
   if (!tune_options.splits.empty())
     throw InputError("a table's folds are given by a fold column, not by splits");
   if (!terms.fold_column.empty() && tune_options.leave_one_out)

@@ -25,6 +25,18 @@ namespace {
 
 constexpr Index kMaxComparedTerms = 4000;
 
+/// For a Gram matrix or a QR in double-double.
+bool too_large(const Problem& problem) {
+  return problem.size() > kMaxComparedTerms || problem.skips_gram();
+}
+
+void require_in_memory(const Design& design) {
+  if (design.stream)
+    throw InputError(
+        "compare needs the whole table in one process's memory; give it fewer rows, or more " +
+        spelt(Option::memory));
+}
+
 struct Entry {
   std::string name;
   Answer answer;
@@ -42,21 +54,27 @@ class Comparator {
   }
 
   Comparison run(const Fit* against) {
-    require_comparable(design_);
-    warn_if_long();
+    require_in_memory(design_);
+    if (against != nullptr && design_.absorbed_terms > 0)
+      throw InputError("a saved model with a | in its formula cannot be compared");
+    if (design_.terms.size() <= kMaxComparedTerms) warn_if_long();
     try {
       if (run_fits()) {
         Dataset data(executors_.front(), design_, loss_of(design_, options_));
         const Problem problem(design_, options_, data);
-        problem.family.quadratic&& problem.penalty.quadratic() &&
-                (problem.penalty.uniform() || !problem.penalty.active())
-            ? check(problem)
-            : check_without_closed_form(problem);
+        const bool has_closed_form = problem.family.quadratic && problem.penalty.quadratic() &&
+                                     (problem.penalty.uniform() || !problem.penalty.active());
+        has_closed_form && !too_large(problem) ? check(problem)
+                                               : check_without_closed_form(problem);
         if (against != nullptr) check_model(problem, *against);
       }
     } catch (const Interruption&) {
       result_.interrupted = true;
     }
+    const Index listed = design_.terms.size() - design_.absorbed_terms;
+    result_.terms.resize(listed);
+    for (Contender& run : result_.contenders)
+      run.coefficients.resize(std::min(std::ssize(run.coefficients), listed));
     const auto passed = [](const Pair& pair) { return pair.worst().passed(); };
     result_.agree = !result_.interrupted && !result_.pairs.empty() &&
                     std::ranges::all_of(result_.pairs, passed);
@@ -168,25 +186,27 @@ class Comparator {
     const Fit& first = fits_.front();
     const ExactObjective exact(problem, first);
     const Problem one_label = problem.for_one_label();
-    const RawChecks raw(one_label);
+    const auto raw = too_large(problem) ? std::nullopt : std::make_optional<RawChecks>(one_label);
     const Index replayed = std::min(
         first.steps,
         std::clamp<Index>(20'000'000 / (problem.used_rows + 200) / problem.size(), 2, 1000));
     const std::vector<double> replay =
         plain_ ? exact.replay(first.step.value_or(0), replayed) : std::vector<double>();
     result_.not_checked.push_back(
-        {"closed_form", "this loss and penalty have none, so " +
-                            (plain_ ? fmt::format("the first {} steps were replayed", replayed)
-                                    : "the optimality conditions were checked") +
-                            " in extended precision"});
+        {"closed_form",
+         (raw ? "this loss and penalty have none, so " : "the terms are too many, so ") +
+             (plain_ ? fmt::format("the first {} steps were replayed", replayed)
+                     : "the optimality conditions were checked") +
+             " in extended precision"});
     for (std::size_t k = 0; k < fits_.size(); ++k) {
       Backend& backend = executors_[k].backend();
       Pair pair{fits_[k].backend, plain_ ? "replay" : "optimality",
                 plain_ ? std::vector{check_steps(problem, k, replayed, replay)}
                        : exact.optimality(fits_[k])};
-      std::ranges::copy(exact.sums(fits_[k], backend), std::back_inserter(pair.checks));
-      std::ranges::copy(raw.compare(raw.measure(backend), raw.exact()),
-                        std::back_inserter(pair.checks));
+      if (raw) {
+        pair.checks.append_range(exact.sums(fits_[k], backend));
+        pair.checks.append_range(raw->compare(raw->measure(backend), raw->exact()));
+      }
       result_.pairs.push_back(std::move(pair));
     }
     if (fits_.size() == 2 && (!plain_ || fits_[1].steps == first.steps)) {
@@ -244,13 +264,11 @@ class Comparator {
 }  // namespace
 
 void require_comparable(const Design& design) {
-  if (design.stream)
-    throw InputError(
-        "compare needs the whole table in one process's memory; give it fewer rows, or more " +
-        spelt(Option::memory));
+  require_in_memory(design);
   if (design.terms.size() > kMaxComparedTerms)
-    throw InputError(fmt::format("compare takes at most {} terms, and there are {}",
-                                 kMaxComparedTerms, design.terms.size()));
+    throw InputError(
+        fmt::format("a comparison of many fits takes at most {} terms, and there are {}",
+                    kMaxComparedTerms, design.terms.size()));
 }
 
 const Check& Pair::worst() const {

@@ -3,6 +3,7 @@
 #include "core/base/moments.hpp"
 #include "core/base/option.hpp"
 #include "core/compare/exact_rows.hpp"
+#include "core/compare/exact_sums.hpp"
 #include "core/compare/least_imbalance.hpp"
 #include "core/objective/family.hpp"
 #include "core/objective/stacking.hpp"
@@ -99,19 +100,14 @@ ExactObjective::ExactObjective(const Problem& problem, const Fit& fit)
       deviations_(problem.design.terms.size()),
       scales_(problem.design.terms.size()) {
   const Basis& terms = problem.design.terms;
-  ExtendedVector squares(terms.size());
-  for_each_exact_block(problem, terms, [&](const ExtendedMatrix& block) {
-    for (Index j = 0; j < terms.size(); ++j) {
-      if (terms.intercept()) means_[j] += dot(block.column(0), block.column(j), block.rows());
-      squares[j] += dot(block.column(j), block.column(j), block.rows());
-    }
-  });
+  const auto [sums, squares] = exact_term_sums(problem, terms);
   const DoubleDouble weight = terms.intercept() ? squares[0] : to_extended(problem.total_weight);
   for (Index j = terms.first_slope(); j < terms.size(); ++j) {
-    means_[j] = means_[j] / weight;
+    means_[j] = sums[j] / weight;
     deviations_[j] = std::sqrt(std::max((squares[j] / weight - means_[j] * means_[j]).hi, 0.0));
     if (problem.rounding_share(std::abs(means_[j].hi) / deviations_[j]) >= 1) deviations_[j] = 0;
     scales_[j] = problem.options.standardize ? deviations_[j] : 1;
+    if (j >= terms.size() - problem.design.absorbed_terms) scales_[j] = 0;
   }
   if (terms.intercept()) {
     means_[0] = {};
@@ -143,45 +139,31 @@ ExactObjective::RowTerms ExactObjective::row_terms(const Basis& basis,
   RowTerms result{ExtendedVector(count * margins.size()),
                   std::vector<double>(count * margins.size())};
   result.residuals.resize(count);
-  Index row = 0;
-  for_each_exact_block(problem_, basis, [&](const ExtendedMatrix& block) {
-    for (Index i = 0; i < block.rows(); ++i, ++row) {
-      const Long root = std::sqrt(Long{rows.weight(row)});
-      if (root == 0) continue;
-      DoubleDouble margin{};
-      for (Index k = 0; k < std::ssize(margins); ++k) {
-        margin = {};
-        for (Index j = 0; j < basis.size(); ++j)
-          margin += block(i, j) * weights[k * basis.size() + j];
-        margins[k] = as_long(margin) / root + (rows.offsets.empty() ? 0 : rows.offsets[row]);
-      }
-      const Long residual = as_long(margin - block(i, basis.size())) / root / basis.target_scale;
-      result.residuals[row] = residual;
-      const std::vector<Derivatives> all =
-          margins.size() > 1 ? multinomial_at(margins, static_cast<Index>(rows.target[row]))
-                             : std::vector{loss_at(loss_, margins[0], rows.target[row], residual)};
-      for (Index k = 0; k < std::ssize(all); ++k) {
-        const auto slope = static_cast<double>(root * all[k].slope);
-        result.slopes[k * count + row] = {slope, static_cast<double>(root * all[k].slope - slope)};
-        result.curvatures[k * count + row] = static_cast<double>(all[k].curvature);
-        result.loss += root * root * all[k].value;
-      }
-    }
-  });
+  visit_exact_margins(
+      problem_, basis, weights, [&](Index row, const ExtendedVector& sums, DoubleDouble target) {
+        const Long root = std::sqrt(Long{rows.weight(row)});
+        if (root == 0) return;
+        for (std::size_t k = 0; k < margins.size(); ++k)
+          margins[k] = as_long(sums[k]) / root + (rows.offsets.empty() ? 0 : rows.offsets[row]);
+        const Long residual = as_long(sums.back() - target) / root / basis.target_scale;
+        result.residuals[row] = residual;
+        const std::vector<Derivatives> all =
+            margins.size() > 1
+                ? multinomial_at(margins, static_cast<Index>(rows.target[row]))
+                : std::vector{loss_at(loss_, margins[0], rows.target[row], residual)};
+        for (Index k = 0; k < std::ssize(all); ++k) {
+          const auto slope = static_cast<double>(root * all[k].slope);
+          result.slopes[k * count + row] = {slope,
+                                            static_cast<double>(root * all[k].slope - slope)};
+          result.curvatures[k * count + row] = static_cast<double>(all[k].curvature);
+          result.loss += root * root * all[k].value;
+        }
+      });
   return result;
 }
 
 ExtendedVector ExactObjective::gradient(const Basis& basis, const RowTerms& rows) const {
-  const Index size = basis.size();
-  ExtendedVector sums(problem_.size());
-  Index first = 0;
-  for_each_exact_block(problem_, basis, [&](const ExtendedMatrix& block) {
-    for (Index j = 0; j < std::ssize(sums); ++j)
-      sums[j] += dot(block.column(j % size),
-                     &rows.slopes[j / size * problem_.design.row_count() + first], block.rows());
-    first += block.rows();
-  });
-  return sums;
+  return exact_products(problem_, basis, rows.slopes);
 }
 
 /// The u that minimises (u − value)² / 2 + strength × the penalty on u without its λ, by bisection.

@@ -40,10 +40,7 @@ void fill_block(const RowBlock& part, const Basis& basis, ExtendedMatrix& block)
            [=](Index i) { return mapped(value(i), term.shift, term.scale); });
     });
   }
-  fill(size, roots.data(), [&](Index i) {
-    return mapped(part.target[i], basis.target_shift, basis.target_scale) -
-           to_extended(part.offsets.empty() ? 0 : part.offsets[i] * basis.target_scale);
-  });
+  fill(size, roots.data(), [&](Index i) { return exact_target(part, basis, i); });
 }
 
 }  // namespace
@@ -53,6 +50,12 @@ double offset_size(const Problem& problem) {
   if (rows.offsets.empty()) return 0;
   const Moments offsets = Moments::of(rows.offsets, rows.weights);
   return std::hypot(offsets.average(), offsets.deviation());
+}
+
+DoubleDouble exact_target(const RowBlock& rows, const Basis& basis, Index row) {
+  const double scale = basis.target_scale;
+  return two_sum(rows.target[row] * scale, -basis.target_shift * scale) -
+         to_extended(rows.offsets.empty() ? 0 : rows.offsets[row] * scale);
 }
 
 Index exact_parts(const Problem& problem) {

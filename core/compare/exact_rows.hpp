@@ -16,6 +16,9 @@ struct ExactBlock {
   ExtendedMatrix rows;  ///< √w × [terms | target − offset]
 };
 
+/// Less its offset, in the basis's units.
+DoubleDouble exact_target(const RowBlock& rows, const Basis& basis, Index row);
+
 /// Calls `visit` with each part's blocks in order, and with several parts at once. They are made in
 /// double-double, by plain loops that share nothing with a backend's kernels.
 void in_exact_parts(const Problem& problem, const Basis& basis, Index parts,

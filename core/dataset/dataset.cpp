@@ -97,10 +97,14 @@ void Dataset::plan_parts() {
     const auto terms = static_cast<double>(design_.terms.size());
     const double rows =
         static_cast<double>(design_.row_count()) / (ranks() == nullptr ? 1 : ranks()->size());
-    const double gram_bytes = 16 * terms * std::min(terms, design_.stream ? terms : rows);
-    const Index row_bytes = shape.on_device() ? 0
-                                              : shape.columns * shape.element_bytes() +
-                                                    8 * design_.rows.targets.columns;
+    // Sparse rows are kept by columns too. Many such terms have no Gram matrix, but many vectors.
+    const double side = shape.sparse() ? std::min(terms, 5000.0) : terms;
+    const double gram_bytes =
+        16 * side * std::min(side, design_.stream ? side : rows) + 256 * (terms - side);
+    const Index row_bytes = shape.on_device()
+                                ? 0
+                                : (shape.sparse() ? 32 * shape.row_entries() : shape.row_bytes()) +
+                                      8 * design_.rows.targets.columns;
     const double room = (0.75 * free_bytes - gram_bytes) /
                         (static_cast<double>(row_bytes) + kRowOverhead + 32.0 * loss_.labels);
     if (room < rows) {

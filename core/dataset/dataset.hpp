@@ -83,6 +83,12 @@ class Dataset {
   /// Of each of a multinomial's labels.
   const std::vector<double>& weights_of_labels(LossFunction loss);
 
+  LevelGram level_gram(const Point& point, std::span<const Index> border);
+  /// Gives `visit` some of this process's rows at a time, each with the `rank` entries of w ℓ′ R φ.
+  /// The CPU makes them, since checking a GPU's would cost the same. It must not throw.
+  using ScoreVisitor = std::function<void(const RowBlock& rows, std::span<const double> scores)>;
+  void visit_scores(const Point& point, InverseRoot root, int threads, const ScoreVisitor& visit);
+
   Score score(const Point& point);
   Extremes extremes(const Point& point);
   /// The weighted median of the margins, or 0 if there are none. It is exact, and takes bounded

@@ -26,7 +26,8 @@ Index cached_rows(const Design& design) {
   constexpr Index kCachedEntries = Index{1} << 21;
   constexpr Index kMinRows = 8192;  // Enough to outweigh adding up a Gram matrix for each fold.
   const MatrixView& shape = design.rows.columns;
-  return std::max(kMinRows, kCachedEntries / (4 + (shape.sparse() ? shape.slots : shape.columns)));
+  return std::max(shape.sparse() ? kMinRows + 8 * shape.columns / shape.row_entries() : kMinRows,
+                  kCachedEntries / (4 + shape.row_entries()));
 }
 
 std::unique_ptr<ResidentRows> select_from(ResidentRows& part, Index first_row,

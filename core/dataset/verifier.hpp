@@ -50,6 +50,9 @@ class Verifier {
     return fits_ == 1 || mixed(fits_) % static_cast<std::uint64_t>(fits) < kSampledFits;
   }
 
+  /// Of either sign, and from a half to 1 in size. Every rank draws the same.
+  double draw();
+
   /// The answer rests on the claims so far, whatever follows them.
   void pin();
   /// Ends one fit of a batch. Unless it is `sampled`, only a gradient of squared loss is checked,
@@ -65,8 +68,6 @@ class Verifier {
   template <class Content>
   Claim& note(const Rows& rows, const Point& point, Content content);
   void combine(Claim claim);
-  /// Of either sign, and from a half to 1 in size. Every rank draws the same.
-  double draw();
 
   Executor& executor_;
   const Design& design_;

@@ -20,7 +20,8 @@ Bins::Bins(const Expression& call) {
   if (breaks_.empty() || std::ranges::adjacent_find(breaks_) != breaks_.end())
     throw FormulaFault{call.position, "cut() takes different breaks, as in cut(x, c(0, 10, 20))"};
   learnt_ = breaks_.size() == 1;
-  count_ = learnt_ ? settings.whole("breaks", 2, kMaxLevels).value_or(0) : std::ssize(breaks_) - 1;
+  count_ = learnt_ ? settings.whole("breaks", 2, kMaxGuessedLevels).value_or(0)
+                   : std::ssize(breaks_) - 1;
   if (learnt_) breaks_.clear();
   const Expression* labels = settings.find("labels");
   if (labels == nullptr) return;

@@ -35,6 +35,18 @@ void Numbering::add_new(double label) {
   }
 }
 
+std::vector<double> Numbering::sorted_labels() const {
+  std::vector<double> sorted;
+  sorted.reserve(labels_.size());
+  for (const int number : small_) {
+    if (number != kNone) sorted.push_back(labels_[number]);
+  }
+  if (hashed_ == 0) return sorted;
+  sorted = labels_;
+  std::ranges::sort(sorted);
+  return sorted;
+}
+
 void Numbering::share(Ranks* ranks) {
   if (ranks == nullptr) return;
   const std::vector<double> all = joined(ranks, std::move(labels_));

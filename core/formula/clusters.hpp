@@ -23,6 +23,7 @@ class Numbering {
   /// Leaves every rank with all the labels, and the same numbers.
   void share(Ranks* ranks);
   Index size() const { return std::ssize(labels_); }
+  std::vector<double> sorted_labels() const;
 
  private:
   /// Most labels are small whole numbers, which need no hashing.

@@ -42,6 +42,13 @@ class Parser {
     return result;
   }
 
+  bool take(std::string_view token) {
+    skip_spaces();
+    if (!source_.substr(next_).starts_with(token)) return false;
+    next_ += token.size();
+    return true;
+  }
+
   void expect(char wanted, std::string_view message) {
     if (!take({&wanted, 1})) fail(message);
   }
@@ -69,13 +76,6 @@ class Parser {
       return known.level == level && source_.substr(next_).starts_with(known.spelling);
     });
     return found == kOperators.end() ? nullptr : found;
-  }
-
-  bool take(std::string_view token) {
-    skip_spaces();
-    if (!source_.substr(next_).starts_with(token)) return false;
-    next_ += token.size();
-    return true;
   }
 
   void go_deeper() {
@@ -227,6 +227,8 @@ ParsedFormula parse_formula(std::string_view source) {
   parser.expect(
       '~', "expected ~ here, as in y ~ a + b (put a name with spaces or signs in `backticks`)");
   formula.terms = parser.chain(kSumLevel);
+  for (bool more = parser.take("|"); more; more = parser.take("+"))
+    formula.absorbed.push_back(parser.chain(kSumLevel + 1));
   parser.expect_end();
   return formula;
 }

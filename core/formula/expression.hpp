@@ -81,6 +81,7 @@ void for_each_data_node(Node& expression, const Visit& visit) {
 struct ParsedFormula {
   Expression target;
   Expression terms;
+  std::vector<Expression> absorbed;  ///< What follows a `|`.
 };
 
 /// Throw InputError, pointing at the place.

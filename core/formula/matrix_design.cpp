@@ -6,6 +6,7 @@
 #include "core/dataset/backends.hpp"
 #include "core/dataset/device_rows.hpp"
 #include "core/formula/clusters.hpp"
+#include "core/formula/features.hpp"
 #include "core/formula/monomial.hpp"
 #include "talweg/error.hpp"
 
@@ -83,19 +84,19 @@ Design make_design(const MatrixView& predictors, std::span<const double> target,
   if (!terms.offsets.empty())
     require_length("offsets", std::ssize(terms.offsets), "rows", predictors.rows);
 
+  require_term_count(static_cast<double>(predictors.columns + 1), kMaxStoredTerms);
+  require_well_formed(predictors);
+
   Design design;
   design.rows = {predictors, target, terms.weights, terms.offsets};
   if (!terms.counts.empty()) attach_counts(terms.counts, design);
   if (!terms.clusters.empty()) attach_clusters(terms.clusters, design);
   if (terms.labels.size() == 1) throw InputError("a target has two labels or more, or none");
   design.labels.names = terms.labels;
-  design.column_names = terms.names;
-  for (Index j = std::ssize(terms.names); j < predictors.columns; ++j) {
-    design.column_names.push_back("c" + std::to_string(j + 1));
-  }
+  design.column_names = terms.names.empty() ? feature_names(1, predictors.columns) : terms.names;
   const auto column_name = [&](const Power& power) { return design.column_names[power.variable]; };
   if (terms.degree == 1) {  // The common case needs no search for factors.
-    require_term_count(static_cast<double>(predictors.columns + 1));
+
     design.terms.terms.reserve(predictors.columns + 1);
     for (Index j = terms.intercept ? kNone : 0; j < predictors.columns; ++j)
       design.terms.terms.push_back({kNone, j});
@@ -118,6 +119,7 @@ Design make_design(const MatrixView& predictors, std::span<const double> target,
 
 Design make_design(const MatrixView& predictors, const MatrixView& targets,
                    const MatrixTerms& terms) {
+  if (targets.sparse()) throw InputError("the targets cannot be a sparse matrix");
   if (targets.columns <= 0) throw InputError("the targets have no columns");
   if (targets.on_device() && targets.device != predictors.device)
     throw InputError("the targets are on a card that the predictors are not on");

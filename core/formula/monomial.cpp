@@ -82,10 +82,10 @@ double count_products(int degree, const std::vector<bool>& first_power_only) {
 
 }  // namespace
 
-void require_term_count(double count) {
-  if (count <= static_cast<double>(kMaxTerms)) return;
+void require_term_count(double count, Index limit) {
+  if (count <= static_cast<double>(limit)) return;
   throw InputError(
-      fmt::format("the model would have {:.15g} terms, and the limit is {}", count, kMaxTerms));
+      fmt::format("the model would have {:.15g} terms, and the limit is {}", count, limit));
 }
 
 std::vector<Monomial> products_up_to(int degree, const std::vector<bool>& first_power_only) {

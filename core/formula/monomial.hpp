@@ -22,7 +22,7 @@ struct Power {
 using Monomial = std::vector<Power>;
 
 /// Throws InputError, with the count, if it is over the limit on terms.
-void require_term_count(double count);
+void require_term_count(double count, Index limit = kMaxTerms);
 
 /// All products of the variables up to a total degree, lowest degree first. Variables for which
 /// `first_power_only` holds are not raised.

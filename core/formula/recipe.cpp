@@ -4,9 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
-#include <unordered_set>
 
+#include "core/formula/clusters.hpp"
 #include "core/formula/level_finder.hpp"
 #include "core/formula/quantiles.hpp"
 #include "core/table/limits.hpp"
@@ -47,20 +46,20 @@ std::vector<double> data_quantiles(const Variable& variable, const TrainingRows&
   return exact_quantiles(stream, shares, rows.table.ranks.get());
 }
 
-/// The different numbers that `values_of` gives for the rows, sorted.
+/// The different numbers that visit_values(rows, visit) gives, sorted.
 template <class Values>
 std::vector<double> different_values(const TrainingRows& rows, Index most, const std::string& what,
-                                     Values values_of) {
-  std::unordered_set<double> own;
+                                     Values visit_values) {
+  Numbering numbering;
   rows.for_each([&](const RowSelection& part, std::span<const double>) {
-    for (const double value : values_of(part)) {
-      if (own.insert(value).second && std::ssize(own) > most)
+    visit_values(part, [&](double value) {
+      numbering.add(value);
+      if (numbering.size() > most)
         throw InputError(fmt::format("{} has more than the limit of {} levels", what, most));
-    }
+    });
   });
-  const std::set all(std::from_range,
-                     joined(rows.table.ranks.get(), std::vector(std::from_range, own)));
-  return {all.begin(), all.end()};
+  numbering.share(rows.table.ranks.get());
+  return numbering.sorted_labels();
 }
 
 Levels learn_levels(Variable& variable, const TrainingRows& rows, const Recipe& recipe) {
@@ -78,9 +77,10 @@ Levels learn_levels(Variable& variable, const TrainingRows& rows, const Recipe& 
     variable.bins->learn(ends[0], ends[1]);
   }
   return numeric_levels(
-      variable, different_values(rows, kMaxLevels, variable.label(), [&](const RowSelection& part) {
-        return part.evaluate(variable, recipe.scales);
-      }));
+      variable, different_values(
+                    rows, kMaxLevels, variable.label(), [&](const RowSelection& part, auto visit) {
+                      std::ranges::for_each(part.evaluate(variable, recipe.scales), visit);
+                    }));
 }
 
 /// As in R, a number counts levels from 1. One that is only a level's value means that level.
@@ -115,6 +115,20 @@ std::string Recipe::name(const Monomial& monomial) const {
   });
 }
 
+std::vector<std::string> Recipe::column_names() const {
+  std::vector<std::string> names = feature_names(first_feature, features);
+  names.reserve(columns.size());
+  for (const Monomial& monomial : columns) names.push_back(name(monomial));
+  return names;
+}
+
+std::vector<std::string> feature_names(Index first, Index count) {
+  std::vector<std::string> names;
+  names.reserve(count);
+  for (Index j = first; j < first + count; ++j) names.push_back("c" + std::to_string(j));
+  return names;
+}
+
 std::vector<Baseline> baselines_of(const Model& model) {
   return model.recipe ? model.recipe->baselines : std::vector<Baseline>();
 }
@@ -126,8 +140,12 @@ std::string spelling_of(const Column& column, double value) {
 
 Levels numeric_levels(std::vector<double> numbers) {
   Levels levels{{}, std::move(numbers)};
-  for (const double number : levels.numbers)
-    levels.names.push_back(fmt::format("{}", number + 0.0));
+  levels.names.reserve(levels.numbers.size());
+  for (const double number : levels.numbers) {
+    const bool whole = std::abs(number) < 1e15 && number == std::floor(number);  // That is quicker.
+    levels.names.push_back(whole ? std::to_string(static_cast<Index>(number))
+                                 : fmt::format("{}", number));
+  }
   return levels;
 }
 
@@ -167,7 +185,7 @@ std::map<double, Index> TrainingRows::counts(const std::string& column) const {
   std::unordered_map<double, Index> found;
   for_each([&](const RowSelection& rows, std::span<const double>) {
     const Column& source = rows.column(column);
-    if (source.kind == ColumnKind::text && std::ssize(source.levels) <= kMaxLevels) {
+    if (source.kind == ColumnKind::text && std::ssize(source.levels) <= kMaxGuessedLevels) {
       std::vector<Index> by_level(source.levels.size());
       rows.for_each_value(source, [&](double level) { ++by_level[static_cast<Index>(level)]; });
       for (Index level = 0; level < std::ssize(by_level); ++level) {
@@ -191,9 +209,10 @@ std::map<double, Index> TrainingRows::counts(const std::string& column) const {
 }
 
 Levels TrainingRows::levels(const std::string& column) const {
-  std::vector<double> values;
-  for (const auto& entry : counts(column)) values.push_back(entry.first);
   const Column& source = table.columns[names.at(column)];
+  std::vector<double> values = different_values(
+      *this, kMaxLevels, "column " + column,
+      [&](const RowSelection& rows, auto visit) { rows.for_each_value(source, visit); });
   if (source.kind != ColumnKind::text) return numeric_levels(std::move(values));
   Levels texts;
   for (const double value : values) texts.names.push_back(source.levels[static_cast<Index>(value)]);
@@ -203,8 +222,9 @@ Levels TrainingRows::levels(const std::string& column) const {
 std::vector<Index> TrainingRows::cells(const Recipe& recipe,
                                        std::span<const Index> variables) const {
   const std::vector<double> codes = different_values(
-      *this, kMaxTerms, "a product of categories",
-      [&](const RowSelection& rows) { return rows.cell_codes(recipe, variables); });
+      *this, kMaxTerms, "a product of categories", [&](const RowSelection& rows, auto visit) {
+        std::ranges::for_each(rows.cell_codes(recipe, variables), visit);
+      });
   return {codes.begin(), codes.end()};
 }
 
@@ -221,6 +241,7 @@ Recipe learn_recipe(const Formula& formula, const TableTerms& terms, const Train
     const Levels& levels = recipe.levels.emplace_back(learn_levels(variable, rows, recipe));
     recipe.baseline_levels.push_back(find_baseline(variable, levels, part));
   }
+  for (const Index variable : formula.absorbed) recipe.absorbed.push_back({variable});
   for (const Expression& offset : formula.offsets) learn_scales(offset, rows, recipe);
   return recipe;
 }

@@ -16,6 +16,27 @@ struct Standardisation {
 
 struct Contrasts;
 
+/// A category after a formula's `|`. Until it has effects, each of its levels is a stored column,
+/// after all others. From then on, it adds to the offsets.
+struct Absorbed {
+  Index variable = 0;
+  std::vector<double> effects;
+};
+
+/// What standard errors need to know of those categories. See absorption.hpp.
+struct AbsorbedCounts {
+  Index singletons = 0;
+  std::vector<Index> levels;    ///< Of each category, that have some other row.
+  std::vector<bool> nested;     ///< Whether each of its levels lies in one cluster, in either way.
+  std::vector<Index> clusters;  ///< Of each way, that have some other row.
+
+  /// As if the rows linked all levels. The constant is one of them.
+  Index parameters(bool with_nested) const;
+};
+
+/// c1, c2, … from that number on.
+std::vector<std::string> feature_names(Index first, Index count);
+
 /// All that turns a table's rows into stored columns, what was learnt from training rows included.
 struct Recipe {
   TableTerms terms;  ///< As they were asked for.
@@ -39,7 +60,17 @@ struct Recipe {
   /// Contrasts::parts, if the basis is of the contrasts. Otherwise it is empty.
   std::vector<std::vector<Index>> recoding;
 
+  std::vector<Absorbed> absorbed;
+  AbsorbedCounts absorbed_counts;  ///< Model files do not keep these.
+  /// Unless it is 0, the stored columns are this many features of a libsvm file.
+  Index features = 0;
+  Index first_feature = 1;
+  Index entries_per_row = 1;  ///< Of those, in training.
+
   std::string name(const Monomial& monomial) const;
+  /// Of all but absorbed levels.
+  std::vector<std::string> column_names() const;
+  bool absorbs_as_offsets() const { return !absorbed.empty() && !absorbed[0].effects.empty(); }
 };
 
 /// Some rows of a table.
@@ -49,6 +80,8 @@ class RowSelection {
       : table_(table), names_(names), rows_(rows) {}
 
   Index size() const { return std::ssize(rows_); }
+  const Table& table() const { return table_; }
+  std::span<const Index> indices() const { return rows_; }
   RowSelection part(Index first, Index count) const {
     return {table_, names_, rows_.subspan(first, count)};
   }

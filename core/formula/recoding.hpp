@@ -9,6 +9,9 @@
 // unpenalised fit is solved in those terms, and its coefficients are then recoded.
 namespace talweg {
 
+/// More levels than this are eliminated, and are solved as they are written.
+inline constexpr Index kMaxRecodedTerms = 2000;
+
 /// The same functions as a design's terms, with each category measured from its baseline.
 struct Contrasts {
   Basis terms;

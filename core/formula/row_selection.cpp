@@ -6,6 +6,7 @@
 #include <limits>
 #include <set>
 
+#include "core/formula/clusters.hpp"
 #include "core/formula/functions.hpp"
 #include "core/formula/level_finder.hpp"
 #include "core/formula/recipe.hpp"
@@ -27,6 +28,15 @@ void combine(std::vector<double>& left, char sign, const std::vector<double>& ri
 
 /// Replaces each number by its place among the levels, which run downward if the event was chosen.
 void find_numbers(std::vector<double>& values, std::span<const double> levels) {
+  if (levels.size() > 64 && 8 * values.size() > levels.size()) {
+    Numbering numbering;
+    for (const double level : levels) numbering.add(level);
+    for (double& value : values) {
+      const int number = numbering.find(value);
+      value = number == kNone ? kNoLevel : number;
+    }
+    return;
+  }
   const bool downward = levels.size() > 1 && levels[0] > levels[1];
   for (double& value : values) {
     const auto found =
@@ -154,6 +164,7 @@ std::vector<double> RowSelection::level_codes(const Column& column, const Levels
     find_numbers(codes, levels.numbers);
     return codes;
   }
+  if (column.levels == levels.names) return codes;
   LevelFinder finder(levels.names, column.notation.form == Notation::Form::words);
   std::vector<double> translated(column.levels.size());
   std::ranges::transform(column.levels, translated.begin(), [&](const std::string& name) {
@@ -223,7 +234,13 @@ std::vector<double> RowSelection::targets(const Expression& target, Loss loss,
 }
 
 std::vector<double> RowSelection::offsets(const Recipe& recipe) const {
-  std::vector<double> sum(recipe.offsets.empty() ? 0 : size());
+  std::vector<double> sum(recipe.offsets.empty() && !recipe.absorbs_as_offsets() ? 0 : size());
+  for (const auto& [variable, effects] : recipe.absorbed) {
+    if (effects.empty()) continue;
+    const std::vector<double> codes = level_codes(recipe, variable);
+    for (std::size_t i = 0; i < sum.size(); ++i)
+      sum[i] += std::isnan(codes[i]) ? kNoLevel : effects[static_cast<Index>(codes[i])];
+  }
   for (const Expression& offset : recipe.offsets)
     combine(sum, '+', evaluate(offset, recipe.scales));
   return sum;

@@ -11,6 +11,13 @@ namespace {
 /// A bit for each of a term's categories.
 using Subset = std::uint32_t;
 
+/// Large categories may have a few terms for each level, but not all their combinations.
+Index term_limit(const Recipe& recipe) {
+  Index levels = 0;
+  for (const Levels& each : recipe.levels) levels += std::ssize(each.names);
+  return std::clamp(4 * levels, kMaxTerms, kMaxStoredTerms);
+}
+
 /// One term's products. A cell is a level of each of its categories, and its pattern is the subset
 /// of them that are off their baselines. The cell is redundant if an earlier term spans the product
 /// of that subset with the term's numeric part.
@@ -84,7 +91,8 @@ class TermSplitter {
   Index cell_count(double most_per_term) const {
     double count = 1;
     for (const std::size_t k : categories_) count *= static_cast<double>(level_count(k));
-    if (count > most_per_term * kMaxTerms) require_term_count(count);
+    if (const Index limit = term_limit(recipe_); count > most_per_term * static_cast<double>(limit))
+      require_term_count(count, limit);
     return static_cast<Index>(count);
   }
 
@@ -173,10 +181,11 @@ std::vector<Monomial> split_levels(const Formula& formula, const TrainingRows& r
     return formula.terms;
   std::set<Monomial> spanned;
   if (formula.intercept) spanned.emplace();
+  const Index limit = term_limit(recipe);
   std::vector<Monomial> monomials;
   for (const Monomial& term : formula.terms) {
     monomials.append_range(TermSplitter(term, recipe).split(rows, spanned));
-    require_term_count(static_cast<double>(monomials.size() + (formula.intercept ? 1 : 0)));
+    require_term_count(static_cast<double>(monomials.size() + (formula.intercept ? 1 : 0)), limit);
   }
   return monomials;
 }

@@ -9,6 +9,7 @@
 #include "core/base/memory.hpp"
 #include "core/base/option.hpp"
 #include "core/base/threads.hpp"
+#include "core/formula/features.hpp"
 #include "core/formula/level_finder.hpp"
 #include "core/table/column_store.hpp"
 #include "talweg/backend/large_vector.hpp"
@@ -93,18 +94,22 @@ void require_known_cells(const Recipe& recipe, const RowSelection& rows) {
 }  // namespace
 
 ColumnLayout::ColumnLayout(const Recipe& recipe) : recipe_(recipe) {
+  std::vector<std::int32_t>& slot_of = *slot_of_;
   std::map<Monomial, std::int32_t> slots;
-  for (Monomial pattern : recipe.columns) {
+  Monomial pattern;
+  for (const Monomial& column : recipe.columns) {
+    pattern = column;
     for (Power& power : pattern) {
       if (recipe.variables[power.variable].category) power.level = 0;
     }
-    slot_of_.push_back(slots.emplace(std::move(pattern), slots.size()).first->second);
+    slot_of.push_back(slots.try_emplace(pattern, slots.size()).first->second);
   }
   // A slot costs more than a dense column does.
-  sparse_ = recipe.columns.size() >= 2 * slots.size() + 8;
-  if (!sparse_) std::iota(slot_of_.begin(), slot_of_.end(), 0);
+  absorbed_slots_ = recipe.absorbs_as_offsets() ? 0 : std::ssize(recipe.absorbed);
+  sparse_ = recipe.columns.size() >= 2 * slots.size() + 8 || absorbed_slots_ > 0;
+  if (!sparse_) std::iota(slot_of.begin(), slot_of.end(), 0);
   for (Index column = 0; column < std::ssize(recipe.columns); ++column) {
-    if (slot_of_[column] == std::ssize(slots_)) slots_.push_back({column});
+    if (slot_of[column] == std::ssize(slots_)) slots_.push_back({column});
     if (!sparse_) continue;
     std::size_t combination = 0;
     std::size_t combinations = 1;
@@ -114,18 +119,45 @@ ColumnLayout::ColumnLayout(const Recipe& recipe) : recipe_(recipe) {
       combination = combination * levels + power.level;
       combinations *= levels;
     }
-    require_memory(4 * static_cast<double>(combinations), "the combinations of levels");
-    std::vector<std::int32_t>& by_levels = slots_[slot_of_[column]].by_levels;
+    std::vector<std::int32_t>& by_levels = slots_[slot_of[column]].by_levels;
+    if (by_levels.empty())
+      require_memory(4 * static_cast<double>(combinations), "the combinations of levels");
     by_levels.resize(combinations, kNone);
     by_levels[combination] = static_cast<std::int32_t>(column);
+  }
+  for (Index k = 0; k < absorbed_slots_; ++k) {
+    slot_of.insert(slot_of.end(), recipe.levels[recipe.absorbed[k].variable].names.size(),
+                   static_cast<std::int32_t>(std::ssize(slots_) + k));
   }
 }
 
 MatrixView ColumnLayout::shape() const {
-  MatrixView view =
-      MatrixView::by_columns(static_cast<const double*>(nullptr), 0, std::ssize(slot_of_));
-  view.slots = sparse_ ? std::ssize(slots_) : 0;
+  static constexpr Index kNoEntries = 0;
+  MatrixView view = MatrixView::by_columns(static_cast<const double*>(nullptr), 0,
+                                           std::ssize(*slot_of_) + recipe_.features);
+  if (recipe_.features > 0) {
+    view.row_starts = &kNoEntries;
+    view.slots = recipe_.entries_per_row;
+  } else if (sparse_) {
+    view.slots = std::ssize(slots_) + absorbed_slots_;
+    view.slot_of = slot_of_->data();
+  }
   return view;
+}
+
+void ColumnLayout::write_absorbed(const RowSelection& rows, double* values, std::int32_t* places,
+                                  Index stride) const {
+  Index first_column = std::ssize(recipe_.columns);
+  for (Index k = 0; k < absorbed_slots_; ++k) {
+    const Index variable = recipe_.absorbed[k].variable;
+    const Index start = (std::ssize(slots_) + k) * stride;
+    std::fill_n(values + start, rows.size(), 1.0);
+    std::ranges::transform(
+        variable_values(recipe_, variable, rows), places + start, [&](double level) {
+          return static_cast<std::int32_t>(first_column + static_cast<Index>(level));
+        });
+    first_column += std::ssize(recipe_.levels[variable].names);
+  }
 }
 
 /// A variable at a time, so that only one is held besides the result.
@@ -135,6 +167,7 @@ void ColumnLayout::write(const RowSelection& rows, double* values, std::int32_t*
   std::vector<std::vector<std::pair<Index, Power>>> uses(recipe_.variables.size());
   std::vector<bool> started(slots_.size());
   for (Index slot = 0; slot < std::ssize(slots_); ++slot) {
+    if (sparse_) std::fill_n(places + slot * stride, count, 0);
     const Monomial& monomial = recipe_.columns[slots_[slot].first];
     if (const Column* column = raw_column(recipe_, monomial, rows)) {
       rows.copy(*column, values + slot * stride);
@@ -146,7 +179,10 @@ void ColumnLayout::write(const RowSelection& rows, double* values, std::int32_t*
   const std::vector<double> ones(count, 1);
   for (Index variable = 0; variable < std::ssize(uses); ++variable) {
     // A category of one level makes no column, but must still refuse other levels.
-    if (uses[variable].empty() && !recipe_.variables[variable].category) continue;
+    if (uses[variable].empty() &&
+        (!recipe_.variables[variable].category ||
+         std::ranges::contains(recipe_.absorbed, variable, &Absorbed::variable)))
+      continue;
     const std::vector<double> factors = variable_values(recipe_, variable, rows);
     const std::optional<Spline>& spline = recipe_.variables[variable].spline;
     std::vector<const Spline::Piece*> pieces(spline ? count : 0);
@@ -180,6 +216,7 @@ void ColumnLayout::write(const RowSelection& rows, double* values, std::int32_t*
     }
   }
   require_known_cells(recipe_, rows);
+  write_absorbed(rows, values, places, stride);
   for (Index slot = 0; slot < std::ssize(slots_) && sparse_; ++slot) {
     if (!started[slot]) std::ranges::copy(ones, values + slot * stride);
     for (std::int32_t& place : std::span(places + slot * stride, count))
@@ -188,32 +225,34 @@ void ColumnLayout::write(const RowSelection& rows, double* values, std::int32_t*
 }
 
 StoredColumns ColumnLayout::store(const RowSelection& rows, int threads) const {
-  if (std::optional<StoredColumns> borrowed = view_in_place(recipe_, rows))
+  if (recipe_.features > 0) return stored_features(recipe_, rows);
+  if (std::optional<StoredColumns> borrowed = sparse_ ? std::nullopt : view_in_place(recipe_, rows))
     return *std::move(borrowed);
   const Index count = rows.size();
   require_memory(row_bytes() * static_cast<double>(count),
-                 fmt::format("{} terms on {} rows", slot_of_.size(), count));
+                 fmt::format("{} terms on {} rows", slot_of_->size(), count));
   struct Storage {
     ColumnStore values;
-    std::vector<std::int32_t> places;
-    std::vector<std::int32_t> slot_of;
+    std::unique_ptr<std::int32_t[]> places;
+    std::shared_ptr<const void> slot_of;
   };
-  const auto storage = std::make_shared<Storage>(
-      Storage{{std::ssize(slots_), count, false},
-              large_vector<std::int32_t>(sparse_ ? slots_.size() * count : 0),
-              slot_of_});
-  constexpr Index kPart = 16384;
-  for_each_index((count + kPart - 1) / kPart, threads, [&](Index part) {
-    const Index first = part * kPart;
-    write(rows.part(first, std::min(kPart, count - first)), storage->values.column(0) + first,
-          sparse_ ? &storage->places[first] : nullptr, count);
+  const Index slots = std::ssize(slots_) + absorbed_slots_;
+  const std::size_t places = sparse_ ? slots * count : 0;
+  const auto storage = std::make_shared<Storage>(Storage{
+      {slots, count, false}, std::make_unique_for_overwrite<std::int32_t[]>(places), slot_of_});
+  prefer_huge_pages(storage->places.get(), sizeof(std::int32_t) * places);
+  // Each part looks all the levels up anew, and must outweigh that.
+  Index length = 16384;
+  for (const Levels& levels : recipe_.levels) length = std::max(length, std::ssize(levels.names));
+  for_each_index((count + length - 1) / length, threads, [&](Index part) {
+    const Index first = part * length;
+    write(rows.part(first, std::min(length, count - first)), storage->values.column(0) + first,
+          sparse_ ? storage->places.get() + first : nullptr, count);
   });
-  MatrixView view = MatrixView::by_columns(storage->values.column(0), count, std::ssize(slot_of_));
-  if (sparse_) {
-    view.slots = std::ssize(slots_);
-    view.places = storage->places.data();
-    view.slot_of = storage->slot_of.data();
-  }
+  MatrixView view = shape();
+  view.data = storage->values.column(0);
+  view.rows = view.column_stride = count;
+  if (sparse_) view.places = storage->places.get();
   return {view, storage};
 }
 

@@ -17,9 +17,9 @@ class ColumnLayout {
 
   const Recipe& recipe() const { return recipe_; }
 
-  /// A matrix with no rows, that shows the columns.
+  /// A matrix with no rows, that shows the columns. It lasts as long as any copy of this does.
   MatrixView shape() const;
-  double row_bytes() const { return (sparse_ ? 12 : 8) * static_cast<double>(slots_.size()); }
+  double row_bytes() const { return static_cast<double>(shape().row_bytes()); }
 
   /// Throws InputError for an undefined value, or a level that the recipe lacks.
   StoredColumns store(const RowSelection& rows, int threads) const;
@@ -31,12 +31,16 @@ class ColumnLayout {
     std::vector<std::int32_t> by_levels;
   };
 
+  void write_absorbed(const RowSelection& rows, double* values, std::int32_t* places,
+                      Index stride) const;
   void write(const RowSelection& rows, double* values, std::int32_t* places, Index stride) const;
 
   const Recipe& recipe_;
   bool sparse_ = false;
   std::vector<Slot> slots_;
-  std::vector<std::int32_t> slot_of_;
+  Index absorbed_slots_ = 0;  ///< They follow those.
+  std::shared_ptr<std::vector<std::int32_t>> slot_of_ =
+      std::make_shared<std::vector<std::int32_t>>();
 };
 
 }  // namespace talweg

@@ -8,6 +8,7 @@
 
 #include "core/base/memory.hpp"
 #include "core/base/option.hpp"
+#include "core/formula/features.hpp"
 #include "core/formula/level_finder.hpp"
 #include "core/formula/recoding.hpp"
 #include "core/formula/split_levels.hpp"
@@ -76,8 +77,40 @@ TableDesigner::TableDesigner(Table table, const TableTerms& terms)
                                    listed(labels_.names)));
   }
   if (!terms.event.empty()) choose_event(terms.event, formula_.target, labels_);
+  if (!formula_.absorbed.empty()) drop_levels_without_optimum();
   if (!terms.cluster.empty()) number_clusters();
   if (!terms.by.empty()) learn_groups();
+}
+
+void TableDesigner::drop_levels_without_optimum() {
+  if (!terms_.by.empty() || !formula_.targets.empty() || labels_.names.size() > 2) {
+    throw InputError(fmt::format("{} cannot go with a | in the formula; write + factor(…)",
+                                 !terms_.by.empty()         ? spelt(Option::by)
+                                 : formula_.targets.empty() ? "over two labels"
+                                                            : "several targets"));
+  }
+  if (terms_.drop_outliers) outliers_ = without_outliers({});
+  absorption_ = std::make_shared<Absorption>(
+      absorb_levels(formula_, terms_, training_rows(outliers_),
+                    [&](const RowSelection& rows) { return targets(rows); }));
+  notices_.append_range(absorption_->notices);
+  usable_rows_ -= absorption_->dropped_rows;
+  if (absorption_->dropped_rows > 0) every_row_.reset();
+}
+
+/// A level's name is only its category's, since it is never listed.
+void TableDesigner::add_absorbed_terms(Recipe& recipe, Design& design) const {
+  recipe.absorbed_counts = absorption_->counts;
+  Index column = std::ssize(design.column_names);
+  for (const Absorbed& category : recipe.absorbed) {
+    const Index levels = std::ssize(recipe.levels[category.variable].names);
+    for (std::vector<std::string>* names : {&design.column_names, &design.term_names})
+      names->insert(names->end(), levels, recipe.variables[category.variable].label());
+    design.absorbed_terms += levels;
+  }
+  design.terms.terms.reserve(design.term_names.size());
+  for (; column < std::ssize(design.column_names); ++column)
+    design.terms.terms.push_back({kNone, column});
 }
 
 void TableDesigner::learn_groups() {
@@ -230,6 +263,8 @@ void TableDesigner::for_each_stretch(
       std::erase_if(rows, [&](Index row) { return weights_->values(row, 0) == 0; });
     }
     keep_binned(cuts_, table_, names_, rows);
+    if (absorption_ && !absorption_->dropped.empty())
+      std::erase_if(rows, [&dropped = absorption_->dropped](Index row) { return dropped[row]; });
     if (filter && !rows.empty()) filter(stretch, rows);
     if (!rows.empty()) visit(stretch, {table_, names_, rows});
     ++stretch;
@@ -247,6 +282,7 @@ std::vector<double> TableDesigner::weights(const RowSelection& rows) const {
 }
 
 RowFilter TableDesigner::without_outliers(const RowFilter& filter) const {
+  if (outliers_) return both(filter, outliers_);
   struct Limit {
     MatrixView values;
     double mean;
@@ -334,14 +370,16 @@ Design TableDesigner::design(RowFilter filter) const {
   }
   TermTree tree =
       arrange_terms(split_levels(formula_, training_rows(filter), *recipe), formula_.intercept);
-  if (tree.terms.size() == 0) throw InputError("the model has no terms, not even an intercept");
   recipe->columns = std::move(tree.columns);
-  recipe->contrasts = find_contrasts(tree.monomials, *recipe);
+  if (!absorption_ && std::ssize(tree.monomials) <= kMaxRecodedTerms)
+    recipe->contrasts = find_contrasts(tree.monomials, *recipe);
   design.terms = std::move(tree.terms);
   for (const Monomial& monomial : tree.monomials)
     design.term_names.push_back(recipe->name(monomial));
-  for (const Monomial& monomial : recipe->columns)
-    design.column_names.push_back(recipe->name(monomial));
+  design.column_names = recipe->column_names();
+  if (absorption_) add_absorbed_terms(*recipe, design);
+  if (table_.features.compressed() && formula_.has_others) add_features(table_, *recipe, design);
+  if (design.terms.size() == 0) throw InputError("the model has no terms, not even an intercept");
   design.rows_dropped = all_rows_ - count + table_.rows_dropped;
   design.recipe = recipe;
   attach_rows(design, filter, count);

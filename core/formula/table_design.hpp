@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/formula/absorption.hpp"
 #include "core/formula/clusters.hpp"
 #include "core/formula/grouping.hpp"
 #include "core/formula/recipe.hpp"
@@ -68,6 +69,8 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   void check_weights(const std::vector<Index>& rows) const;
   void number_clusters();
   void learn_groups();
+  void drop_levels_without_optimum();
+  void add_absorbed_terms(Recipe& recipe, Design& design) const;
   std::vector<std::vector<double>> cluster_labels(const RowSelection& rows) const;
   struct OwnedBlock;
   OwnedBlock make_block(const ColumnLayout& layout, const RowSelection& rows) const;
@@ -87,6 +90,8 @@ class TableDesigner : public std::enable_shared_from_this<TableDesigner> {
   std::shared_ptr<const void> own_weights_;
   std::shared_ptr<const ClusterNumbering> clusters_;
   std::shared_ptr<const GroupFinder> groups_;
+  std::shared_ptr<const Absorption> absorption_;
+  RowFilter outliers_;  ///< Set if their limits are settled, as they are once levels are absorbed.
   Levels labels_;
   Index all_rows_ = 0;  ///< On all ranks.
   Index usable_rows_ = 0;

@@ -9,6 +9,7 @@
 
 #include "core/base/option.hpp"
 #include "core/formula/arithmetic.hpp"
+#include "core/formula/features.hpp"
 #include "core/formula/settings.hpp"
 #include "talweg/error.hpp"
 
@@ -125,7 +126,9 @@ class Binder {
   Formula from_formula() {
     ParsedFormula parsed = parse_formula(source_);
     bind_targets(std::move(parsed.target));
+    for (const Expression& category : parsed.absorbed) bind_absorbed(category);
     formula_.terms = expand(parsed.terms, true).terms();
+    if (!formula_.absorbed.empty()) formula_.intercept = true;  // The levels span it anyway.
     std::ranges::stable_sort(formula_.terms, {}, &Monomial::size);
     std::set<std::string> targets{spell(formula_.target, Spelling::source)};
     for (const Expression& target : formula_.targets)
@@ -178,7 +181,20 @@ class Binder {
     formula_.target = std::move(target);
   }
 
+  void bind_absorbed(const Expression& given) {
+    const Expression name = without_factor(given);
+    if (name.kind != Kind::name)
+      fail(given, "after |, name the columns of categories, as in y ~ x | firm + year");
+    const std::string& column = column_named(name).name;
+    if (names_in(formula_.target).contains(column))
+      fail(given, fmt::format("{} is in the target, so it cannot be absorbed", column));
+    reserved_[names_.at(column)] = true;
+    const Index variable = add_variable(Expression::column(column), true, true);
+    if (!std::ranges::contains(formula_.absorbed, variable)) formula_.absorbed.push_back(variable);
+  }
+
   std::vector<Index> other_columns() {
+    formula_.has_others = true;
     std::vector<Index> columns;
     for (Index j = 0; j < std::ssize(table_.columns); ++j) {
       const Column& column = table_.columns[j];
@@ -415,6 +431,7 @@ Formula without_unused_variables(Formula formula) {
   for (const Monomial& term : formula.terms) {
     for (const Power& power : term) moved[power.variable] = 0;
   }
+  for (const Index variable : formula.absorbed) moved[variable] = 0;
   std::vector<Variable> used;
   for (std::size_t k = 0; k < moved.size(); ++k) {
     if (moved[k] == kNone) continue;
@@ -422,6 +439,7 @@ Formula without_unused_variables(Formula formula) {
     used.push_back(std::move(formula.variables[k]));
   }
   formula.variables = std::move(used);
+  for (Index& variable : formula.absorbed) variable = moved[variable];
   for (Monomial& term : formula.terms) {
     for (Power& power : term) power.variable = moved[power.variable];
   }
@@ -452,6 +470,7 @@ void require_one_description(const TableTerms& terms) {
 
 Formula bind_formula(const Table& table, const TableTerms& terms) {
   require_one_description(terms);
+  if (table.features.compressed()) require_all_features(terms);
   Binder binder(table, terms);
   try {
     return without_unused_variables(terms.formula.empty()
@@ -485,6 +504,8 @@ std::vector<ColumnUse> columns_used(const TableTerms& terms,
     use(node.arguments[0], ColumnUse::category);
     if (has_dot(node)) std::ranges::replace(uses, ColumnUse::other, ColumnUse::category);
   });
+  for (const Expression& category : formula.absorbed)
+    for_each_node(category, [&](const Expression& node) { use(node, ColumnUse::category); });
   const bool labels =
       terms.loss == Loss::logistic && without_factor(formula.target).kind == Kind::name;
   const std::set<std::string> texts = text_names_in(formula.target);

@@ -19,6 +19,8 @@ struct Formula {
   std::vector<Monomial> terms;
   std::set<Index> left_out;  ///< Columns that "all others" passed over as unfit.
   std::vector<std::string> notices;
+  std::vector<Index> absorbed;  ///< The variables after a `|`.
+  bool has_others = false;      ///< It asks for all other columns.
 };
 
 /// Throws InputError for a fault in the formula or in the columns that it names.

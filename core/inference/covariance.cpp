@@ -6,6 +6,7 @@
 #include "core/base/option.hpp"
 #include "core/base/threads.hpp"
 #include "core/formula/recoding.hpp"
+#include "core/model/absorbed.hpp"
 #include "core/objective/family.hpp"
 #include "talweg/backend/host_maths.hpp"
 #include "talweg/error.hpp"
@@ -106,12 +107,14 @@ std::vector<double> covariance(const Fit& fit) {
   const int threads = fit.options.threads;
   const Eigen::MatrixXd scaled =
       product(columns.transpose(), held.middle_times(columns, threads), threads);
-  std::vector<double> matrix(size * size, NAN);
+  const Index first = hidden_terms(fit.model);
+  const Index listed = size - first;
+  std::vector<double> matrix(listed * listed, NAN);
   for (Index j = 0; j < std::ssize(fit.inference); ++j) {
     for (Index i = 0; i <= j; ++i) {
       if (!fit.inference[i] || !fit.inference[j]) continue;
-      matrix[j * size + i] = matrix[i * size + j] =
-          std::ldexp(scaled(i, j), written[i].exponent + written[j].exponent);
+      matrix[j * listed + i] = matrix[i * listed + j] = std::ldexp(
+          scaled(first + i, first + j), written[first + i].exponent + written[first + j].exponent);
     }
   }
   return matrix;

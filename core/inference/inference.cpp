@@ -2,10 +2,12 @@
 
 #include <boost/math/distributions/chi_squared.hpp>
 #include <numeric>
+#include <ranges>
 
 #include "core/base/option.hpp"
 #include "core/base/threads.hpp"
 #include "core/formula/recoding.hpp"
+#include "core/inference/eliminated.hpp"
 #include "core/inference/likelihood.hpp"
 #include "core/inference/sandwich.hpp"
 #include "core/inference/term_sets.hpp"
@@ -120,7 +122,9 @@ void warn_of_overdispersion(const Goodness& goodness, Fit& fit) {
 
 std::optional<double> degrees_of_freedom(const Problem& problem, const Goodness& goodness) {
   const std::vector<Clustering>& ways = problem.design.clusterings;
-  if (!ways.empty())
+  const Recipe* recipe = problem.design.recipe.get();
+  const bool like_fixest = recipe != nullptr && !recipe->absorbed.empty();
+  if (!ways.empty() && (!like_fixest || problem.family.dispersion == Dispersion::estimated))
     return static_cast<double>(std::ranges::min(ways, {}, &Clustering::count).count - 1);
   if (problem.family.dispersion == Dispersion::estimated) return goodness.freedom;
   return std::nullopt;
@@ -142,19 +146,28 @@ std::vector<Metric> infer(const Optimum& optimum, std::span<const double> consta
   const Goodness goodness = goodness_of(optimum, point, !constant.empty());
   std::vector<Metric> metrics = likelihood_metrics(optimum, goodness);
 
-  const Factor* factor = optimum.solver->gram_factor();
+  // Eliminated levels get no errors of their own, but count in the other terms'.
+  std::optional<BorderOptimum> border;
+  if (optimum.solver->elimination() != nullptr) border.emplace(optimum);
+  const Optimum& reported = border ? border->optimum() : optimum;
+  const Problem& counted = reported.objective->problem;
+  const Factor* factor = reported.solver->gram_factor();
+  if (factor == nullptr && problem.skips_gram())
+    fit.warnings.emplace_back(
+        "there are no standard errors: the terms are too many for a Gram matrix");
   const bool estimated = problem.family.dispersion == Dispersion::estimated;
   const bool robust = problem.options.errors != Errors::classical || !ways.empty();
-  if (factor == nullptr || optimum.solver->rank == 0 ||
+  if (factor == nullptr || reported.solver->rank == 0 ||
       ((estimated || robust) && goodness.freedom <= 0))
     return metrics;
 
   const auto covariance = std::make_shared<Covariance>(
-      Covariance{.root = inverse_root(*factor, problem.size(), problem.threads()),
+      Covariance{.root = inverse_root(*factor, counted.size(), problem.threads()),
                  .dispersion = estimated ? goodness.dispersion : 1,
-                 .degrees_of_freedom = degrees_of_freedom(problem, goodness)});
+                 .degrees_of_freedom = degrees_of_freedom(counted, goodness)});
   if (robust && !(estimated && goodness.deviance == 0)) {
-    Sandwich sandwich = make_sandwich(optimum, point, covariance->root);
+    Sandwich sandwich = border ? border->sandwich(point, covariance->root)
+                               : make_sandwich(optimum, point, covariance->root);
     covariance->middle = std::move(sandwich.middle);
     if (sandwich.exact_rows > 0) {
       fit.warnings.push_back(fmt::format(
@@ -167,12 +180,22 @@ std::vector<Metric> infer(const Optimum& optimum, std::span<const double> consta
     warn_of_overdispersion(goodness, fit);
   }
 
-  fit.clusters.assign(ways.begin(), ways.size() > 2 ? ways.begin() + 2 : ways.end());
+  fit.clusters.assign_range(counted.design.clusterings | std::views::take(2));
   fit.degrees_of_freedom = covariance->degrees_of_freedom;
-  describe_coefficients(optimum, *covariance, fit);
   const auto after_freedom = std::ranges::find(metrics, "df_residual", &Metric::name) + 1;
-  metrics.insert_range(after_freedom, test_terms(optimum, *covariance, constant, fit));
-  if (covariance->root.allFinite() && covariance->middle.allFinite())
+  if (border) {
+    Fit part = border->part_of(fit);
+    describe_coefficients(reported, *covariance, part);
+    test_terms(reported, *covariance, {}, part);
+    border->merge(std::move(part), fit);
+    if (const std::optional<double> within = border->within_r2(covariance->root))
+      metrics.insert(metrics.begin(), {"within_r2", within});
+  } else {
+    describe_coefficients(optimum, *covariance, fit);
+    metrics.insert_range(after_freedom, test_terms(optimum, *covariance, constant, fit));
+  }
+  const bool has_all_terms = counted.size() == problem.size() - problem.design.absorbed_terms;
+  if (has_all_terms && covariance->root.allFinite() && covariance->middle.allFinite())
     fit.model.covariance = covariance;
   return metrics;
 }

@@ -9,7 +9,8 @@ namespace talweg {
 
 std::vector<TermSet> term_sets(const Design& design) {
   const Recipe* recipe = design.recipe.get();
-  if (recipe == nullptr && design.terms.linear() && design.margins() == 1) return {};
+  if ((recipe == nullptr || recipe->features > 0) && design.terms.linear() && design.margins() == 1)
+    return {};
   // A matrix's variables are its columns.
   const auto factors_of = [&](Index column) {
     return recipe != nullptr ? recipe->columns[column] : Monomial{{column}};

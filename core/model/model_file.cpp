@@ -5,8 +5,10 @@
 #include "core/base/atomic_file.hpp"
 #include "core/formula/recipe.hpp"
 #include "core/formula/settings.hpp"
+#include "core/model/absorbed.hpp"
 #include "core/model/many_fits_json.hpp"
 #include "core/model/sealed_json.hpp"
+#include "core/model/term_lists_json.hpp"
 #include "core/model/uncertainty_json.hpp"
 #include "core/objective/family.hpp"
 #include "core/objective/stacking.hpp"
@@ -80,13 +82,9 @@ Json recipe_to_json(const Recipe& recipe) {
         {{"expression", expression}, {"mean", scale.mean}, {"deviation", scale.deviation}});
   Json offsets = Json::array();
   for (const Expression& offset : recipe.offsets) offsets.push_back(source_of(offset));
-  Json columns = Json::array();
-  for (const Monomial& monomial : recipe.columns) {
-    Json& factors = columns.emplace_back();
-    for (const Power& power : monomial)
-      factors.push_back(
-          {{"variable", power.variable}, {"level", power.level}, {"exponent", power.exponent}});
-  }
+  Json absorbed = Json::array();
+  for (const Absorbed& category : recipe.absorbed)
+    absorbed.push_back({{"variable", category.variable}, {"effects", category.effects}});
   return {{"asked",
            {{"target", terms.target},
             {"degree", terms.degree},
@@ -110,7 +108,10 @@ Json recipe_to_json(const Recipe& recipe) {
           {"cells", cells},
           {"recoding", recipe.recoding},
           {"scales", scales},
-          {"columns", columns}};
+          {"absorbed", absorbed},
+          {"features", recipe.features},
+          {"first_feature", recipe.first_feature},
+          {"columns", monomials_to_json(recipe.columns)}};
 }
 
 Variable variable_from_json(const Json& source, bool category, const Recipe& recipe) {
@@ -182,39 +183,40 @@ Recipe recipe_from_json(const Json& json, Loss loss) {
       require(k >= 0 && k < std::ssize(recipe.variables) && recipe.variables[k].category, "cells");
     entry.at("seen").get_to(recipe.cells[categories]);
   }
-  for (const Json& factors : json.at("columns")) {
-    Monomial& monomial = recipe.columns.emplace_back();
-    for (const Json& factor : factors) {
-      const Power& power = monomial.emplace_back(
-          Power{factor.at("variable"), factor.at("level"), factor.at("exponent")});
+  for (const Json& entry : json.value("absorbed", Json::array())) {
+    const auto& [k, effects] =
+        recipe.absorbed.emplace_back(entry.at("variable"), entry.at("effects"));
+    require(k >= 0 && k < std::ssize(recipe.variables) && recipe.variables[k].category &&
+                !effects.empty() && effects.size() == recipe.levels[k].names.size(),
+            "absorbed levels");
+  }
+  recipe.columns = monomials_from_json(json.at("columns"));
+  recipe.features = json.value("features", 0);
+  recipe.first_feature = json.value("first_feature", 1);
+  require(recipe.features >= 0 && recipe.features < kMaxStoredTerms &&
+              (recipe.first_feature == 0 || recipe.first_feature == 1) &&
+              (recipe.features == 0 || recipe.variables.empty()),
+          "features");
+  for (const Monomial& monomial : recipe.columns) {
+    for (const Power& power : monomial) {
       require(power.variable >= 0 && power.variable < std::ssize(recipe.variables) &&
                   power.level >= (recipe.levels[power.variable].names.empty() ? kNone : 0) &&
                   power.level < std::ssize(recipe.levels[power.variable].names) &&
                   power.exponent >= 1,
               "columns");
     }
-    require(!monomial.empty(), "columns");
   }
   return recipe;
 }
 
 Json model_to_json(const Model& model) {
-  Json terms = Json::array();
-  for (Index j = 0; j < model.basis.size(); ++j) {
-    const Term& term = model.basis.terms[j];
-    terms.push_back({{"parent", term.parent},
-                     {"column", term.column},
-                     {"shift", term.shift},
-                     {"scale", term.scale},
-                     {"weight", model.weights[j]}});
-  }
   Json json{{"labels", model.labels.names},
             {"numeric_labels", model.labels.numbers},
-            {"columns", model.column_names},
+            {"columns", column_names_to_json(model)},
             {"recipe", model.recipe ? recipe_to_json(*model.recipe) : Json()},
             {"target_shift", model.basis.target_shift},
             {"target_scale", model.basis.target_scale},
-            {"basis", terms}};
+            {"basis", basis_to_json(model)}};
   if (shape_option(model.loss) != nullptr) json["shape"] = model.shape;
   json.update(model_uncertainty_json(model));
   return json;
@@ -222,21 +224,21 @@ Json model_to_json(const Model& model) {
 
 Model model_from_json(const Json& json, Loss loss) {
   Model model{.basis = {{}, json.at("target_shift"), json.at("target_scale")},
-              .column_names = json.at("columns"),
               .loss = loss,
               .labels = {json.at("labels"), json.at("numeric_labels")}};
   if (const ShapeOption* shape = shape_option(loss)) {
     model.shape = json.at("shape");
     require(shape->valid(model.shape), "loss and shape");
   }
+  if (!json.at("recipe").is_null())
+    model.recipe = std::make_shared<Recipe>(recipe_from_json(json.at("recipe"), loss));
+  model.column_names = column_names_from_json(json.at("columns"), model);
+  read_basis(json.at("basis"), model);
   // A multinomial's terms are the same for each label.
   const Index margins = std::max(loss_of(model).labels, 1);
-  for (const Json& entry : json.at("basis")) {
-    model.weights.push_back(entry.at("weight"));
-    const Index j = model.basis.size();
-    if (j * margins >= std::ssize(json.at("basis"))) continue;
-    const Term& term = model.basis.terms.emplace_back(
-        Term{entry.at("parent"), entry.at("column"), entry.at("shift"), entry.at("scale")});
+  model.basis.terms.resize(model.basis.size() / margins);
+  for (Index j = 0; j < model.basis.size(); ++j) {
+    const Term& term = model.basis.terms[j];
     require(
         (term.parent == kNone || (term.parent >= model.basis.first_slope() && term.parent < j)) &&
             term.column >= (j == 0 ? kNone : 0) && term.column < std::ssize(model.column_names),
@@ -250,9 +252,10 @@ Model model_from_json(const Json& json, Loss loss) {
            model.labels.numbers.size() == model.labels.names.size()),
       "labels");
   read_model_uncertainty(json, model);
-  if (json.at("recipe").is_null()) return model;
-  model.recipe = std::make_shared<Recipe>(recipe_from_json(json.at("recipe"), loss));
-  require(model.recipe->columns.size() == model.column_names.size(), "columns");
+  if (!model.recipe) return model;
+  require(
+      std::ssize(model.recipe->columns) + model.recipe->features == std::ssize(model.column_names),
+      "columns");
   const auto is_term = [&](Index j) { return j >= 0 && j < model.basis.size(); };
   for (const std::vector<Index>& parts : model.recipe->recoding) {
     require(std::ssize(model.recipe->recoding) == model.basis.size() && !parts.empty() &&
@@ -263,19 +266,6 @@ Model model_from_json(const Json& json, Loss loss) {
 }
 
 Json results_to_json(const Fit& fit) {
-  Json terms = Json::array();
-  for (std::size_t j = 0; j < fit.terms.size(); ++j) {
-    Json& term = terms.emplace_back(
-        Json{{"name", fit.terms[j]}, {"coefficient", fit.set ? 0 : fit.coefficients[j]}});
-    if (fit.inference.empty()) continue;
-    const std::optional<Inference>& found = fit.inference[j];
-    term["inference"] = !found ? Json()
-                               : Json{{"standard_error", found->standard_error},
-                                      {"statistic", or_null(found->statistic)},
-                                      {"p_value", or_null(found->p_value)},
-                                      {"lower", found->lower},
-                                      {"upper", found->upper}};
-  }
   Json metrics = Json::object();
   for (const Metric& metric : fit.metrics) metrics[metric.name] = or_null(metric.value);
   Json json{{"status", name_of(fit.status)},
@@ -296,7 +286,7 @@ Json results_to_json(const Fit& fit) {
             {"metrics", metrics},
             {"warnings", fit.warnings},
             {"at_bounds", fit.at_bounds},
-            {"terms", terms}};
+            {"terms", terms_to_json(fit)}};
   if (fit.theta) json["theta"] = *fit.theta;
   json.update(fit_uncertainty_json(fit));
   return json;
@@ -328,18 +318,8 @@ void read_results(const Json& json, Fit& fit) {
   }
   for (const auto& [name, value] : json.at("metrics").items())
     fit.metrics.push_back({name, optional_of<double>(value)});
-  for (const Json& term : json.at("terms")) {
-    fit.terms.push_back(term.at("name"));
-    fit.coefficients.push_back(term.at("coefficient"));
-    if (!term.contains("inference")) continue;
-    const Json& found = term.at("inference");
-    fit.inference.emplace_back();
-    if (found.is_null()) continue;
-    fit.inference.back() = {found.at("standard_error"), optional_of<double>(found.at("statistic")),
-                            optional_of<double>(found.at("p_value")), found.at("lower"),
-                            found.at("upper")};
-  }
-  require(fit.terms.size() == fit.model.weights.size() &&
+  read_terms(json.at("terms"), fit);
+  require(std::ssize(fit.terms) + hidden_terms(fit.model) == std::ssize(fit.model.weights) &&
               (fit.inference.empty() || fit.inference.size() == fit.terms.size()),
           "terms");
 }

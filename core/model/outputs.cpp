@@ -4,6 +4,7 @@
 
 #include "core/base/option.hpp"
 #include "core/dataset/backends.hpp"
+#include "core/model/absorbed.hpp"
 #include "core/objective/family.hpp"
 #include "talweg/error.hpp"
 #include "talweg/many_fits.hpp"
@@ -32,6 +33,8 @@ void validate(const Model& model, const PredictOptions& options) {
   if (model.basis.stacked() && (options.residuals || options.interval != Interval::none))
     throw InputError(
         "a model of more than two labels gives probabilities, with no residuals or intervals");
+  if (options.interval != Interval::none && absorbs(model))
+    throw InputError("the levels after a | have no standard errors, so there are no intervals");
   if (options.residuals && options.interval != Interval::none)
     throw InputError("residuals have no interval");
 }

@@ -2,8 +2,9 @@
 #include <fmt/ranges.h>
 
 #include "core/dataset/device_rows.hpp"
-#include "core/formula/stored_columns.hpp"
+#include "core/formula/features.hpp"
 #include "core/formula/table_design.hpp"
+#include "core/model/absorbed.hpp"
 #include "core/model/extrapolation.hpp"
 #include "core/model/model_set.hpp"
 #include "core/model/outputs.hpp"
@@ -132,6 +133,9 @@ void require_predictors(const Model& model, const MatrixView& columns,
     throw InputError(fmt::format("the model takes {} columns, but there are {}",
                                  model.column_names.size(), columns.columns));
   }
+  require_well_formed(columns);
+  if (absorbs(model) && offsets.empty() && columns.rows > 0)
+    throw InputError("a model with a | in its formula needs a table, with its categories in it");
   if (!offsets.empty() && std::ssize(offsets) != columns.rows)
     throw InputError("there must be one offset for each row");
 }
@@ -312,6 +316,12 @@ void Predictor::prepare(ReadOptions& options) const {
 }
 
 std::vector<double> Predictor::State::predict(const Table& table, int team, Score& score) const {
+  if (table.features.compressed() ? !needs.empty() : recipe.features > 0) {
+    throw InputError(
+        recipe.features > 0
+            ? "the model was fitted to a libsvm file, and needs one"
+            : "the model was not fitted to a libsvm file, so it cannot tell what the features are");
+  }
   const ColumnNames names(table);
   std::vector<Index> columns;
   for (const auto& [name, use] : needs) {
@@ -330,7 +340,9 @@ std::vector<double> Predictor::State::predict(const Table& table, int team, Scor
   std::vector<double> predictions(table.rows * width, NAN);
   // Interactions can make the stored columns far larger than the table.
   const Index stretch = std::max<Index>(
-      256, static_cast<Index>(32e6 / (layout.row_bytes() + 8 * static_cast<double>(width))));
+      256,
+      static_cast<Index>(32e6 / (layout.row_bytes() +
+                                 8 * static_cast<double>(width + table.features.row_entries()))));
   for (Index first = 0; first < table.rows; first += stretch) {
     std::vector<Index> rows =
         complete_rows(table, columns, first, std::min(stretch, table.rows - first));
@@ -340,6 +352,10 @@ std::vector<double> Predictor::State::predict(const Table& table, int team, Scor
                         recipe.levels[k], rows);
     }
     keep_binned(recipe.variables, table, names, rows);
+    score.without_fit += std::ssize(rows);
+    for (const Absorbed& category : recipe.absorbed)
+      keep_known(rows, RowSelection(table, names, rows).level_codes(recipe, category.variable));
+    score.without_fit -= std::ssize(rows);
     if (rows.empty()) continue;
     const RowSelection selection(table, names, rows);
     const StoredColumns stored = layout.store(selection, team);
@@ -380,16 +396,17 @@ std::vector<double> Predictor::predict(const Table& table) {
 
 void Predictor::predict_file(const std::string& path, const ReadOptions& options,
                              const PieceWork& work) {
-  stream_in_parallel(path, options, state_->model.basis.size() + state_->outputs.width(),
-                     [&](const Table& table) {
-                       State::Score score = state_->no_rows(table.threads);
-                       auto finish = work(table, state_->predict(table, table.threads, score));
-                       return [&total = state_->total, score = std::move(score),
-                               finish = std::move(finish)](std::span<const std::string> notices) {
-                         total += score;
-                         finish(notices);
-                       };
-                     });
+  Index names = state_->model.basis.size() + state_->outputs.width();
+  for (const Absorbed& category : state_->recipe.absorbed) names += std::ssize(category.effects);
+  stream_in_parallel(path, options, names, [&](const Table& table) {
+    State::Score score = state_->no_rows(table.threads);
+    auto finish = work(table, state_->predict(table, table.threads, score));
+    return [&total = state_->total, score = std::move(score),
+            finish = std::move(finish)](std::span<const std::string> notices) {
+      total += score;
+      finish(notices);
+    };
+  });
 }
 
 std::vector<Metric> Predictor::metrics() const {
@@ -405,9 +422,11 @@ std::vector<std::string> Predictor::notices() const {
     all.push_back(std::move(outside));
   if (total.without_fit > 0) {
     all.push_back(
-        fmt::format("no prediction for {} {} whose group is new, has no answer, or never had that "
-                    "level of a category",
-                    total.without_fit, total.without_fit == 1 ? "row" : "rows"));
+        fmt::format("no prediction for {} {} whose {}", total.without_fit,
+                    total.without_fit == 1 ? "row" : "rows",
+                    absorbs(state_->model)
+                        ? "level after the | is new, or had no optimum"
+                        : "group is new, has no answer, or never had that level of a category"));
   }
   if (total.lacked_weights) {
     all.push_back(fmt::format(

@@ -71,7 +71,11 @@ std::string sealed(std::string_view kind, const Json& contents) {
   Json json{{"talweg", kind}, {"format", newest_format(kind)}, {"written_by", version()}};
   json.update(contents);
   // Read back, so that the checksum is of what a reader will see.
-  json = Json::parse(json.dump(-1, ' ', false, Json::error_handler_t::replace));
+  std::string text = json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  json = Json::parse(text);
+  constexpr std::size_t kMaxIndented = 200'000;
+  if (text.size() > kMaxIndented)
+    return text.insert(text.size() - 1, fmt::format(R"(,"checksum":"{}")", checksum(json))) + "\n";
   json["checksum"] = checksum(json);
   return json.dump(1) + "\n";
 }

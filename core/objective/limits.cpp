@@ -10,12 +10,15 @@
 namespace talweg {
 namespace {
 
+/// Absorbed levels have neither a penalty nor bounds.
+Index listed_size(const Design& design) { return design.terms.size() - design.absorbed_terms; }
+
 /// Finds the terms that a name stands for.
 class TermNames {
  public:
   explicit TermNames(const Design& design) : design_(design) {
     const std::vector<Term>& terms = design.terms.terms;
-    for (Index j = 0; j < design.terms.size(); ++j) {
+    for (Index j = design.absorbed_terms > 0 ? 1 : 0; j < listed_size(design); ++j) {
       own_[design.term_names[j]].push_back(j);
       for (Index k = j; k != kNone && terms[k].column != kNone; k = terms[k].parent)
         add_variables(terms[k].column, j);
@@ -32,7 +35,7 @@ class TermNames {
   void for_each_term(const std::vector<Entry>& entries, Give give) const {
     const Index first = design_.terms.first_slope();
     if (entries.empty()) return;
-    for (Index j = first; j < design_.terms.size() && entries[0].term.empty(); ++j) {
+    for (Index j = first; j < listed_size(design_) && entries[0].term.empty(); ++j) {
       if (const Index k = entries.size() == 1 ? 0 : j - first; k < std::ssize(entries))
         give(j, entries[k]);
     }
@@ -49,7 +52,8 @@ class TermNames {
   /// A variable goes by its own name, such as log(x), and by those of its columns.
   void add_variables(Index column, Index term) {
     const Recipe* recipe = design_.recipe.get();
-    if (recipe == nullptr) return shared_[design_.column_names[column]].push_back(term);
+    if (recipe == nullptr || recipe->features > 0)
+      return shared_[design_.column_names[column]].push_back(term);
     for (const Power& power : recipe->columns[column]) {
       const Variable& variable = recipe->variables[power.variable];
       shared_[variable.label()].push_back(term);
@@ -117,7 +121,7 @@ Penalty penalty_for(const Design& design, const FitOptions& options) {
     lower[j] = entry.lower;
     upper[j] = entry.upper;
   });
-  for (Index j = first; j < size && options.nonnegative; ++j) {
+  for (Index j = first; j < listed_size(design) && options.nonnegative; ++j) {
     lower[j] = std::max(lower[j], 0.0);
     if (upper[j] >= 0) continue;
     throw InputError(fmt::format("{} keeps {} below 0, which {} forbids", Option::bounds,

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/base/threads.hpp"
+#include "core/formula/recoding.hpp"
 #include "core/objective/limits.hpp"
 #include "core/objective/stacking.hpp"
 #include "talweg/backend/host_maths.hpp"
@@ -39,6 +40,18 @@ bool Problem::zero_is_feasible() const {
 }
 
 int Problem::threads() const { return thread_count(options.threads); }
+
+bool Problem::skips_gram() const {
+  const MatrixView& columns = design.rows.columns;
+  if (design.absorbed_terms > 0) return true;
+  if (!columns.sparse() || sufficient != nullptr) return false;
+  if (multinomial() || family.has_corner || bounds_intercept())
+    return false;  // Each has its own way.
+  if (penalty.active()) return size() > 1000;
+  // Only a Gram matrix gives every term a standard error, or a row its leverage.
+  if (wants_inference() && options.errors == Errors::hc3) return false;
+  return size() > (wants_inference() && columns.compressed() ? 5000 : kMaxRecodedTerms);
+}
 
 double Problem::rounding_share(double offset) const {
   // Any of the terms may be in a dependence, each with a few roundings behind it. That allowance is

@@ -59,6 +59,9 @@ struct Problem {
            !design.terms.chain();
   }
 
+  /// Sparse terms that are too many for a Gram matrix, which would grow as their square.
+  bool skips_gram() const;
+
   bool bounds_intercept() const { return design.terms.intercept() && penalty.bounded(0); }
   /// The bounds allow slopes of 0 beside any intercept, as the shortcuts of a batch assume.
   bool zero_is_feasible() const;
@@ -72,7 +75,7 @@ struct Problem {
 
   /// Unpenalised and unbounded, with standard errors asked for and defined.
   bool wants_inference() const {
-    return options.standard_errors && !penalty.active() && !wide() &&
+    return options.standard_errors && !penalty.active() && (!wide() || design.absorbed_terms > 0) &&
            family.dispersion != Dispersion::undefined &&
            (!multinomial() || size() <= kMaxMultinomialErrors);
   }

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
+
 #include "core/base/threads.hpp"
+#include "core/objective/level_terms.hpp"
 
 namespace talweg {
 namespace {
@@ -32,6 +35,9 @@ struct Placement {
 Placement place(const SampledRows& sample, Index k, bool intercept,
                 std::vector<std::pair<double, double>>& scratch) {
   scratch.clear();
+  Index zeros = 0;
+  while (zeros < sample.rows() && sample.value(zeros, k) == 0) ++zeros;
+  if (zeros == sample.rows()) return {};
   double half_weight = 0;
   for (Index row = 0; row < sample.rows(); ++row) {
     if (!std::isfinite(sample.value(row, k))) continue;
@@ -49,20 +55,49 @@ Placement place(const SampledRows& sample, Index k, bool intercept,
   return placement;
 }
 
+/// A shift fills a sparse column in, so it is kept only where the values lie far from 0.
+void keep_sparse(const Problem& problem, std::span<Placement> placements) {
+  const auto far = [](const Placement& placement) {
+    return std::abs(placement.shift) > 16 * placement.half_radius;
+  };
+  std::vector<Index> doubtful;
+  for (Index j = 0; j < std::ssize(placements); ++j) {
+    if (far(placements[j])) doubtful.push_back(j);
+  }
+  if (!doubtful.empty()) {
+    for (const auto& [j, range] : std::views::zip(doubtful, problem.data.ranges(doubtful))) {
+      placements[j].cover(range[0].min);
+      placements[j].cover(range[0].max);
+    }
+  }
+  for (Placement& placement : placements) {
+    if (!far(placement)) placement = {0, placement.half_radius + std::abs(placement.shift) / 2};
+  }
+}
+
 /// For each stored column, and then the target.
 std::vector<Placement> place_columns(const Problem& problem, Scan scan) {
   constexpr Index kMedianSample = 15;
   constexpr Index kStretch = 1024;
-  std::vector<Index> columns(problem.design.rows.columns.columns + 1);
+  const MatrixView& matrix = problem.design.rows.columns;
+  std::vector<Index> columns(matrix.columns + 1);
   std::iota(columns.begin(), columns.end(), 0);
   columns.back() = kTargetColumn;
-  const SampledRows sample = problem.data.sample(kMedianSample, columns);
+  std::vector<Index> sampled = columns;
+  if (problem.skips_gram()) {  // Only levels that are not shifted exclude each other.
+    const std::vector<bool> levels = level_columns(problem.design, 1);
+    std::erase_if(sampled, [&](Index column) { return column >= 0 && levels[column]; });
+  }
+  const SampledRows sample = problem.data.sample(kMedianSample, sampled);
   std::vector<Placement> placements(columns.size());
   for_each_index((sample.width + kStretch - 1) / kStretch, problem.threads(), [&](Index stretch) {
     std::vector<std::pair<double, double>> scratch;
-    for (Index k = stretch * kStretch; k < std::min(sample.width, (stretch + 1) * kStretch); ++k)
-      placements[k] = place(sample, k, problem.design.terms.intercept(), scratch);
+    for (Index k = stretch * kStretch; k < std::min(sample.width, (stretch + 1) * kStretch); ++k) {
+      placements[sampled[k] == kTargetColumn ? matrix.columns : sampled[k]] =
+          place(sample, k, problem.design.terms.intercept(), scratch);
+    }
   });
+  if (matrix.compressed()) keep_sparse(problem, std::span(placements).first(matrix.columns));
   if (scan == Scan::sample) return placements;
   const std::vector<std::vector<Range>> ranges = problem.data.ranges(columns);
   for (std::size_t k = 0; k < ranges.size(); ++k) {

@@ -13,6 +13,7 @@ TermStatistics statistics_of(const Objective& objective, Index j, double sd, dou
   const Problem& problem = objective.problem;
   TermStatistics term{
       .constant = sd == 0 || problem.rounding_share(size / sd) >= 1, .sd = sd, .rms = rms};
+  if (j >= problem.size() - problem.design.absorbed_terms) return term;  // It has no penalty.
   if (!problem.options.standardize) {
     term.scale = std::ldexp(1.0, objective.coordinates.exponent(j));
   } else if (term.constant) {
@@ -131,8 +132,9 @@ void describe_terms(Objective& objective, const Sums& at_zero, Arithmetic arithm
 
 Survey survey(const Problem& problem, bool in_monomials, Curvature wanted) {
   const bool linear = problem.design.terms.linear();
-  const bool by_monomials =
-      !linear && problem.wide() && in_monomials && wanted.order == SecondOrder::none;
+  const bool by_monomials = !linear && wanted.order == SecondOrder::none &&
+                            ((problem.wide() && in_monomials) || problem.skips_gram());
+  if (by_monomials && problem.skips_gram()) wanted.order = SecondOrder::moments;
   if (wanted.order == SecondOrder::none && !by_monomials)
     wanted.order = linear ? SecondOrder::moments : SecondOrder::gram;
   if (wanted.order == SecondOrder::gram) require_gram_memory(problem.size());
@@ -156,6 +158,8 @@ Survey survey(const Problem& problem, bool in_monomials, Curvature wanted) {
   Objective& objective = *found.objective;
   if (by_monomials) {
     describe_monomials(objective);
+    for (Index j = 0; j < std::ssize(found.at_zero.term_squares); ++j)
+      objective.terms[j].norm = std::sqrt(found.at_zero.term_squares[j].hi);
   } else {
     describe_terms(objective, found.at_zero, wanted.arithmetic);
   }

@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "core/base/if_finite.hpp"
 #include "core/formula/recipe.hpp"
+#include "core/model/absorbed.hpp"
 #include "core/objective/family.hpp"
 
 namespace talweg {
@@ -124,6 +126,9 @@ TextTable model_table(const Fit& fit) {
   if (fit.observations > fit.rows) rows.push_back({"observations", format_count(fit.observations)});
   if (const std::vector<std::string>& labels = fit.model.labels.names; labels.size() == 2)
     rows.push_back({"event", fmt::format("{}, against {}", labels[1], labels[0])});
+  for (const auto& [variable, levels] : absorbed_levels(fit.model))
+    rows.push_back({"absorbed", fmt::format("{} ({} {})", variable, format_count(levels),
+                                            levels == 1 ? "level" : "levels")});
   if (fit.huber_delta) rows.push_back({"Huber's δ", format_number(fit.huber_delta, 6)});
   if (const ShapeOption* shape = shape_option(fit.options.loss);
       shape != nullptr && !(fit.set && estimates_shape(fit.options))) {
@@ -215,7 +220,9 @@ TextTable ratio_table(const Fit& fit, std::span<const std::size_t> terms) {
   TextTable table{{{"term", fmt::format("{} ratio", ratio_name(fit)), "2.5%", "97.5%"}}, "<>>>"};
   // With a penalty, a multinomial has no baseline for the odds to be against.
   if (all.empty() || (fit.model.basis.stacked() && fit.options.lambda > 0)) return {};
-  const std::set<std::string_view> names(fit.terms.begin(), fit.terms.end());
+  const std::set<std::string_view> names(
+      std::from_range,
+      fit.terms | std::views::filter([](const std::string& name) { return name.contains('^'); }));
   // One more of x is not one more of x², nor of a spline's function.
   const auto has_meaning = [&](std::size_t j) {
     const std::string& name = fit.terms[j];
@@ -273,6 +280,7 @@ TextTable metric_table(const std::vector<Metric>& metrics, const std::string& pr
       {"rmse", "RMSE"},
       {"r2", "R²"},
       {"adjusted_r2", "adjusted R²"},
+      {"within_r2", "within R²"},
       {"auc", "AUC"},
       {"majority_share", "larger class's share"},
       {"aic", "AIC"},

@@ -1,3 +1,4 @@
+#include "core/model/absorbed.hpp"
 #include "core/model/sealed_json.hpp"
 #include "core/model/uncertainty_json.hpp"
 #include "core/output/many_fits.hpp"
@@ -7,8 +8,10 @@
 namespace talweg {
 namespace {
 
+/// With very many terms, indentation would be most of it.
 std::string dumped(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  const bool vast = json.contains("terms") && json.at("terms").size() > 10'000;
+  return json.dump(vast ? -1 : 2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 /// A list parallel to the terms, with null where there is no inference.
@@ -41,6 +44,13 @@ Json centred_json(const Fit& fit) {
 Json baselines_json(const Fit& fit) {
   Json json = Json::object();
   for (const Baseline& baseline : baselines_of(fit.model)) json[baseline.variable] = baseline.level;
+  return json;
+}
+
+Json absorbed_json(const Fit& fit) {
+  Json json = Json::array();
+  for (const auto& [variable, levels] : absorbed_levels(fit.model))
+    json.push_back({{"name", variable}, {"levels", levels}});
   return json;
 }
 
@@ -119,6 +129,7 @@ Json fit_json(const Fit& fit) {
       {"at_bounds", fit.at_bounds},
       {"centred_form", centred_json(fit)},
       {"baselines", baselines_json(fit)},
+      {"absorbed", absorbed_json(fit)},
       {"trace", trace_json(fit)},
       {"standard_errors",
        inference_list(fit, [](const Inference& i) { return Json(i.standard_error); })},

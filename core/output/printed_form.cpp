@@ -13,6 +13,7 @@
 #include <map>
 
 #include "core/formula/recipe.hpp"
+#include "core/model/absorbed.hpp"
 
 namespace talweg {
 namespace {
@@ -247,6 +248,8 @@ PrintedForm printed_form(const Fit& fit) {
   if (fit.model.basis.stacked()) return multinomial_form(fit);
   if (fit.options.method == Method::plain) return {digits_after_plain_steps(fit)};
   const Model& model = fit.model;
+  // No one could work such a fit's predictions out from what is printed.
+  if (absorbs(model) || model.basis.size() > 5000) return {kUsualDigits};
   const std::vector<ColumnRange> ranges = column_ranges(model);
   const double tolerance = prediction_tolerance(fit);
   const auto digits_of = [&](Extended norm) { return digits_for(norm / tolerance); };

@@ -23,11 +23,29 @@ std::string coefficient_tables(const Fit& fit, std::span<const std::size_t> term
          (twice ? block(aligned(interval_table(fit, terms))) : "");
 }
 
+/// Cuts a list that no one would read. Returns a note that says so, or nothing.
+std::string shorten(const Fit& fit, std::vector<std::size_t>& terms) {
+  constexpr std::size_t kMostListed = 2000;
+  constexpr std::size_t kShown = 50;
+  if (terms.size() <= kMostListed) return "";
+  const auto rank = [&](std::size_t j) {
+    return std::pair(j == 0 || (!fit.inference.empty() && fit.inference[j]),
+                     std::abs(fit.coefficients[j]));
+  };
+  const std::string count = format_count(std::ssize(terms));
+  std::ranges::nth_element(terms, terms.begin() + kShown, std::greater(), rank);
+  terms.resize(kShown);
+  std::ranges::sort(terms);
+  return wrapped(fmt::format(
+      "These are {} of {} coefficients: the first, {}the largest. The JSON has all.", kShown, count,
+      fit.inference.empty() ? "and " : "those with standard errors, and then "));
+}
+
 std::string coefficient_text(const Fit& fit) {
   const PrintedForm form = printed_form(fit);
-  const std::vector<std::size_t> terms = listed_terms(fit);
+  std::vector<std::size_t> terms = listed_terms(fit);
+  std::string notes = shorten(fit, terms);
   std::string text = coefficient_tables(fit, terms, form.digits);
-  std::string notes;
   for (const std::string& note : coefficient_notes(fit)) notes += wrapped(note);
   text += block(notes);
   if (form.centred)

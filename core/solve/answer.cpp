@@ -49,16 +49,20 @@ void zero_cancelled(const Optimum& optimum, ExtendedVector& in_monomials) {
 std::string list_terms(const Problem& problem, std::span<const Index> terms) {
   constexpr std::size_t kShown = 12;
   std::string list;
-  for (const Index j : terms.first(std::min(terms.size(), kShown)))
-    list += (list.empty() ? "" : ", ") + coefficient_name(problem.design, j);
-  return terms.size() > kShown ? fmt::format("{} and {} more", list, terms.size() - kShown) : list;
+  std::string last;  // The levels of a category after a | all bear its name.
+  std::size_t count = 0;
+  for (const Index j : terms) {
+    const std::string before = std::exchange(last, coefficient_name(problem.design, j));
+    if (last != before && ++count <= kShown) list += (list.empty() ? "" : ", ") + last;
+  }
+  return count > kShown ? fmt::format("{} and {} more", list, count - kShown) : list;
 }
 
 void warn_of_dependence(const Optimum& optimum, Fit& fit) {
   const Problem& problem = optimum.objective->problem;
   std::vector<Index> constant;
   std::vector<Index> dependent;
-  for (Index j = 0; j < problem.size(); ++j) {
+  for (Index j = 0; j < problem.size() - problem.design.absorbed_terms; ++j) {
     if (optimum.objective->terms[j].constant) {
       if (!problem.penalty.bounded() || optimum.coefficients[j].hi == 0) constant.push_back(j);
     } else if (!optimum.objective->terms[j].fixed &&
@@ -71,11 +75,13 @@ void warn_of_dependence(const Optimum& optimum, Fit& fit) {
         fmt::format("constant, so given a coefficient of 0: {}", list_terms(problem, constant)));
   }
   if (!problem.penalty.spares_any() || !usable(optimum.status)) return;
-  const bool arbitrary = is_recoded(problem.design.recipe.get()) || problem.penalty.active();
+  const bool arbitrary =
+      is_recoded(problem.design.recipe.get()) || problem.penalty.active() || problem.skips_gram();
   const std::string_view choice = arbitrary
                                       ? "this is one of the equally good fits"
                                       : "of the equally good fits, this has the least coefficients";
-  if (problem.size() > problem.used_rows && !problem.penalty.active()) {
+  if (problem.size() > problem.used_rows && !problem.penalty.active() &&
+      problem.design.absorbed_terms == 0) {
     fit.warnings.push_back(fmt::format("there are more terms ({}) than rows ({}); {}",
                                        problem.size(), problem.used_rows, choice));
   } else if (!dependent.empty() && dependent.back() >= problem.design.terms.first_slope()) {
@@ -109,7 +115,9 @@ std::string separating_levels(const Optimum& optimum, std::span<const Index> ter
   constexpr double kMinShare = 0.25;
   const Objective& objective = *optimum.objective;
   const Recipe* recipe = objective.problem.design.recipe.get();
-  if (recipe == nullptr || !objective.basis.intercept() || terms.empty()) return "";
+  if (recipe == nullptr || !objective.basis.intercept() || terms.empty() ||
+      objective.basis.terms[terms.back()].column >= std::ssize(recipe->columns))
+    return "";
   const ExtendedVector direction = objective.coordinates.in_monomials(
       optimum.recession.empty() ? optimum.coefficients : optimum.recession);
   const Index variable = recipe->columns[objective.basis.terms[terms[0]].column][0].variable;

@@ -38,6 +38,7 @@ class Descent {
       // δ minimises the quadratic model of the loss, plus the penalty.
       const Step step = find_direction();
       const Convergence convergence = measure(step);
+      if (step.slow && !problem_.proceed(optimum_.steps)) return Status::interrupted;
       if (const std::optional<Status> status = stop(step, convergence)) return *status;
 
       const Upkeep upkeep = choose_upkeep(step, convergence);
@@ -129,15 +130,19 @@ class Descent {
   bool inference_lacks_digits(const Convergence& convergence) const {
     return problem_.wants_inference() &&
            (quadratic_ ? convergence.loss_cancels
-                       : problem_.family.canonical && plan_.direction == Direction::cholesky &&
-                             !final_hessian_);
+                       : problem_.family.canonical &&
+                             plan_.direction != Direction::conjugate_gradients && !final_hessian_);
   }
 
   /// The policy: keep what works, renew a Hessian that has aged, and raise the precision where
   /// progress stalls.
   Upkeep choose_upkeep(const Step& step, const Convergence& convergence) {
     if (!convergence.finite) return Upkeep::raise;
-    const bool for_inference = convergence.closed && inference_lacks_digits(convergence);
+    // A Hessian of levels is long kept, so a closed gap may still be far from the optimum.
+    const bool early = !quadratic_ && plan_.direction == Direction::elimination &&
+                       !convergence.polished && !convergence.stagnant &&
+                       step.gap * convergence.gap_ratio > 1e-20 * iterate_.sums.totals.loss;
+    const bool for_inference = convergence.closed && !early && inference_lacks_digits(convergence);
     if (quadratic_) {
       const bool raised = (convergence.stalled || for_inference) &&
                           problem_.sufficient == nullptr &&
@@ -209,7 +214,8 @@ class Descent {
         // Where rounding hides the fall, the derivative still shows an overshoot.
         return LinePoint{here, rise <= 1e-4 * trial * first - convergence.loss_rounding ||
                                    (rise <= convergence.loss_rounding &&
-                                    (convergence.closed || here <= -0.8 * first))};
+                                    (convergence.closed || here <= -0.8 * first ||
+                                     std::abs(first) < step.gap_floor))};
       });
       const double fall = loss - iterate_.sums.totals.loss - length * chord;
       idle_steps_ = convergence.closed || fall > convergence.loss_rounding ? 0 : idle_steps_ + 1;
@@ -254,7 +260,7 @@ void factorise_information(Optimum& optimum) {
   Objective& objective = *optimum.objective;
   objective.loss.expected = true;
   Plan plan = optimum.plan;
-  plan.direction = Direction::cholesky;
+  if (!objective.problem.skips_gram()) plan.direction = Direction::cholesky;
   plan.hessian = std::max(plan.hessian, Arithmetic::float64);
   do {
     optimum.iterate = evaluate(objective, optimum.coefficients, plan, plan.curvature());

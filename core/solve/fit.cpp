@@ -11,6 +11,7 @@
 #include "core/batch/groups.hpp"
 #include "core/batch/targets.hpp"
 #include "core/formula/recoding.hpp"
+#include "core/model/absorbed.hpp"
 #include "core/objective/limits.hpp"
 #include "core/objective/stacking.hpp"
 #include "core/solve/answer.hpp"
@@ -35,6 +36,7 @@ Fit fit(const Design& design, const FitOptions& options) {
   validate(options);
   Executor executor = choose_backend(options, workload_of(design, options));
   Fit result = fit_on(executor, design, options);
+  absorb(design, result);
   if (options.lambda == 0 && (options.p != 2 || options.l1_ratio != 0)) {
     result.notices.push_back(
         fmt::format("there is no penalty: {} and {} act only with a {} above 0", Option::p,
@@ -55,6 +57,7 @@ Fit fit_on(Executor& executor, const Design& design, const FitOptions& options,
   if ((design.grouping || !design.target_names.empty()) && !options.plain.checkpoint.empty())
     throw InputError(
         fmt::format("{} is for one fit, not for groups or several targets", Option::checkpoint));
+  require_absorbable(design, options);
   require_known_terms(design, options);
   if (const std::optional<Design> recoded = recoded_design(design, options))
     return fit_on(executor, *recoded, options, forced);

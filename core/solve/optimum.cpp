@@ -3,6 +3,7 @@
 #include "core/solve/optimum.hpp"
 
 #include "core/base/option.hpp"
+#include "core/objective/level_terms.hpp"
 #include "core/objective/multinomial.hpp"
 #include "core/objective/survey.hpp"
 #include "core/solve/descent.hpp"
@@ -103,6 +104,27 @@ bool start_at_sample(Optimum& optimum, Index count) {
   return lends;
 }
 
+/// Moves each level of the largest category toward its own best. Under a log link Newton's step
+/// for one is a ratio less 1, and the line search would hold all back for the largest.
+void start_at_levels(Optimum& optimum) {
+  const Objective& objective = *optimum.objective;
+  const std::optional<LevelTerms> levels = level_terms(objective.problem);
+  if (!levels ||
+      (objective.problem.penalty.active() && objective.problem.design.absorbed_terms == 0))
+    return;
+  const Iterate at_mean =
+      evaluate(objective, optimum.iterate.coefficients, optimum.plan, {SecondOrder::moments});
+  ExtendedVector coefficients = at_mean.coefficients;
+  for (Index j = 0; j < objective.size(); ++j) {
+    const double scale = objective.basis.terms[j].scale;
+    const double move = -scale * at_mean.sums.gradient[j].hi / at_mean.sums.term_squares[j].hi;
+    if (levels->in_largest_group[j] && !objective.terms[j].constant && std::isfinite(move))
+      coefficients[j].hi += std::copysign(std::log1p(std::abs(move)), move) / scale;
+  }
+  Iterate moved = evaluate(objective, std::move(coefficients), optimum.plan, {});
+  if (moved.sums.totals.loss < at_mean.sums.totals.loss) optimum.iterate = std::move(moved);
+}
+
 double median_residual(const Objective& objective, const ExtendedVector& coefficients,
                        MedianOf kind = MedianOf::sizes) {
   Basis basis = objective.basis;
@@ -201,6 +223,7 @@ void descend_multinomial(Optimum& optimum, Index max_steps, bool warm) {
 
 bool has_single_optimum(const Problem& problem) {
   return problem.family.quadratic || problem.penalty.active() ||
+         problem.design.absorbed_terms > 0 ||
          problem.size() <= std::max<Index>(problem.used_rows, 1000);
 }
 
@@ -222,9 +245,12 @@ Optimum find_optimum(const Problem& problem, std::optional<Index> max_steps, Opt
   }
   const bool warm = !family.has_corner && previous.status == Status::converged &&
                     problem.penalty.active() &&
-                    (previous.plan.direction == Direction::proximal ||
+                    (previous.plan.direction == Direction::proximal || problem.skips_gram() ||
                      (problem.multinomial() && previous.penalty > 0));
   if (!warm) previous = {};
+  // These hold the penalty that they were made with.
+  if (problem.skips_gram() && previous.plan.direction != Direction::proximal)
+    previous.solver.reset();
   Optimum optimum = warm ? std::move(previous)
                          : (problem.multinomial() ? at_label_shares : at_zero)(
                                problem, forced.value_or(make_plan(problem)));
@@ -244,6 +270,7 @@ Optimum find_optimum(const Problem& problem, std::optional<Index> max_steps, Opt
     descend(optimum, max_steps.value_or(kMaxSteps));
   } else if (start_at_mean(optimum)) {
     if (estimates_shape(problem.options)) optimum.objective->loss.shape = 1;
+    if (optimum.plan.direction == Direction::elimination) start_at_levels(optimum);
     const Index sample = max_steps == 0 ? 0 : starting_sample(problem);
     const bool lent_hessian = sample > 0 && start_at_sample(optimum, sample);
     descend(optimum, max_steps.value_or(kMaxSteps), lent_hessian);

@@ -4,6 +4,7 @@
 #include <omp.h>
 
 #include "core/dataset/backends.hpp"
+#include "core/objective/level_terms.hpp"
 #include "core/solve/rates.hpp"
 #include "talweg/backend/accelerator.hpp"
 #include "talweg/backend/host_maths.hpp"
@@ -92,6 +93,19 @@ Plan plan_with_hessians(const Problem& problem, bool on_path) {
   return plan;
 }
 
+/// Time and memory go with the entries that the rows store.
+Plan plan_without_gram(const Problem& problem) {
+  if (level_terms(problem)) return {.direction = Direction::elimination, .max_gap_ratio = 0.02};
+  if (problem.penalty.quadratic()) return {Direction::conjugate_gradients};
+  if (!problem.penalty.sparse()) return {Direction::proximal, HessianForm::products};
+  return {.direction = Direction::proximal, .form = HessianForm::working_set, .max_gap_ratio = 0.1};
+}
+
+/// If those ways fail, a Gram matrix is still within reach.
+bool affords_gram(const Problem& problem) {
+  return problem.size() <= 5000 && problem.design.absorbed_terms == 0;
+}
+
 /// A Cholesky factorisation reaches about half the rate of a product. A GPU's matrix goes there and
 /// back, and is read again by the CPU's check.
 double factor_seconds(double size, const Throughput& rates) {
@@ -114,8 +128,10 @@ Curvature Plan::curvature() const {
 }
 
 std::string Plan::name() const {
-  constexpr std::array kDirections{"Cholesky", "dual", "conjugate gradients", "proximal Newton"};
-  constexpr std::array kForms{"", " on a working set", " by Woodbury's identity"};
+  constexpr std::array kDirections{"Cholesky", "dual", "conjugate gradients", "proximal Newton",
+                                   "elimination of levels"};
+  constexpr std::array kForms{"", " on a working set", " by Woodbury's identity",
+                              " by products with the Hessian"};
   return fmt::format("{}{}{} in {}, gradients in {}", interior_point ? "interior point, by " : "",
                      kDirections.at(static_cast<std::size_t>(direction)),
                      kForms.at(static_cast<std::size_t>(form)), name_of(hessian),
@@ -123,6 +139,7 @@ std::string Plan::name() const {
 }
 
 Plan make_plan(const Problem& problem) {
+  if (problem.skips_gram()) return plan_without_gram(problem);
   if (problem.bounds_intercept())
     return {Direction::proximal, HessianForm::stored, Arithmetic::double_double,
             Arithmetic::double_double};
@@ -136,6 +153,12 @@ bool raise_hessian(const Problem& problem, Plan& plan) {
   // A double-double factorisation of more terms takes many seconds, and a descent needs several.
   constexpr Index kMaxRefactorised = 2000;
   if (problem.sufficient != nullptr || plan.hessian == Arithmetic::double_double) return false;
+  if (problem.skips_gram() && plan.curvature().order == SecondOrder::none) {
+    if (!affords_gram(problem)) return false;
+    plan = {.direction = problem.penalty.quadratic() ? Direction::cholesky : Direction::proximal,
+            .max_gap_ratio = 0.1};
+    return true;
+  }
   if (plan.direction == Direction::conjugate_gradients) {
     plan = plan_with_hessians(problem, false);
     return true;
@@ -157,6 +180,17 @@ bool raise_hessian(const Problem& problem, Plan& plan) {
   }
   plan.hessian = plan.gradient = Arithmetic::double_double;
   return true;
+}
+
+double passes_per_digit(const Problem& problem) {
+  if (problem.skips_gram()) return affords_gram(problem) ? 200 : 5000;
+  return 12 + static_cast<double>(std::min(problem.size(), problem.used_rows)) / 100;
+}
+
+bool multiplies_working_set(const Problem& problem, Index terms) {
+  return problem.skips_gram()
+             ? terms > 1000
+             : problem.wide() && terms > std::max<Index>(4 * problem.used_rows, 2000);
 }
 
 double max_condition(const Problem& problem, const Plan& plan) {
@@ -248,6 +282,7 @@ Index multinomial_patience(const Problem& problem) {
 }
 
 bool tunes_from_grams(const Problem& whole) {
+  if (sparse(whole) && whole.size() > 2000) return false;
   return whole.size() < 400 || (whole.size() <= 4000 && whole.size() <= 2 * whole.rows);
 }
 
@@ -256,7 +291,9 @@ bool sums_folds_at_once(const Problem& whole, int folds) {
   return folds <= 50 && 16 * whole.size() * whole.size() * folds <= kMaxGramBytes;
 }
 
-bool tunes_from_kernels(const Problem& whole, Index ridges) { return whole.wide() && ridges >= 10; }
+bool tunes_from_kernels(const Problem& whole, Index ridges) {
+  return whole.wide() && ridges >= 10 && !(sparse(whole) && whole.size() > 1000);
+}
 
 Index plain_steps(const FitOptions& options) {
   if (options.steps) return *options.steps;
@@ -269,21 +306,22 @@ bool steps_from_gram(Index rows, Index terms, const FitOptions& options) {
     return options.plain.gradient == GradientSource::gram;
   // A step reads terms² numbers from the Gram matrix, or rows × terms twice from the rows. Making
   // the matrix takes as long as about terms / 25 such passes.
-  return terms <= 2 * rows && (terms <= 2048 || plain_steps(options) > terms / 25);
+  return terms <= std::min<Index>(2 * rows, 20'000) &&
+         (terms <= 2048 || plain_steps(options) > terms / 25);
 }
 
 Workload workload_of(const Design& design, const FitOptions& options) {
   const MatrixView& columns = design.rows.columns;
   const Index rows = design.row_count() / (design.ranks() != nullptr ? design.ranks()->size() : 1);
   const bool quadratic = family_of(options.loss).quadratic;
-  Workload work{.stored_bytes = static_cast<double>(
-                    rows * (columns.columns * columns.element_bytes() + Index{sizeof(double)})),
-                .rows = static_cast<double>(rows),
-                .terms = static_cast<double>(design.terms.size()),
-                .grams = quadratic ? 1.0 : 3.0,
-                .row_steps = quadratic ? 0.0 : 8.0,
-                .sparse = columns.sparse(),
-                .device = columns.device};
+  Workload work{
+      .stored_bytes = static_cast<double>(rows * (columns.row_bytes() + Index{sizeof(double)})),
+      .rows = static_cast<double>(rows),
+      .terms = static_cast<double>(design.terms.size()),
+      .grams = quadratic ? 1.0 : 3.0,
+      .row_steps = quadratic ? 0.0 : 8.0,
+      .sparse = columns.sparse(),
+      .device = columns.device};
   const auto targets = static_cast<double>(design.rows.targets.columns);
   work.stored_bytes += work.rows * targets * sizeof(double);
   work.batch_steps = (quadratic ? 1.5 : 20) * targets + 10 * static_cast<double>(options.bootstrap);
@@ -352,7 +390,7 @@ Executor choose_backend(const FitOptions& options, const Workload& work) {
 
   const bool weighs = automatic && work.device < 0;
   if (weighs && work.sparse && work.gram_steps == 0)
-    return on(nullptr, "only the CPU skips the zeros of many levels");
+    return on(nullptr, "sparse rows go to a GPU only if it is asked for");
   // Looking up the measured rates would slow the smallest jobs.
   const bool tiny_job = estimated_seconds(work, cpu->throughput()) < 0.01;
   const Throughput cpu_rates = tiny_job ? cpu->throughput() : known_rates(*cpu);

@@ -5,13 +5,14 @@
 // Every choice of how to compute something, with its thresholds.
 namespace talweg {
 
-enum class Direction { cholesky, dual, conjugate_gradients, proximal };
+enum class Direction { cholesky, dual, conjugate_gradients, proximal, elimination };
 
 /// How the proximal solver holds the Hessian.
 enum class HessianForm {
   stored,
   working_set,  ///< Only of the terms that are in use, or are about to be.
   implicit,     ///< Not at all. It solves through the rows' products, by Woodbury's identity.
+  products,     ///< Not at all, and it solves by products with it.
 };
 
 struct Plan {
@@ -34,6 +35,12 @@ Plan make_plan(const Problem& problem);
 
 /// Moves to the next surer way to find a direction. Returns false if there is none.
 bool raise_hessian(const Problem& problem, Plan& plan);
+
+/// How many passes conjugate gradients may take to gain a digit, before they give up.
+double passes_per_digit(const Problem& problem);
+
+/// Whether a working set of this many terms is better served by products than by its Gram matrix.
+bool multiplies_working_set(const Problem& problem, Index terms);
 
 /// The condition up to which the plan's Hessian is worth descending on.
 double max_condition(const Problem& problem, const Plan& plan);

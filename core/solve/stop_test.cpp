@@ -14,6 +14,7 @@ constexpr double kExtendedAccuracy = 1e-26;
 constexpr double kRoundings = 8;
 /// Steps that shrink by less than this gain no more digits.
 constexpr double kStagnation = 0.5;
+constexpr int kMaxIdleSteps = 20;
 /// A step that gains over this share of the objective moves the margins far.
 constexpr double kFarShare = 0.02;
 
@@ -115,6 +116,12 @@ Convergence StopTest::measure(const Optimum& optimum, const Step& step) {
       (!quadratic && square(length) <= loss_floor);
   found.stagnant = contraction > kStagnation || (length == 0 && !found.closed);
   found.stalled = found.stagnant && !found.closed && (quadratic || square(length) <= gap_tolerance);
+  // Rough steps also drift where the objective is flat, so only their gap shows progress.
+  idle_steps_ = step.gap < kStagnation * least_gap_ ? 0 : idle_steps_ + 1;
+  if (idle_steps_ == 0) least_gap_ = step.gap;
+  if (problem.skips_gram() && optimum.plan.direction == Direction::proximal &&
+      idle_steps_ < kMaxIdleSteps)
+    found.stalled = false;
   found.far = step.gap > kFarShare * (problem.can_separate()
                                           ? std::min(scales.objective_parts, problem.total_weight)
                                           : scales.objective_parts);

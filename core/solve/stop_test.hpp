@@ -34,6 +34,8 @@ class StopTest {
   double last_gap_ = NAN;
   Arithmetic last_arithmetic_ = Arithmetic::float64;
   bool forgets_ = false;
+  double least_gap_ = HUGE_VAL;
+  int idle_steps_ = 0;  ///< Since the gap last halved.
 };
 
 }  // namespace talweg

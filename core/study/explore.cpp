@@ -212,6 +212,9 @@ void correlate(const Table& table, Exploration& result) {
 }  // namespace
 
 Exploration explore(const Table& table, const std::string& target) {
+  if (table.features.compressed())
+    throw InputError(
+        "explore describes a table's columns, and a libsvm file has none; fit it with a penalty");
   Exploration result{.target = static_cast<std::size_t>(ColumnNames(table).at(target)),
                      .notices = table.notices};
   const Column& goal = table.columns[result.target];

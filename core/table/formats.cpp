@@ -5,6 +5,7 @@
 #include <array>
 
 #include "core/base/option.hpp"
+#include "core/table/libsvm.hpp"
 #include "talweg/error.hpp"
 
 namespace talweg {
@@ -108,7 +109,8 @@ Format format_of(Source& source, const ReadOptions& options) {
     throw InputError(fmt::format("{} is text in UTF-16; give {}", source.name(),
                                  spelt(Option::encoding, "utf-16")));
   }
-  return Format::text;
+  const bool delimited = options.delimiter || options.header || options.skip || options.rows;
+  return !delimited && looks_like_libsvm(head) ? Format::libsvm : Format::text;
 }
 
 void refuse_text_options(const ReadOptions& options, std::string_view what) {

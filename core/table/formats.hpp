@@ -5,7 +5,7 @@
 
 namespace talweg {
 
-enum class Format { text, npy, parquet, arrow_file, arrow_stream };
+enum class Format { text, libsvm, npy, parquet, arrow_file, arrow_stream };
 
 /// From the first bytes. Throws InputError for a format that is not read, with the way to convert
 /// it, and for options that the format has no use for.

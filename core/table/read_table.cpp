@@ -9,6 +9,7 @@
 #include "core/table/csv/csv.hpp"
 #include "core/table/formats.hpp"
 #include "core/table/identifiers.hpp"
+#include "core/table/libsvm.hpp"
 #include "core/table/limits.hpp"
 #include "core/table/npy.hpp"
 #include "talweg/error.hpp"
@@ -29,6 +30,7 @@ Table read_files(const std::vector<std::string>& paths, const ReadOptions& optio
     format = own;
   }
   if (format == Format::npy) return read_npy(sources.front(), options);
+  if (format == Format::libsvm) return read_libsvm(sources, options);
   if (format == Format::text) return read_csv(std::move(sources), options);
   return read_arrow_files(sources, format, options);
 }
@@ -64,14 +66,16 @@ void stream_in_parallel(const std::string& path, const ReadOptions& options, Ind
   const auto source = std::make_shared<Source>(path, options.encoding);
   const Format format = format_of(*source, options);
   if (format == Format::text) return stream_csv(*source, options, names, work);
-  if (format != Format::npy) return stream_arrow_file(source, format, options, work);
-  const Table table = read_npy(source, options);
+  if (format != Format::npy && format != Format::libsvm)
+    return stream_arrow_file(source, format, options, work);
+  const Table table =
+      format == Format::npy ? read_npy(source, options) : read_libsvm({source}, options);
   work(table)(table.notices);
 }
 
 void stream_table(const std::string& path, const ReadOptions& options,
                   const std::function<void(const Table&)>& consume) {
-  stream_in_parallel(path, options, kMaxLevels, [&](const Table& piece) {
+  stream_in_parallel(path, options, kMaxGuessedLevels, [&](const Table& piece) {
     return [&, table = piece](std::span<const std::string> notices) mutable {
       table.notices.assign(notices.begin(), notices.end());
       table.threads = options.threads;

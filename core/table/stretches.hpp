@@ -13,8 +13,10 @@ template <class Visit>
 void in_stretches(const Table& table, Visit visit) {
   Index length = table.rows;
   if (table.release) {
-    const auto read = std::ranges::count_if(
-        table.columns, [](const Column& column) { return column.kind != ColumnKind::unread; });
+    const auto read = 2 * table.features.row_entries() +
+                      std::ranges::count_if(table.columns, [](const Column& column) {
+                        return column.kind != ColumnKind::unread;
+                      });
     length = static_cast<Index>(std::max(
         256.0, stretch_bytes(table.memory.value_or(0)) / (8 * static_cast<double>(read + 4))));
   }

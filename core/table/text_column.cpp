@@ -205,7 +205,7 @@ class Interpreter {
         partial_ ? Days{{},
                         fmt::format("over {} different dates cannot be read within {}; save them "
                                     "as numbers",
-                                    kMaxLevels, Option::memory)}
+                                    kMaxGuessedLevels, Option::memory)}
                  : to_days(dates, text_.date_order);
     if (days.fault.empty()) {
       std::vector<double> numbers(texts_.size());
@@ -262,10 +262,15 @@ class Interpreter {
     translate(unchanged, ColumnKind::text);
     column_.levels = std::move(texts_);
     if (!column_.fault.empty()) return;
-    column_.unfit =
-        fmt::format("has over {} different texts, as a name or an identifier does", kMaxLevels);
+    column_.unfit = fmt::format("has over {} different texts, as a name or an identifier does",
+                                kMaxGuessedLevels);
     column_.fault =
-        fmt::format("column {} has more than the limit of {} levels", column_.name, kMaxLevels);
+        std::ssize(column_.levels) > kMaxLevels
+            ? fmt::format("column {} has more than the limit of {} levels", column_.name,
+                          kMaxLevels)
+            : fmt::format(
+                  "column {0} has over {1} different texts; if it is a category, write factor({0})",
+                  column_.name, kMaxGuessedLevels);
   }
 
   /// A level's place in a declared order, its folded text, and what else tells it from others.
@@ -296,7 +301,9 @@ class Interpreter {
 
   /// Texts that make one level take its commonest spelling.
   void as_levels() {
-    if (std::ssize(texts_) > kMaxLevels || partial_) return as_too_many_levels();
+    if (std::ssize(texts_) > (use_ == ColumnUse::other ? kMaxGuessedLevels : kMaxLevels) ||
+        partial_)
+      return as_too_many_levels();
     const Groups groups = group_texts();
     std::vector<double> levels(texts_.size());
     std::string merged;

@@ -13,7 +13,7 @@
 
 namespace talweg {
 
-/// Stands for any text beyond those that a column lists, once it has over kMaxLevels.
+/// Stands for any text beyond those that a column lists, once it has too many.
 inline constexpr double kUnlistedText = -1;
 
 /// Gives each different text a number, in order of first appearance.
@@ -29,11 +29,12 @@ class TextSet {
     return numbers_.emplace(texts_.emplace_back(text), std::ssize(numbers_)).first->second;
   }
 
-  /// Each text's number. If the set is `bounded`, it stops growing once it has over kMaxLevels.
+  /// Each text's number. If the set is `bounded`, it stops growing past kMaxGuessedLevels.
   template <class Texts>
   std::vector<double> add_all(const Texts& texts, bool bounded) {
     std::vector<double> numbers(texts.size(), kUnlistedText);
-    for (std::size_t k = 0; k < texts.size() && !(bounded && std::ssize(texts_) > kMaxLevels); ++k)
+    for (std::size_t k = 0;
+         k < texts.size() && !(bounded && std::ssize(texts_) > kMaxGuessedLevels); ++k)
       numbers[k] = static_cast<double>(add(texts[k]));
     return numbers;
   }

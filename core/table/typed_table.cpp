@@ -148,7 +148,8 @@ class TypedTableMaker {
     std::vector<std::string> texts = write_texts(part.column, part.type, batch, values);
     std::unique_lock lock(mutex_);
     std::vector<double> numbers =
-        part.texts.add_all(texts, part.use == ColumnUse::other || store_->on_disk());
+        part.texts.add_all(texts, part.use == ColumnUse::other ||
+                                      (store_->on_disk() && part.use != ColumnUse::category));
     if (part.type.ordered) part.orders[batch] = texts;
     lock.unlock();
     for (std::size_t k = 0; k < texts.size() && !table_.missing.empty(); ++k) {

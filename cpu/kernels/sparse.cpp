@@ -24,16 +24,6 @@ namespace {
 
 constexpr Index kRows = SparseSpace<double>::kRows;
 
-/// x × scale + offset. The product never rounds.
-template <class Number>
-TALWEG_SHARED Number mapped(double x, double scale, double offset) {
-  if constexpr (std::is_same_v<Number, double>) {
-    return x * scale + offset;
-  } else {
-    return scalar::two_sum(x * scale, offset);
-  }
-}
-
 TALWEG_SHARED double dot(const double* a, const double* b, Index count) {
   Real sums[2] = {};
   Index i = 0;
@@ -44,6 +34,14 @@ TALWEG_SHARED double dot(const double* a, const double* b, Index count) {
   double sum = sum_lanes(sums[0] + sums[1]);
   for (; i < count; ++i) sum += a[i] * b[i];
   return sum;
+}
+
+template <class Number>
+TALWEG_SHARED void start_at_offsets(const RowSource& source, Index first, Index count,
+                                    Number* margins) {
+  std::fill_n(margins, kRows, Number{});
+  for (Index i = 0; i < count && !source.rows.offsets.empty(); ++i)
+    margins[i] = Number{source.rows.offsets[first + i] * source.basis.target_scale};
 }
 
 template <class Number>
@@ -59,11 +57,8 @@ class SparseTile {
   }
 
   void find_margins(Number* margins) const {
-    const RowSource& source = pass_.source;
     const Index count = count_;
-    std::fill_n(margins, kRows, Number{});
-    for (Index i = 0; i < count && !source.rows.offsets.empty(); ++i)
-      margins[i] = Number{source.rows.offsets[first_ + i] * source.basis.target_scale};
+    start_at_offsets(pass_.source, first_, count, margins);
     const Number* coefficients = pass_.coefficients;
     for (Index f = 0; f < std::ssize(pass_.groups) && coefficients != nullptr; ++f) {
       const Number* value = values(f);
@@ -120,7 +115,19 @@ class SparseTile {
         value[i] = mapped<Number>(column == places[i] ? x[i] : 0, child.scale, child.offset);
       }
     };
-    if (group.by_parent.size() > 1) {
+    if (group.run_scale != 0) {
+      const auto first_term = static_cast<std::int32_t>(group.terms.front());
+      const auto first_column =
+          static_cast<std::int32_t>(pass_.source.basis.terms[first_term].column);
+      const auto length = static_cast<std::uint32_t>(group.terms.size());
+      const double scale = group.run_scale;
+      for (Index i = 0; i < count; ++i) {
+        const std::int32_t step = places[i] - first_column;
+        const auto inside = static_cast<std::int32_t>(static_cast<std::uint32_t>(step) < length);
+        term[i] = first_term + step * inside;
+        value[i] = Number{x[i] * scale * inside};
+      }
+    } else if (group.by_parent.size() > 1) {
       make_rows([lists = group.by_parent.data(), first = group.first_parent,
                  parents = terms(group.parent)](Index i) { return lists[parents[i] - first]; });
     } else if (group.single()) {
@@ -173,6 +180,17 @@ class SparseTile {
   SparseSpace<Number>& space_;
 };
 
+#include "cpu/kernels/compressed_tile.inl"
+
+/// Calls visit(tile) with rows [first, first + count), however they are stored.
+template <class Number, class Visit>
+TALWEG_SHARED void with_tile(const SparsePass<Number>& pass, Index first, Index count,
+                             SparseSpace<Number>& space, Visit visit) {
+  if (!pass.source.rows.columns.compressed())
+    return visit(SparseTile<Number>(pass, first, count, space));
+  visit(CompressedTile<Number>(pass, first, count, space));
+}
+
 void sweep(const SparsePass<double>& pass, Index begin, Index end, SparseSpace<double>& space) {
   const RowSource& source = pass.source;
   RowLosses losses = RowLosses::of(source, pass.loss);
@@ -183,17 +201,18 @@ void sweep(const SparsePass<double>& pass, Index begin, Index end, SparseSpace<d
     const TileShape shape = tile_shape(first, end, kRows);
     const double* targets = gather_vector(source.rows.target, 0, shape, scratch[2]);
     const double* row_weights = gather_vector(source.rows.weights, 1, shape, scratch[3]);
-    const SparseTile<double> tile(pass, first, shape.rows, space);
-    tile.find_margins(margins);
-    for (Index i = 0; i < shape.rows && pass.residuals != nullptr; ++i)
-      pass.residuals[first + i] = source.reported(pass.loss.kind, margins[i], targets[i]);
-    for (Index i = 0; i < shape.padded_rows; i += kLanes) {
-      const LossTerms terms =
-          losses.add(load(margins + i), load(targets + i), load(row_weights + i));
-      store(terms.slope, margins + i);
-      store(terms.curvature, curvatures + i);
-    }
-    tile.add_sums(margins, curvatures);
+    with_tile(pass, first, shape.rows, space, [&](const auto& tile) TALWEG_INLINE_LAMBDA {
+      tile.find_margins(margins);
+      for (Index i = 0; i < shape.rows && pass.residuals != nullptr; ++i)
+        pass.residuals[first + i] = source.reported(pass.loss.kind, margins[i], targets[i]);
+      for (Index i = 0; i < shape.padded_rows; i += kLanes) {
+        const LossTerms terms =
+            losses.add(load(margins + i), load(targets + i), load(row_weights + i));
+        store(terms.slope, margins + i);
+        store(terms.curvature, curvatures + i);
+      }
+      tile.add_sums(margins, curvatures);
+    });
   }
   space.totals += losses.totals();
 }
@@ -205,22 +224,23 @@ void extended_sweep(const SparsePass<DoubleDouble>& pass, Index begin, Index end
   DoubleDouble curvatures[kRows];
   for (Index first = begin; first < end; first += kRows) {
     const Index count = std::min(kRows, end - first);
-    const SparseTile<DoubleDouble> tile(pass, first, count, space);
-    tile.find_margins(slopes);
-    for (Index i = 0; i < count; ++i) {
-      const Index row = first + i;
-      const auto target =
-          mapped<DoubleDouble>(source.rows.target.empty() ? 0 : source.rows.target[row],
-                               source.basis.target_scale, source.target_offset());
-      const DoubleDouble residual = slopes[i] - target;
-      const double weight = source.rows.weight(row);
-      if (pass.residuals != nullptr) pass.residuals[row] = residual.hi;
-      slopes[i] = residual * weight;
-      curvatures[i] = to_extended(weight);
-      space.totals += {weight, slopes[i].hi * residual.hi / 2, std::abs(slopes[i].hi),
-                       weight * target.hi, weight * target.hi * target.hi};
-    }
-    tile.add_sums(slopes, curvatures);
+    with_tile(pass, first, count, space, [&](const auto& tile) TALWEG_INLINE_LAMBDA {
+      tile.find_margins(slopes);
+      for (Index i = 0; i < count; ++i) {
+        const Index row = first + i;
+        const auto target =
+            mapped<DoubleDouble>(source.rows.target.empty() ? 0 : source.rows.target[row],
+                                 source.basis.target_scale, source.target_offset());
+        const DoubleDouble residual = slopes[i] - target;
+        const double weight = source.rows.weight(row);
+        if (pass.residuals != nullptr) pass.residuals[row] = residual.hi;
+        slopes[i] = residual * weight;
+        curvatures[i] = to_extended(weight);
+        space.totals += {weight, slopes[i].hi * residual.hi / 2, std::abs(slopes[i].hi),
+                         weight * target.hi, weight * target.hi * target.hi};
+      }
+      tile.add_sums(slopes, curvatures);
+    });
   }
 }
 

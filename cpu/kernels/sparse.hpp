@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/instruction_set.hpp"
+#include "cpu/kernels/compressed_terms.hpp"
 #include "cpu/kernels/extended.hpp"
 #include "cpu/kernels/term_groups.hpp"
 #include "talweg/backend/sums.hpp"
@@ -19,6 +20,7 @@ struct SparseSpace {
   /// For each group, and each row of a tile.
   Buffer<std::int32_t> terms;
   Buffer<Number> values;
+  TermLists<Number> lists;  ///< In their place, for compressed rows.
 };
 
 /// As SweepKernels::sweep. Only squared loss has double-double arithmetic.
@@ -31,6 +33,9 @@ struct SparsePass {
   SecondOrder second;
   double* residuals;
   const ExtendedKernels& extended;
+  /// In place of the groups, for compressed rows. Without it, they are taken as they are stored:
+  /// the terms are the columns, with no shift or scale.
+  const CompressedTerms* compressed = nullptr;
 };
 
 struct SparseKernels {

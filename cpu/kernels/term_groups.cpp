@@ -6,7 +6,21 @@
 namespace talweg::cpu {
 namespace {
 
+bool is_run(const Basis& basis, const TermGroup& group) {
+  const Index first = group.terms.front();
+  const Term start = basis.terms[first];
+  Index step = 0;
+  return !group.single() && std::ranges::all_of(group.terms, [&](Index j) {
+    const Term wanted{kNone, start.column + step, 0, start.scale};
+    return j == first + step++ && basis.terms[j] == wanted;
+  });
+}
+
 void list_children(const RowSource& source, std::span<const Index> parents, TermGroup& group) {
+  if (is_run(source.basis, group)) {
+    group.run_scale = source.basis.terms[group.terms.front()].scale;
+    return;
+  }
   const auto column_of = [&](Index j) {
     return static_cast<std::int32_t>(source.basis.terms[j].column);
   };
@@ -39,12 +53,15 @@ std::vector<TermGroup> groups_of(const RowSource& source) {
   if (basis.intercept()) groups.push_back({.terms = {0}});
   std::vector<Index> group_of(basis.size());
   std::map<std::array<Index, 3>, Index> known;
+  auto last = known.end();
   for (Index j = basis.first_slope(); j < basis.size(); ++j) {
     const Term& term = basis.terms[j];
     const std::array key{term.parent == kNone ? kNone : group_of[term.parent],
                          source.rows.columns.offset_of(term.column),
                          term.shift != 0 ? term.column : kNone};
-    group_of[j] = known.emplace(key, std::ssize(groups)).first->second;
+    if (last == known.end() || last->first != key)
+      last = known.try_emplace(key, std::ssize(groups)).first;
+    group_of[j] = last->second;
     if (group_of[j] == std::ssize(groups)) groups.push_back({key[0], key[1], key[2]});
     groups[group_of[j]].terms.push_back(j);
   }

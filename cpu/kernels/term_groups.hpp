@@ -33,6 +33,8 @@ struct TermGroup {
   Index first_parent = kNone;
   std::vector<Children> by_parent;  ///< From `first_parent` on.
   std::vector<Child> children;
+  /// Unless it is 0, the terms are a run of columns times this, and need no lists.
+  double run_scale = 0;
 
   bool single() const { return terms.size() == 1; }
 };

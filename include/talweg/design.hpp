@@ -13,6 +13,8 @@
 namespace talweg {
 
 inline constexpr Index kMaxTerms = 1'000'000;
+/// Where the terms are a matrix's own columns, or levels.
+inline constexpr Index kMaxStoredTerms = 50'000'000;
 inline constexpr int kMaxDegree = 100;
 
 /// The values of a category, sorted. They are also `numbers` if its column held numbers.
@@ -77,6 +79,9 @@ struct Design {
   /// None, one, or two and then their intersection.
   std::vector<Clustering> clusterings;
   std::vector<TrainingRange> ranges;  ///< Of a table's numeric predictors.
+
+  /// The last of the terms, and of the columns, are the levels of the categories after a `|`.
+  Index absorbed_terms = 0;
 
   /// How many margins a row has: one, or a multinomial's one for each label.
   Index margins() const { return labels.names.size() > 2 ? std::ssize(labels.names) : 1; }

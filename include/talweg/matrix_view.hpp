@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace talweg {
@@ -32,6 +33,9 @@ struct MatrixView {
   /// lie at no even distance.
   const Index* column_starts = nullptr;
 
+  /// Unless it is null, the rows are compressed, and there are no strides. See `compressed_rows`.
+  const Index* row_starts = nullptr;
+
   template <class T>
   static MatrixView by_rows(const T* values, Index rows, Index columns) {
     return {values, precision_of(values), rows, columns, columns, 1};
@@ -40,6 +44,17 @@ struct MatrixView {
   template <class T>
   static MatrixView by_columns(const T* values, Index rows, Index columns) {
     return {values, precision_of(values), rows, columns, 1, rows};
+  }
+
+  /// Compressed sparse rows (CSR). Row i has the entries from row_starts[i] up to
+  /// row_starts[i + 1], each with a value and the number of its column. Those rise along a row.
+  template <class T>
+  static MatrixView compressed_rows(const T* values, const std::int32_t* column_numbers,
+                                    const Index* row_starts, Index rows, Index columns) {
+    MatrixView view{values, precision_of(values), rows, columns};
+    view.places = column_numbers;
+    view.row_starts = row_starts;
+    return view;
   }
 
   /// The same values, in a card's memory.
@@ -59,7 +74,17 @@ struct MatrixView {
     return function(static_cast<const double*>(data));
   }
 
-  bool sparse() const { return slots > 0 && columns > 0; }
+  bool compressed() const { return row_starts != nullptr && columns > 0; }
+  bool sparse() const { return compressed() || (slots > 0 && columns > 0); }
+
+  /// How many values a row stores, on average. A compressed matrix that has no rows, and only shows
+  /// a stream's columns, has that in `slots`.
+  Index row_entries() const {
+    if (compressed() && rows > 0) return (row_starts[rows] - row_starts[0]) / rows + 1;
+    return sparse() ? slots : columns;
+  }
+
+  Index row_bytes() const { return row_entries() * (element_bytes() + (sparse() ? 4 : 0)); }
 
   /// Where a column's values, or its slot's, start in `data`.
   Index offset_of(Index column) const {
@@ -70,9 +95,10 @@ struct MatrixView {
   /// Calls `function` with a function that gives the column's value in a row.
   template <class Function>
   decltype(auto) visit_column(Index column, Function&& function) const {
-    const Index offset = offset_of(column);
-    if (slots > 0) {
+    const Index offset = compressed() ? 0 : offset_of(column);
+    if (sparse()) {
       return function([=, *this](Index row) {
+        if (compressed()) return compressed_value(row, column);
         const Index at = offset + row * row_stride;
         return static_cast<const double*>(data)[at] * static_cast<double>(places[at] == column);
       });
@@ -83,6 +109,19 @@ struct MatrixView {
     });
   }
 
+  /// Calls function(column, value) with each value that a row of a sparse matrix stores.
+  template <class Function>
+  void visit_row(Index row, Function&& function) const {
+    const Index first = compressed() ? row_starts[row] : row * row_stride;
+    const Index step = compressed() ? 1 : column_stride;
+    const Index count = compressed() ? row_starts[row + 1] - first : slots;
+    visit([&](const auto* values) {
+      for (Index at = first; at < first + count * step; at += step) {
+        if (places[at] >= 0) function(Index{places[at]}, static_cast<double>(values[at]));
+      }
+    });
+  }
+
   double operator()(Index row, Index column) const {
     return visit_column(column, [row](auto value) { return value(row); });
   }
@@ -90,6 +129,7 @@ struct MatrixView {
   /// Rows [first, first + count).
   MatrixView slice(Index first, Index count) const {
     MatrixView part = *this;
+    if (row_starts != nullptr) part.row_starts += first;
     if (data != nullptr)
       part.data = static_cast<const char*>(data) + first * row_stride * element_bytes();
     if (places != nullptr) part.places += first * row_stride;
@@ -100,6 +140,13 @@ struct MatrixView {
   Index element_bytes() const { return precision == Precision::float32 ? 4 : 8; }
 
  private:
+  double compressed_value(Index row, Index column) const {
+    const std::int32_t* end = places + row_starts[row + 1];
+    const std::int32_t* found = std::lower_bound(places + row_starts[row], end, column);
+    if (found == end || *found != column) return 0;
+    return visit([&](const auto* values) -> double { return values[found - places]; });
+  }
+
   static Precision precision_of(const double*) { return Precision::float64; }
   static Precision precision_of(const float*) { return Precision::float32; }
 };

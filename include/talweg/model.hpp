@@ -52,6 +52,16 @@ struct Baseline {
 /// Empty for a model of a matrix, or from a file of format 1.
 std::vector<Baseline> baselines_of(const Model& model);
 
+/// A category after a formula's `|`, with what each level adds to the linear prediction. Those of
+/// the first category include the constant, and each other's first level adds 0.
+struct AbsorbedEffects {
+  std::string variable;
+  std::vector<std::string> levels;
+  std::vector<double> effects;
+};
+
+std::vector<AbsorbedEffects> absorbed_effects(const Model& model);
+
 /// The terms that were asked for, if the model was fitted to a table.
 std::optional<TableTerms> terms_of(const Model& model);
 /// What the predictions are of, such as log(price), if that is not a column.

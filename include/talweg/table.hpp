@@ -77,6 +77,9 @@ struct Table {
   std::shared_ptr<Ranks> ranks;  ///< Set if these rows are one rank's share.
   Index rows_dropped = 0;        ///< Lines below the header that are not rows, on all ranks.
   std::vector<std::string> not_missing;  ///< As in ReadOptions.
+  /// A libsvm file's predictors, as compressed rows. Its only column is then the target.
+  MatrixView features;
+  Index first_feature = 1;  ///< The index that the file gives the first of them: 0 or 1.
 };
 
 /// What the reader should make of a column.
@@ -126,9 +129,9 @@ struct ReadOptions {
   std::vector<std::string> not_missing;
 };
 
-/// Reads one table from delimited text, which may be gzipped, from Parquet or Arrow files, or from
-/// NumPy's .npy format. Several files must have the same columns, and "-" is standard input. Throws
-/// InputError.
+/// Reads one table from delimited text, which may be gzipped, from Parquet, Arrow or libsvm files,
+/// or from NumPy's .npy format. Several files must have the same columns, and "-" is standard
+/// input. Throws InputError.
 Table read_table(const std::vector<std::string>& paths, const ReadOptions& options = {});
 
 /// A column that is already in memory.

@@ -24,7 +24,7 @@ from ._results import Result, TuneResult, check
 
 Fitted = TypeVar("Fitted", bound="_Linear")
 # The fit itself finds values that are not finite, without a pass of its own.
-_CHECKS = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
+_CHECKS = {"dtype": (np.float64, np.float32), "ensure_all_finite": False, "accept_sparse": "csr"}
 
 
 def _is_plain(array: Any, dimensions: int) -> bool:
@@ -42,7 +42,7 @@ def _as_vector(values: Any) -> Any:
 
 
 def _weights(sample_weight: Any, X: Any) -> Any:
-    sample_weight, shape = _cuda.beside(X, sample_weight, "sample_weight"), (len(X),)
+    sample_weight, shape = _cuda.beside(X, sample_weight, "sample_weight"), (X.shape[0],)
     if sample_weight is None:
         return None
     if isinstance(sample_weight, CudaArray):
@@ -64,9 +64,9 @@ def _row_options(
         sample_weight, options["weights_are_counts"] = counts, True
     if cluster is not None:
         ways = np.asarray(unmasked(_cuda.on_host(cluster)))
-        if ways.shape not in ((len(X),), (len(X), 1), (len(X), 2)):
-            raise ValueError(f"cluster has the shape {ways.shape}, but y has {(len(X),)}")
-        options["clusters"] = [_numbered(way) for way in ways.reshape(len(X), -1).T]
+        if ways.shape not in ((X.shape[0],), (X.shape[0], 1), (X.shape[0], 2)):
+            raise ValueError(f"cluster has the shape {ways.shape}, but y has {(X.shape[0],)}")
+        options["clusters"] = [_numbered(way) for way in ways.reshape(X.shape[0], -1).T]
     return _weights(sample_weight, X), options
 
 
@@ -124,13 +124,18 @@ class _Linear(BaseEstimator):
     device: int = 0
     threads: int = 0
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _validate(self, X: Any, y: Any, numeric: bool) -> tuple[Any, Any]:
         if _cuda.is_cuda(X):
             return self._validate_on_card(_cuda.as_cuda_matrix(X), y, numeric)
         y = _cuda.on_host(y)
         shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
         several = numeric and len(shape) == 2 and shape[1] > 1
-        if _is_plain(X, 2) and _is_plain(y, 2 if several else 1) and len(X) == len(y):
+        if _is_plain(X, 2) and _is_plain(y, 2 if several else 1) and X.shape[0] == len(y):
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = X.shape[1]
         else:
@@ -143,7 +148,7 @@ class _Linear(BaseEstimator):
     def _validate_on_card(self, X: CudaArray, y: Any, numeric: bool) -> tuple[CudaArray, Any]:
         y = _cuda.beside(X, y, "y", several=numeric)
         if not isinstance(y, CudaArray):
-            _, y = self._validate(np.zeros((len(X), 1), np.float32), y, numeric)
+            _, y = self._validate(np.zeros((X.shape[0], 1), np.float32), y, numeric)
         self.__dict__.pop("feature_names_in_", None)
         self.n_features_in_ = X.shape[1]
         return X, y
@@ -219,7 +224,7 @@ class _ManyCandidates(_Linear):
             return {"folds": "loo"}
         if self.cv is None or isinstance(self.cv, numbers.Integral):
             return {"folds": self.cv}
-        rows = np.empty((len(matrix), 0)) if isinstance(matrix, CudaArray) else matrix
+        rows = np.empty((matrix.shape[0], 0)) if isinstance(matrix, CudaArray) else matrix
         splits = check_cv(self.cv).split(rows, *map(_cuda.on_host, (target, groups)))
         return {"splits": [[np.require(side, np.int64, "C") for side in split] for split in splits]}
 

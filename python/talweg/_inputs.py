@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,8 +48,26 @@ def as_numbers(array: Any) -> Any:
     return unmasked(array)
 
 
+def is_sparse(x: Any) -> bool:
+    return hasattr(type(x), "tocsr")
+
+
+def _as_compressed_rows(x: Any) -> Any:
+    if x.ndim != 2:
+        raise ValueError(f"a sparse matrix has {x.ndim} dimensions, but must have 2")
+    rows = x.tocsr()
+    if rows.dtype not in _IN_PLACE:
+        rows = rows.astype(np.float64)
+    if not rows.has_canonical_format:
+        rows = rows.copy() if rows is x else rows
+        rows.sum_duplicates()
+    return rows
+
+
 def as_matrix(x: Any) -> Matrix:
-    """Aligned float64 and float32 arrays are used as they are."""
+    """Aligned float64 and float32 arrays are used as they are, and so are sorted CSR matrices."""
+    if is_sparse(x):
+        return cast(Matrix, _as_compressed_rows(x))
     usable = type(x) is np.ndarray and x.dtype in _IN_PLACE
     matrix = np.asarray(x if usable else as_numbers(x))
     if matrix.dtype not in _IN_PLACE or not matrix.flags.aligned:
@@ -65,6 +83,8 @@ def _is_arrow_table(data: Any) -> bool:
 
 
 def is_table(data: Any) -> bool:
+    if is_sparse(data):
+        return False
     if isinstance(data, list):
         return bool(data) and isinstance(data[0], str | os.PathLike)
     if isinstance(data, str | os.PathLike | Mapping):

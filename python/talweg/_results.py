@@ -156,6 +156,14 @@ class Result(_Report):
         return np.array(self._fields["standard_errors"], np.float64)
 
     @property
+    def effects(self) -> dict[str, dict[str, float]]:
+        """For each category after a `|`, what each level adds to the linear prediction."""
+        return {
+            name: dict(zip(levels, effects, strict=True))
+            for name, levels, effects in self._fit.absorbed_effects()
+        }
+
+    @property
     def replicates(self) -> Values:
         """With `bootstrap`, each resample's coefficients, and NaN for those that it left open."""
         shape = (len(self.terms),) if self._fit.members else self.coefficients.shape

@@ -131,6 +131,10 @@ class Faulty : public Backend {
     Rows(std::unique_ptr<ResidentRows> rows, Fault planted)
         : inner(std::move(rows)), fault(planted) {}
 
+    LevelGram level_gram(const Point& point, std::span<const Index> border) override {
+      return inner->level_gram(point, border);
+    }
+
     Sums evaluate(const Point& point, Curvature curvature) override {
       Sums sums = inner->evaluate(point, curvature);
       if (fault == Fault::gram_entry && !sums.gram.empty()) sums.gram.back() *= 1 + 1e-6;

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "tests/support/backends.hpp"
-#include "tests/support/data.hpp"
+#include "tests/support/compressed.hpp"
 #include "tests/support/oracle.hpp"
 
 namespace talweg::test {
@@ -44,14 +44,27 @@ Sample awkward_sample(Random& random, int degree) {
   return sample;
 }
 
-class Property : public OnBackend {};
+class Property : public OnBackend {
+ protected:
+  void expect_multiprecision_answers(bool compressed) const;
+};
 
-TEST_P(Property, FitsMatchMultiprecision) {
+TEST_P(Property, FitsMatchMultiprecision) { expect_multiprecision_answers(false); }
+TEST_P(Property, SparseFitsMatchMultiprecision) { expect_multiprecision_answers(true); }
+
+void Property::expect_multiprecision_answers(bool compressed) const {
   const char* more = std::getenv("TALWEG_PROPERTY_CASES");
   for (int seed = 0; seed < (more == nullptr ? 250 : std::stoi(more)); ++seed) {
     Random random(seed);
     const int degree = seed % 3 == 0 ? static_cast<int>(random.whole(2, 3)) : 1;
-    const Sample sample = awkward_sample(random, degree);
+    Sample sample = awkward_sample(random, degree);
+    for (Index j = 0; j < sample.columns && compressed; ++j) {
+      const double zeros = random.whole(0, 2) == 0 ? 0 : random.uniform(0, 1);
+      for (Index i = 0; i < sample.rows; ++i) {
+        if (random.uniform(0, 1) < zeros) sample.x[i * sample.columns + j] = 0;
+      }
+    }
+    const Compressed rows(sample);
     const Design design = sample.design(degree, seed % 7 != 0);
     const FitOptions options{.lambda = seed % 4 == 1 ? std::pow(10, random.uniform(-10, 2)) : 0,
                              .reduction = seed % 5 == 0 ? Reduction::sum : Reduction::mean,
@@ -59,7 +72,7 @@ TEST_P(Property, FitsMatchMultiprecision) {
     SCOPED_TRACE(fmt::format("seed {}: {} x {}, degree {}, lambda {}", seed, sample.rows,
                              sample.columns, degree, options.lambda));
     const Truth truth = oracle(design, options);
-    const Fit result = fit_here(design, options);
+    const Fit result = fit_here(compressed ? rows.design(degree, seed % 7 != 0) : design, options);
     ASSERT_EQ(result.status, Status::converged);
     EXPECT_NEAR(*result.objective, truth.objective, 1e-11 * truth.objective + 1e-25);
 

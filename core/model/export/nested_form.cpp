@@ -222,6 +222,8 @@ std::string meaning_of(const Model& model, const std::optional<TargetTransform>&
 
 Program program_of(const Model& model, bool original_units) {
   if (model.set) throw InputError("a model with groups or several targets cannot be exported");
+  if (model.recipe && (!model.recipe->absorbed.empty() || model.recipe->features > 0))
+    throw InputError("a model with a | in its formula, or of a libsvm file, cannot be exported");
   const auto transform = original_units ? TargetTransform::to_undo(model) : std::nullopt;
   const Recipe recipe = recipe_of(model);
   Program program{.meaning = meaning_of(model, transform)};

@@ -108,6 +108,7 @@ Figure lone_figure(const Fit& fit, const Design& design, const RowSample& sample
 void add_effects(Page& page, const Fit& fit, const Design& design, const Table& table,
                  const RowSample& sample) {
   if (fit.model.basis.stacked()) return;
+  if (design.rows.columns.compressed()) return;  // A libsvm file has no columns to vary.
   const Effects effects = find_effects(fit, table, sample.term_sizes(fit.model), kMostDrawn);
   if (effects.columns == 0) return;
   page.heading(effects.columns == 1 ? "The fitted relation" : "What each variable does");

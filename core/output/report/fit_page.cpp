@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/model/absorbed.hpp"
 #include "core/output/fit_tables.hpp"
 #include "core/output/report/reports.hpp"
 #include "core/output/report/sections.hpp"
@@ -124,6 +125,11 @@ void add_coefficients(Page& page, const Fit& fit) {
 }
 
 Page fit_page(const Fit& fit, const Design& design, const Table& table) {
+  if (design.absorbed_terms > 0) {
+    Fit shown = fit;
+    shown.model.covariance = nullptr;  // Bands and leverages would need the levels' own.
+    return fit_page(shown, absorbed_design(design, table, fit.model), table);
+  }
   Page page(fit_title(fit));
   const std::optional<TableTerms> asked = terms_of(fit.model);
   if (asked && !asked->formula.empty()) page.code(asked->formula);

@@ -3,15 +3,21 @@
 #include <fmt/format.h>
 
 #include "core/base/moments.hpp"
+#include "core/dataset/backends.hpp"
 #include "core/inference/covariance.hpp"
 #include "core/output/text_table.hpp"
+#include "talweg/backend/anchored_terms.hpp"
 #include "talweg/backend/hashing.hpp"
 
 namespace talweg::report {
 
 RowSample::RowSample(const Design& design, Index most) : design_(design) {
   constexpr Index kMostValues = 4'000'000;
-  most = std::min(most, std::max<Index>(100, kMostValues / design.terms.size()));
+  if (design.rows.columns.sparse() && design.terms.size() > 5000) starts_ = {0};
+  most = std::min(
+      most,
+      std::max<Index>(100, kMostValues / (starts_.empty() ? design.terms.size()
+                                                          : design.rows.columns.row_entries())));
   const Index stride = (design.row_count() + most - 1) / most;
   // One row from each stretch, at a place that does not fall in step with periodic data.
   const auto wanted = [&] { return size() * stride + static_cast<Index>(mixed(size()) % stride); };
@@ -19,13 +25,25 @@ RowSample::RowSample(const Design& design, Index most) : design_(design) {
   design.for_each_block([&](const RowBlock& block) {
     while (wanted() < first + block.columns.rows) {
       const Index row = wanted() - first;
-      for (Index j = 0; j < block.columns.columns; ++j) columns_.push_back(block.columns(row, j));
+      add_columns(block.columns, row);
       if (!block.offsets.empty()) offsets_.push_back(block.offsets[row]);
       precisions_.push_back(design.counts ? 1 : block.weight(row));
       target_.push_back(block.target[row]);
     }
     first += block.columns.rows;
   });
+}
+
+void RowSample::add_columns(const MatrixView& columns, Index row) {
+  for (Index j = 0; j < columns.columns && starts_.empty(); ++j)
+    columns_.push_back(columns(row, j));
+  if (starts_.empty()) return;
+  std::vector<RowEntry> entries;
+  for (const auto& [column, value] : sorted_row(columns, row, entries)) {
+    places_.push_back(column);
+    columns_.push_back(value);
+  }
+  starts_.push_back(std::ssize(columns_));
 }
 
 std::string RowSample::note() const {
@@ -52,8 +70,17 @@ std::vector<double> RowSample::term_values(const Basis& basis) const {
 }
 
 std::vector<double> RowSample::deviations(const Basis& basis) const {
-  const std::vector<double> values = term_values(basis);
   std::vector<double> result(basis.size());
+  if (!starts_.empty() && size() > 0) {
+    const Sums sums =
+        open_cpu(0)->load(RowBlock{view()})->evaluate({basis, {}, {}}, {SecondOrder::moments});
+    const auto rows = static_cast<double>(size());
+    for (Index j = 0; j < basis.size(); ++j)
+      result[j] = std::sqrt(
+          std::max(sums.term_squares[j].hi / rows - std::pow(sums.term_sums[j].hi / rows, 2), 0.0));
+    return result;
+  }
+  const std::vector<double> values = term_values(basis);
   for (Index j = 0; j < basis.size() && size() > 0; ++j)
     result[j] = Moments::of(std::span(values).subspan(j * size(), size())).deviation();
   return result;

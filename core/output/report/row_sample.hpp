@@ -35,14 +35,20 @@ class RowSample {
   void draw(Figure& figure) const;
 
  private:
+  void add_columns(const MatrixView& columns, Index row);
   /// A column for each term.
   std::vector<double> term_values(const Basis& basis) const;
   MatrixView view() const {
-    return MatrixView::by_rows(columns_.data(), size(), std::ssize(design_.column_names));
+    const Index columns = std::ssize(design_.column_names);
+    if (starts_.empty()) return MatrixView::by_rows(columns_.data(), size(), columns);
+    return MatrixView::compressed_rows(columns_.data(), places_.data(), starts_.data(), size(),
+                                       columns);
   }
 
   const Design& design_;
   std::vector<double> columns_;
+  std::vector<Index> starts_;  ///< With the next, if the values are compressed.
+  std::vector<std::int32_t> places_;
   std::vector<double> target_;
   std::vector<double> offsets_;
   std::vector<double> precisions_;

@@ -30,6 +30,8 @@ struct Step {
   bool slow = false;  ///< A surer plan would have cost less.
 };
 
+struct Elimination;
+
 /// Holds a Hessian in some form, and finds steps with it.
 class DirectionSolver {
  public:
@@ -40,6 +42,9 @@ class DirectionSolver {
 
   /// The factor of the Gram matrix, if there is one.
   virtual const Factor* gram_factor() const { return nullptr; }
+
+  /// What is left of the Hessian, if its levels are eliminated.
+  virtual const Elimination* elimination() const { return nullptr; }
 
   /// The 2-norm over the rows of what each coefficient multiplies.
   std::vector<double> norms;
@@ -52,7 +57,7 @@ class DirectionSolver {
   std::vector<ExtendedVector> null_space;
 };
 
-// The four solvers. Each is null if its plan is not sure enough for the problem, which is never so
+// The solvers. Each is null if its plan is not sure enough for the problem, which is never so
 // in double-double. Those that need a Gram matrix take it out of the sums.
 
 /// For ridge or no penalty. Of equally good fits, it steps to the one with the least coefficients.
@@ -63,12 +68,17 @@ std::unique_ptr<DirectionSolver> cholesky_solver(const Objective& objective, con
 /// The same for squared loss with more terms than rows, from Z Zᵀ in place of Zᵀ Z.
 std::unique_ptr<DirectionSolver> dual_solver(const Objective& objective, const Plan& plan);
 
-/// For ridge. It never forms the Hessian: each product with that is a pass over the rows.
+/// For ridge, or sparse rows with no penalty. It never forms the Hessian: each product with that is
+/// a pass over the rows.
 std::unique_ptr<DirectionSolver> conjugate_gradient_solver(const Objective& objective,
                                                            const Iterate& iterate);
 
 /// The same for a multinomial, with ridge or no penalty. A part of its Hessian preconditions.
 std::unique_ptr<DirectionSolver> multinomial_solver(const Objective& objective,
+                                                    const Iterate& iterate);
+
+/// For terms that are mostly levels. It holds only the entries of the Hessian that are not zero.
+std::unique_ptr<DirectionSolver> elimination_solver(const Objective& objective,
                                                     const Iterate& iterate);
 
 /// For any penalty, which it reads at each step, so that one solver serves a whole path. Its gap is
@@ -91,6 +101,8 @@ inline std::unique_ptr<DirectionSolver> make_solver(const Objective& objective, 
     case Direction::conjugate_gradients:
       return (objective.basis.stacked() ? multinomial_solver : conjugate_gradient_solver)(objective,
                                                                                           iterate);
+    case Direction::elimination:
+      return elimination_solver(objective, iterate);
     case Direction::proximal:
       break;
   }

@@ -41,18 +41,22 @@ bool DualProjection::apply(SlopeHessian& hessian, std::span<const TermPenalty> p
       if (free[j]) terms.push_back(j);
     }
     if (!grown) return true;
-    if (terms != terms_) factorise(hessian, std::move(terms));
-    if (!factor_ || !(factor_->condition() <= max_condition_)) {
-      factor_.reset();
-      return false;
+    Vector solution;
+    solution.reserve(terms.size());
+    for (const Index j : terms) solution.push_back(-point.slope[j]);
+    if (hessian.iterative) {
+      terms_ = std::move(terms);
+      if (!hessian.solve(terms_, Vector(terms_.size()), solution)) return false;
+    } else {
+      if (terms != terms_) factorise(hessian, std::move(terms));
+      if (!factor_ || !(factor_->condition() <= max_condition_)) {
+        factor_.reset();
+        return false;
+      }
+      solution = to_double(factor_->solve(to_extended(solution)));
     }
-
-    ExtendedVector downhill;
-    downhill.reserve(terms_.size());
-    for (const Index j : terms_) downhill.push_back(to_extended(-point.slope[j]));
-    const ExtendedVector solution = factor_->solve(downhill);
     Vector move(size);
-    for (std::size_t k = 0; k < terms_.size(); ++k) move[terms_[k]] = solution[k].hi;
+    for (std::size_t k = 0; k < terms_.size(); ++k) move[terms_[k]] = solution[k];
     add_scaled(point.movement.data(), 1, move.data(), size);
     add_scaled(point.slope.data(), 1, hessian.times(move).data(), size);
     for (const Index j : terms_) point.slope[j] = 0;

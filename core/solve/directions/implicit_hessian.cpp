@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/solve/directions/conjugate_gradients.hpp"
 #include "core/solve/directions/dense_factor.hpp"
 #include "core/solve/directions/slope_hessian.hpp"
 
@@ -14,6 +15,12 @@ class ImplicitHessian final : public SlopeHessian {
         data_(objective.problem.data),
         point_({objective.basis, iterate.in_basis, objective.loss}) {
     terms = objective.varying_terms();
+    iterative = objective.problem.skips_gram();
+    if (iterative && objective.coordinates.trivial() &&
+        !(objective.problem.family.quadratic && objective.basis.linear())) {
+      scale_by_moments(data_.evaluate(point_.view(), {SecondOrder::moments}));
+      return;
+    }
     const bool intercept = objective.basis.intercept();
     double curvature = objective.problem.total_weight;
     ExtendedVector sums;
@@ -39,6 +46,7 @@ class ImplicitHessian final : public SlopeHessian {
   /// (D + Zᵀ Z)⁻¹ = D⁻¹ − D⁻¹ Zᵀ (I + Z D⁻¹ Zᵀ)⁻¹ Z D⁻¹
   std::optional<double> solve(std::span<const Index> active, const Vector& shift,
                               Vector& right) override {
+    if (iterative) return solve_by_products(active, shift, right);
     if (roots_.empty()) fetch_row_factors();
     const Index rows = std::ssize(roots_);
     Vector inverse(size());
@@ -69,6 +77,43 @@ class ImplicitHessian final : public SlopeHessian {
   }
 
  private:
+  /// A rare term's few rows can have any curvature, so its scale must be its own.
+  void scale_by_moments(const Sums& moments) {
+    if (objective_.basis.intercept()) intercept_curvature = moments.term_sums[0].hi;
+    means.reserve(terms.size());
+    norms.reserve(terms.size());
+    for (const Index j : terms) {
+      const double sum = moments.term_sums[j].hi;
+      const double squares = moments.term_squares[j].hi;
+      means.push_back(intercept_curvature > 0 ? sum / intercept_curvature : 0);
+      norms.push_back(std::sqrt(std::max({squares - sum * means.back(), 1e-12 * squares, 1e-300})));
+    }
+  }
+
+  std::optional<double> solve_by_products(std::span<const Index> active, const Vector& shift,
+                                          Vector& right) {
+    using Array = Eigen::ArrayXd;
+    const Index count = std::ssize(active);
+    const Array shifts = Array::Map(shift.data(), count);
+    const auto active_product = [&](const Array& part) {
+      Vector whole(size());
+      for (Index k = 0; k < count; ++k) whole[active[k]] = part[k];
+      whole = times(whole);
+      Array product(count);
+      for (Index k = 0; k < count; ++k) product[k] = whole[active[k]];
+      return product;
+    };
+    ShiftedSystem system{active_product, shifts};
+    Array solution = Array::Zero(count);
+    Array residual = Array::Map(right.data(), count);
+    const double rounding = kEpsilon * kEpsilon * objective_.problem.total_weight;
+    if (!system.iterate(objective_.problem, solution, residual,
+                        std::max(1e-6 * system.squares(residual), rounding)))
+      return std::nullopt;
+    right.assign(solution.begin(), solution.end());
+    return system.longest_step;
+  }
+
   /// The basis's coefficients for some slopes, with the intercept at its best.
   ExtendedVector in_basis(const Vector& slopes) const {
     ExtendedVector coefficients(objective_.size());

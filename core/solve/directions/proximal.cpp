@@ -167,7 +167,7 @@ class WorkingSetSolver final : public ProximalSolver {
       std::ranges::sort(terms);
     }
     hessian_.reset();
-    hessian_ = problem_.wide() && count > std::max<Index>(4 * rows, 2000)
+    hessian_ = multiplies_working_set(problem_, problem_.skips_gram() ? std::ssize(terms) : count)
                    ? implicit_hessian(objective_, iterate)
                    : partial_hessian(objective_, iterate, std::move(terms), arithmetic_);
     in_set_.assign(in_set_.size(), false);
@@ -207,7 +207,7 @@ std::unique_ptr<DirectionSolver> proximal_solver(const Objective& objective, con
                                                  Iterate& iterate) {
   if (plan.form == HessianForm::working_set)
     return std::make_unique<WorkingSetSolver>(objective, plan);
-  if (plan.form == HessianForm::implicit)
+  if (plan.form == HessianForm::implicit || plan.form == HessianForm::products)
     return std::make_unique<ProximalSolver>(objective, plan, implicit_hessian(objective, iterate));
   Sums& sums = iterate.sums;
   if (sums.gram.empty()) return active_set_solver(objective, std::exchange(sums.extended_gram, {}));

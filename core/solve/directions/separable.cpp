@@ -32,7 +32,11 @@ class SeparableSolver::Solve {
   }
 
   void run() {
-    if (first_residual_ > target() && !solve_quickly()) follow_proximal_points();
+    if (first_residual_ > target() && hessian_.iterative) {
+      descend_spectrally();
+    } else if (first_residual_ > target() && !solve_quickly()) {
+      follow_proximal_points();
+    }
     for (Index j = 0; j < size_; ++j) {
       if (!has_bounds_ && std::abs(y_[j]) > std::max(target(), 1e-3 * std::abs(slope_[j])))
         continue;
@@ -61,6 +65,36 @@ class SeparableSolver::Solve {
     if (step_on_support()) return true;
     solver_.factor_.reset();
     return descend_coordinates(false) || (is_ridge_ && solve_ridge());
+  }
+
+  /// Proximal gradient steps of Barzilai and Borwein's length, which cost one product each. They
+  /// may climb, but by no more than half of what has lately been gained. Once they slow, a new
+  /// gradient takes over, which for most losses comes with a better model.
+  void descend_spectrally() {
+    const double steps_for_digit = solver_.problem_.family.quadratic ? 1000 : 100;
+    double sigma = 1;
+    double gained = 0;
+    double least = first_residual_;
+    for (int steps = 0; steps < steps_for_digit * (1 + std::log10(first_residual_ / least)) &&
+                        solver_.problem_.proceed(0);
+         ++steps) {
+      Vector direction(size_);
+      for (Index j = 0; j < size_; ++j)
+        direction[j] = penalties_[j].proximal(y_[j] - sigma * slope_[j], sigma) - y_[j];
+      const double squares = dot(direction.data(), direction.data(), size_);
+      if (!(squares > 0)) return;
+      const Vector change = hessian_.times(direction);
+      const double curvature = dot(direction.data(), change.data(), size_);
+      // Along the step, the objective rises by at most t² curvature / 2 − t squares / σ.
+      const double length =
+          curvature / 2 - squares / sigma <= gained / 2 ? 1 : squares / sigma / curvature;
+      gained = 0.8 * gained + length * (squares / sigma - length * curvature / 2);
+      go_along(direction, change, length);
+      sigma = curvature > 1e-6 * squares ? squares / curvature : 1e6;
+      const double left = residual();
+      if (left <= target() && length == 1) return;
+      least = std::min(least, std::max(left, target()));
+    }
   }
 
   /// Newton's steps on the terms in use, between which a sweep lets terms come and go.
@@ -175,7 +209,9 @@ class SeparableSolver::Solve {
     return worst;
   }
 
-  double target() const { return std::max(1e-13 * first_residual_, rounding_); }
+  double target() const {
+    return std::max((hessian_.iterative ? 1e-3 : 1e-13) * first_residual_, rounding_);
+  }
 
   /// Returns the size of the move.
   double minimise_along(Index j) {

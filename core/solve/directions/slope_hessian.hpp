@@ -46,8 +46,10 @@ class SlopeHessian {
   }
 
   std::vector<Index> terms;
-  Vector norms;                    ///< What each slope was multiplied by.
-  Vector means;                    ///< How far the intercept falls as each slope rises.
+  Vector norms;  ///< What each slope was multiplied by.
+  Vector means;  ///< How far the intercept falls as each slope rises.
+  /// Even a solve is made of passes over the rows, so a model is worth solving only roughly.
+  bool iterative = false;
   double intercept_curvature = 0;  ///< Zero if there is no intercept.
 
  protected:
@@ -78,7 +80,7 @@ std::unique_ptr<SlopeHessian> partial_hessian(const Objective& objective, const 
                                               std::vector<Index> terms, Arithmetic arithmetic);
 
 /// Each product is a pass over the rows. It solves through the rows' products with each other,
-/// which suits many more terms than rows.
+/// which suits many more terms than rows, or for sparse rows, by conjugate gradients.
 std::unique_ptr<SlopeHessian> implicit_hessian(const Objective& objective, const Iterate& iterate);
 
 }  // namespace talweg

@@ -23,7 +23,8 @@ std::string fingerprint(const Problem& problem) {
     const auto add = [&](Index row, Index column, double value) {
       by_row[row] += mixed(std::bit_cast<std::uint64_t>(value) ^ mixed(column));
     };
-    visit_entries(block.columns, add);
+    (block.columns.compressed() ? visit_stored_entries<decltype(add)>
+                                : visit_entries<decltype(add)>)(block.columns, add);
     Index column = -1;
     for (const std::span<const double> values : {block.target, block.weights, block.offsets}) {
       for (Index row = 0; row < std::ssize(values); ++row) add(row, column, values[row]);

@@ -111,7 +111,8 @@ class Assembler {
   /// From a piece's own numbers for its texts to the whole column's.
   void share_texts(Index column, const TextSet& own, std::span<double> values) {
     // Only dates need every text, and they are used only if they are named.
-    const bool bounded = uses_[column] == ColumnUse::other || store_->on_disk();
+    const bool bounded = uses_[column] == ColumnUse::other ||
+                         (store_->on_disk() && uses_[column] != ColumnUse::category);
     std::unique_lock lock(texts_mutex_);
     const std::vector<double> numbers = texts_[column].add_all(own.texts(), bounded);
     lock.unlock();
@@ -153,8 +154,8 @@ class Assembler {
     for (const Piece& piece : pieces_) {
       for (const Word& word : piece.words) ++counts[word.column];
     }
-    for (std::size_t j = 0; j < plans_.size() && !pieces_.empty() && capacity_ > kMaxLevels / 2;
-         ++j) {
+    for (std::size_t j = 0;
+         j < plans_.size() && !pieces_.empty() && capacity_ > kMaxGuessedLevels / 2; ++j) {
       if (counts[j] == 0) continue;
       std::vector<double> first(plans_[j].values,
                                 plans_[j].values + std::min<Index>(pieces_.front().rows, 1000));

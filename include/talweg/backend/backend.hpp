@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "talweg/backend/batch.hpp"
+#include "talweg/backend/level_gram.hpp"
 #include "talweg/backend/reductions.hpp"
 #include "talweg/backend/run.hpp"
 #include "talweg/backend/small_fits.hpp"
@@ -53,6 +54,9 @@ class ResidentRows {
   /// H v as the gradient, vᵀ H v / 2 as the loss, and Σ w ℓ″ as the weight, with H the Gram matrix
   /// at the point.
   virtual Sums hessian_product(const Point& point, std::span<const DoubleDouble> vector) = 0;
+
+  /// Of sparse rows. `border` lists, in order, the terms that are not levels.
+  virtual LevelGram level_gram(const Point& point, std::span<const Index> border) = 0;
 
   virtual Score score(const Point& point) = 0;
   virtual Extremes extremes(const Point& point) = 0;
