@@ -18,6 +18,7 @@ SUITES = (
     "limits",
     "uncertainty",
     "batches",
+    "sparse",
     "reading",
     "files",
     "growth",
