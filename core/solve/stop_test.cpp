@@ -14,7 +14,7 @@ constexpr double kExtendedAccuracy = 1e-26;
 constexpr double kRoundings = 8;
 /// Steps that shrink by less than this gain no more digits.
 constexpr double kStagnation = 0.5;
-constexpr int kMaxIdleSteps = 20;
+constexpr int kMaxDriftingSteps = 20;
 /// A step that gains over this share of the objective moves the margins far.
 constexpr double kFarShare = 0.02;
 
@@ -120,7 +120,7 @@ Convergence StopTest::measure(const Optimum& optimum, const Step& step) {
   idle_steps_ = step.gap < kStagnation * least_gap_ ? 0 : idle_steps_ + 1;
   if (idle_steps_ == 0) least_gap_ = step.gap;
   if (problem.skips_gram() && optimum.plan.direction == Direction::proximal &&
-      idle_steps_ < kMaxIdleSteps)
+      idle_steps_ < kMaxDriftingSteps)
     found.stalled = false;
   found.far = step.gap > kFarShare * (problem.can_separate()
                                           ? std::min(scales.objective_parts, problem.total_weight)
