@@ -90,7 +90,7 @@ TEST(OrdinaryProblems, ConvergeOrHaveNoOptimum) {
 
 TEST(OrdinaryProblems, ConvergeOrHaveNoOptimumWithManyLabels) {
   int without_optimum = 0;
-  for (std::uint64_t seed = 0; seed < 60 * families().size(); ++seed) {
+  for (std::uint64_t seed = 0; seed < 100 * families().size(); ++seed) {
     Case problem = ordinary_problem(seed);
     if (problem.options.loss != Loss::logistic) continue;
     Random random(seed);

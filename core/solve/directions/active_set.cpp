@@ -241,6 +241,16 @@ class ActiveSetSolver final : public DirectionSolver {
     return length;
   }
 
+  /// A multinomial's only pinned coefficient of a term depends on the other labels' free ones.
+  bool anchors_labels(Index j) const {
+    if (!problem_.multinomial()) return false;
+    const Index width = problem_.design.terms.size();
+    for (Index k = j % width; k < size_; k += width) {
+      if (k != j && penalties_[k].pinned(position_[k].hi)) return false;
+    }
+    return true;
+  }
+
   /// Gives the pinned coefficient that has most to gain its own best value. Returns false if none
   /// has anything.
   bool admit_steepest() {
@@ -251,8 +261,9 @@ class ActiveSetSolver final : public DirectionSolver {
       const double from = position_[j].hi;
       if (!own.pinned(from)) continue;
       const double held = own.nearest_slope(from, -slope_[j].hi);
-      const double rounding = has_dependence_ && own.absent() ? negligible_[j] * residual_norm_
-                                                              : 16 * kEpsilon * std::abs(held);
+      const double rounding = (has_dependence_ && own.absent()) || anchors_labels(j)
+                                  ? negligible_[j] * residual_norm_
+                                  : 16 * kEpsilon * std::abs(held);
       if (!(std::abs(slope_[j].hi + held) > rounding)) continue;
       const double length = std::abs(best_along(j) - from) * std::sqrt(column(j)[j].hi);
       if (!(length > longest)) continue;
