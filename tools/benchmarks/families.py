@@ -97,7 +97,8 @@ def multinomial(report: Report, rows: int, columns: int, labels: int, goal: floa
         model = LogisticRegression(solver=solver, max_iter=10_000)
         return lambda tol: coefficients(model.set_params(tol=tol).fit(x, y))
 
-    peers = {f"scikit-learn {solver}": peer(solver) for solver in ("newton-cg", "newton-cholesky")}
+    # Its newton-cholesky is several times slower.
+    peers = {"scikit-learn newton-cg": peer("newton-cg")}
     compare(report, work, lambda: coefficients(ours.fit(x, y)), peers, goal)
 
 
