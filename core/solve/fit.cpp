@@ -38,9 +38,8 @@ Fit fit(const Design& design, const FitOptions& options) {
   Fit result = fit_on(executor, design, options);
   absorb(design, result);
   if (options.lambda == 0 && (options.p != 2 || options.l1_ratio != 0)) {
-    result.notices.push_back(
-        fmt::format("there is no penalty: {} and {} act only with a {} above 0", Option::p,
-                    Option::l1_ratio, Option::lambda));
+    result.notices.push_back(fmt::format("there is no penalty: {} and {} act only with {} above 0",
+                                         Option::p, Option::l1_ratio, Option::lambda));
   }
   if (options.lambda == 0 && !options.penalty_factors.empty()) {
     result.notices.push_back(fmt::format("there is no penalty: {} acts only with a {} above 0",
