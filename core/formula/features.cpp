@@ -33,9 +33,9 @@ void require_all_features(const TableTerms& terms) {
     const ParsedFormula formula = parse_formula(terms.formula);
     others = others || !formula.absorbed.empty();
     for_each_node(formula.terms, [&](const Expression& node) {
-      using Kind = Expression::Kind;
-      others = others || node.kind == Kind::name || node.kind == Kind::call ||
-               (node.kind == Kind::chain && node.text.find_first_not_of("+-") != std::string::npos);
+      using enum Expression::Kind;
+      others = others || node.kind == name || node.kind == call ||
+               (node.kind == chain && node.text.find_first_not_of("+-") != std::string::npos);
     });
   }
   if (!others) return;

@@ -265,7 +265,8 @@ std::pair<Curvature, Index> multinomial_preconditioner(const Problem& problem) {
   const Index for_whole = std::max<Index>(kRowsPerCoefficient * problem.size(), 4000);
   const Arithmetic arithmetic =
       problem.design.terms.linear() && !sparse(problem) ? Arithmetic::float32 : Arithmetic::float64;
-  if (samples && for_whole * (problem.size() + 50 * problem.loss.labels) <= 100 * problem.rows &&
+  if (samples &&
+      for_whole * (problem.size() + Index{50} * problem.loss.labels) <= 100 * problem.rows &&
       2 * for_whole <= problem.rows)
     return {{SecondOrder::gram, arithmetic}, for_whole};
   if (terms > kMaxBlockTerms) return {{SecondOrder::moments}, problem.rows};
@@ -278,7 +279,8 @@ std::pair<Curvature, Index> multinomial_preconditioner(const Problem& problem) {
 bool may_store_hessian(const Problem& problem) { return problem.size() <= 4000; }
 
 Index multinomial_patience(const Problem& problem) {
-  return may_store_hessian(problem) ? 30 + problem.size() / 8 + 2 * problem.loss.labels : 2000;
+  return may_store_hessian(problem) ? 30 + problem.size() / 8 + Index{2} * problem.loss.labels
+                                    : 2000;
 }
 
 bool tunes_from_grams(const Problem& whole) {

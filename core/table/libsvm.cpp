@@ -52,7 +52,7 @@ bool read_finite(std::string_view word, double& value) {
 
 bool read_pair(std::string_view word, Index& index, double& value) {
   const char* last = word.data() + word.size();
-  const auto [colon, error] = std::from_chars(word.data(), last, index);
+  const auto [colon, error] = std::from_chars(word.data(), word.data() + word.size(), index);
   return error == std::errc() && index >= 0 && colon != last && *colon == ':' &&
          read_finite({colon + 1, last}, value);
 }
@@ -69,8 +69,9 @@ struct LibsvmPiece {
   Index most_index = 0;
 
   [[noreturn]] void fail(std::string_view word, std::string_view problem) const {
-    throw InputError(fmt::format("{}, line {}: '{:.40}' {}", source->name(),
-                                 std::count(whole.data(), word.data(), '\n') + 1, word, problem));
+    throw InputError(fmt::format(
+        "{}, line {}: '{:.40}' {}", source->name(),
+        std::ranges::count(whole.substr(0, word.data() - whole.data()), '\n') + 1, word, problem));
   }
   void release() const { release_pages(source->mapping(), text); }
 };

@@ -9,11 +9,12 @@ namespace {
 bool is_run(const Basis& basis, const TermGroup& group) {
   const Index first = group.terms.front();
   const Term start = basis.terms[first];
-  Index step = 0;
-  return !group.single() && std::ranges::all_of(group.terms, [&](Index j) {
-    const Term wanted{kNone, start.column + step, 0, start.scale};
-    return j == first + step++ && basis.terms[j] == wanted;
-  });
+  for (Index step = 0; step < std::ssize(group.terms); ++step) {
+    const Index j = group.terms[step];
+    if (j != first + step || basis.terms[j] != Term{kNone, start.column + step, 0, start.scale})
+      return false;
+  }
+  return !group.single();
 }
 
 void list_children(const RowSource& source, std::span<const Index> parents, TermGroup& group) {

@@ -105,7 +105,8 @@ TALWEG_TEST_ON(SparseRowsOn, every_backend());
 
 TEST(CompressedRows, MustBeWellFormed) {
   const Vector values{1, 2, 3};
-  const auto design_with = [&](std::vector<std::int32_t> places, std::vector<Index> starts) {
+  const auto design_with = [&](const std::vector<std::int32_t>& places,
+                               const std::vector<Index>& starts) {
     return [=] {
       make_design(MatrixView::compressed_rows(values.data(), places.data(), starts.data(), 2, 3),
                   Vector{1, 2});

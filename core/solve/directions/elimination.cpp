@@ -78,7 +78,8 @@ class EliminationSolver final : public DirectionSolver {
                    "the levels' products with the other terms");
     LevelGram gram = problem_.data.level_gram({objective.basis, iterate.in_basis, objective.loss},
                                               eliminated_.border);
-    levels_.emplace(problem_, level_diagonal(gram), terms.in_largest_group, std::move(gram.pairs));
+    levels_ = std::make_unique<LevelSystem>(problem_, level_diagonal(gram), terms.in_largest_group,
+                                            std::move(gram.pairs));
     fit_border_to_levels(gram.by_term);
     make_border_solver(schur_complement(gram.by_term));
     if (!problem_.penalty.active()) count_rank();
@@ -230,7 +231,7 @@ class EliminationSolver final : public DirectionSolver {
   Objective border_objective_;
   std::vector<bool> is_level_;   ///< And not a constant one.
   std::vector<bool> set_aside_;  ///< For each term of the border.
-  std::optional<LevelSystem> levels_;
+  std::unique_ptr<LevelSystem> levels_;
   bool solved_ = false;
 };
 

@@ -62,8 +62,10 @@ class LevelSystem::Solve {
     for (const auto& [place, link] : system_.links_.row(term)) sum += link * values[place];
     return sum;
   }
-  void spread(Index term, Block value, Blocks& sums) const {
-    for (const auto& [place, link] : system_.links_.row(term)) sums[place] += link * value;
+  void spread(Index term, const Block& value, Blocks& sums) const {
+    Block kept;  // In registers, where no store to the sums can reach it.
+    kept = value;
+    for (const auto& [place, link] : system_.links_.row(term)) sums[place] += link * kept;
   }
 
   /// Calls visit(term, part). The parts have about as many links each, whatever the threads.

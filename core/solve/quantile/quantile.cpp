@@ -126,8 +126,9 @@ class QuantileFit {
     if (sizes.empty()) return false;
     const ExtendedVector of_sample = optimum_.coefficients;
     const double spread = percentile(sizes, 0.5);
-    double share = static_cast<double>(count) / static_cast<double>(problem_.used_rows);
-    for (; share <= kMaxShare && optimum_.status != Status::interrupted; share *= 4) {
+    for (Index band = count; optimum_.status != Status::interrupted; band *= 4) {
+      const double share = static_cast<double>(band) / static_cast<double>(problem_.used_rows);
+      if (share > kMaxShare) break;
       // Where many rows tie with the fit, the first of these says nothing of the others.
       const double delta = std::max(percentile(sizes, share), share * percentile(sizes, 0.75));
       if (!(delta > 1e-12)) return false;

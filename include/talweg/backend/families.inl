@@ -218,6 +218,10 @@ struct HalfDeviance : LogLink {
     const auto terms = F::at(margin, target, loss);
     return terms.slope == 0 ? 0 : terms.slope / terms.curvature * terms.slope;
   }
+
+ private:
+  HalfDeviance() = default;
+  friend F;
 };
 
 /// V(μ) = μ²
